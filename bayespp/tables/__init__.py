@@ -1,0 +1,22 @@
+"""Files and frames to typed columns, and results to files."""
+
+from bayespp.tables.labels import MISSING, UNSEEN, Label, match_label
+from bayespp.tables.options import ReadOptions
+from bayespp.tables.read import read_blocks, read_table
+from bayespp.tables.safety import atomic_path, refuse_overwrite
+from bayespp.tables.table import Table
+from bayespp.tables.write import write_table
+
+__all__ = [
+    "MISSING",
+    "UNSEEN",
+    "Label",
+    "ReadOptions",
+    "Table",
+    "atomic_path",
+    "match_label",
+    "read_blocks",
+    "read_table",
+    "refuse_overwrite",
+    "write_table",
+]

@@ -1,0 +1,92 @@
+"""When two spellings are one label: classes, categories, actions and headers."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+type Label = str | int | float | bool
+
+MISSING = -1
+UNSEEN = -2
+
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")  # pasted in from web pages and joined files
+_NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+
+
+def trim(text: str) -> str:
+    return _INVISIBLE.sub("", text).strip()
+
+
+def fold(text: str) -> str:
+    """The text with differences of case, spacing and Unicode form removed."""
+    return " ".join(unicodedata.normalize("NFKC", trim(text)).casefold().split())
+
+
+def plain(value: object) -> Label:
+    """A cell as a plain Python value. Whole floats become ints, and dates become ISO text."""
+    if isinstance(value, np.generic):
+        # Going through text keeps a float32 0.1 equal to 0.1.
+        value = float(str(value)) if isinstance(value, np.floating) else value.item()
+    if isinstance(value, int):
+        return value
+    if hasattr(value, "as_integer_ratio"):  # float, Decimal or Fraction
+        number = float(value)  # type: ignore[arg-type]
+        return int(value) if number.is_integer() else number  # type: ignore[call-overload]
+    return str(value).removesuffix(" 00:00:00") if hasattr(value, "year") else str(value)
+
+
+def _value(label: Label) -> int | float | None:
+    """The number that a label spells, if it spells one."""
+    if not isinstance(label, str):
+        return label
+    text = fold(label)
+    if not _NUMERAL.fullmatch(text):
+        return {"true": 1, "false": 0}.get(text)
+    return int(text) if text.isdecimal() and len(text) < 100 else float(text)
+
+
+class Matcher:
+    """Finds the level that a label means, in constant time per label."""
+
+    def __init__(self, levels: Iterable[Label]) -> None:
+        self._positions: dict[tuple[str, object], list[int]] = defaultdict(list)
+        for position, level in enumerate(map(plain, levels)):
+            for key in self._keys(level, as_text=isinstance(level, str)):
+                self._positions[key].append(position)
+
+    def __call__(self, label: Label) -> int | None:
+        label = plain(label)
+        # Values are compared across types only, so the texts "01" and "1" stay apart.
+        for key in self._keys(label, as_text=not isinstance(label, str)):
+            if found := self._positions.get(key):
+                return found[0] if len(found) == 1 or key[0] == "exact" else None
+        return None
+
+    @staticmethod
+    def _keys(label: Label, as_text: bool) -> Iterable[tuple[str, object]]:
+        """Ways to recognise a label, strictest first."""
+        yield "exact", repr(label)
+        yield "trimmed", trim(str(label))
+        yield "folded", fold(str(label))
+        if (value := _value(label)) is not None:
+            yield "value of text" if as_text else "value", value
+            if not isinstance(label, str):
+                yield "boolean or number", value
+
+
+def match_label(label: Label, levels: Iterable[Label]) -> int | None:
+    """The position of the level that `label` means, or None if none or several could be meant."""
+    return Matcher(levels)(label)
+
+
+def merge_spellings(labels: Sequence[Label], counts: Iterable[int]) -> list[Label]:
+    """The commonest spelling of each label, in order of first appearance."""
+    groups: dict[str, Counter[Label]] = defaultdict(Counter)
+    for label, count in zip(labels, counts, strict=True):
+        groups[fold(str(label))][label] += count
+    if len(groups) == 1 and len(next(iter(groups))) <= 2:
+        return list(dict.fromkeys(labels))  # AA, Aa, aa: the case is all that the column says
+    return [min(group, key=lambda one: (-group[one], repr(one))) for group in groups.values()]

@@ -1,0 +1,96 @@
+"""Numbers as people spell them, parsed a column at a time.
+
+Text arrives as a pandas Series of strings, whose methods run in Arrow.
+"""
+
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MARK_NAMES = {".": "point", ",": "comma"}
+
+_ABSENT = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>"]
+_ABSENT += ["#n/a", "#na", "(null)", "(blank)", "\\n", "-", "--", "–", "—", "?", ".", ".."]
+_USUAL_ABSENT = pa.array(["NaN", *_ABSENT, *map(str.upper, _ABSENT), *map(str.title, _ABSENT)])
+_PUNCTUATION = {"−": "-", "’": "'", "٫": ".", "\u200b": "", "\u200e": "", "\ufeff": ""}
+_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: about one, or about a thousand
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc} ?|[A-Z]{3} )"
+_UNIT = r"(?: ?[%°\p{Sc}]\pL?| \pL[\pL/.\d²³]{0,9}|[\p{Ll}\p{Lo}]{1,3})"
+_QUANTITY = rf"[-+(<>~]? ?{_CURRENCY}?-?\d(?:[\d.,' ]*\d)?{_UNIT}?[-)]?"
+
+
+def _pattern(mark: str) -> str:
+    group = "[ '.]" if mark == "," else "[ ',]"
+    grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"  # lakhs
+    return rf"[+-]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+
+
+def _to_ascii(character: str) -> str:
+    if character.isdecimal():
+        return str(unicodedata.decimal(character))
+    if character.isdigit():
+        return character  # normalising would make 10² into 102
+    return _PUNCTUATION.get(character, unicodedata.normalize("NFKC", character))
+
+
+def tidy(text: pd.Series) -> pd.Series:
+    """Trim the text, and give digits, signs and spaces of any script their ASCII form."""
+    foreign = ~text.str.isascii()
+    if foreign.any():
+        ascii_of = {ord(each): _to_ascii(each) for each in set(text[foreign].str.cat())}
+        text = text.mask(foreign, text[foreign].str.translate(ascii_of))
+    return text.str.strip()
+
+
+def _matches(text: pd.Series, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$"), dtype=bool)
+
+
+def is_absent(text: pd.Series) -> np.ndarray:
+    """Which cells spell "missing". This applies to numbers and dates, never to categories."""
+    return text.str.lower().isin(_ABSENT).to_numpy()
+
+
+def is_number(text: pd.Series, mark: str | None = None) -> np.ndarray:
+    """Which cells are numbers with this decimal mark, or with either if none is given."""
+    return _matches(text, "|".join(map(_pattern, mark or MARK_NAMES)))
+
+
+def is_ambiguous(text: pd.Series) -> np.ndarray:
+    return _matches(text, _EITHER_WAY)
+
+
+def is_quantity(text: pd.Series) -> np.ndarray:
+    """Which cells look like an amount with a unit or ornament: $1,200, 12%, 3 kg, (40)."""
+    return _matches(text, _QUANTITY)
+
+
+def marks_shown(text: pd.Series) -> dict[str, int]:
+    """For each decimal mark, the number of cells that can be read with that mark alone."""
+    point, comma = is_number(text, "."), is_number(text, ",")
+    shown = {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
+    return {mark: count for mark, count in shown.items() if count}
+
+
+def parse(text: pd.Series, mark: str) -> np.ndarray:
+    """The values of cells that `is_number` accepts with this mark."""
+    digits = text.str.replace(rf"[^\deE+\-{mark}]", "", regex=True).str.replace(",", ".")
+    return np.asarray(pc.cast(pa.array(digits), pa.float64()))
+
+
+def parse_plain(text: pd.Series, mark: str | None) -> np.ndarray | None:
+    """The quick route for a column of bare numbers, or None if it needs a closer look."""
+    cells = pa.array(text)
+    for other in MARK_NAMES.keys() - {mark}:
+        if pc.any(pc.match_substring(cells, other)).as_py():
+            return None
+    if mark == ",":
+        cells = pc.replace_substring(cells, ",", ".")
+    cells = pc.if_else(pc.is_in(cells, _USUAL_ABSENT), None, cells)
+    try:
+        return np.asarray(pc.cast(cells, pa.float64()))
+    except pa.ArrowInvalid:
+        return None
