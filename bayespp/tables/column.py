@@ -166,7 +166,7 @@ class Column:
     def levels(self) -> tuple[Label, ...]:
         absent = numbers.is_absent(self._text)
         numeric = numbers.is_number(self._text)
-        as_numbers = self.from_file and numeric.any() and (numeric | absent).all()
+        as_numbers = self.from_file and bool(numeric.any() and (numeric | absent).all())
         labels = self._labels(as_numbers and not self._is_code)
         kept = [position for position, label in enumerate(labels) if label != ""]
         levels = merge_spellings([labels[each] for each in kept], self._counts[kept])

@@ -6,7 +6,8 @@ import pandas as pd
 _DAY = r"(?:[0-2]?\d|3[01])"
 _MONTH = r"(?:0?[1-9]|1[0-2])"
 _YEAR = r"[12]\d{3}"
-_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MONTHS = "january february march april may june july august september october november december"
+_NAME = rf"(?:sept|{'|'.join(f'{month}|{month[:3]}' for month in _MONTHS.split())})\.?"
 _SHAPES = [
     rf"\d{{4}} ?[-/.年년] ?{_MONTH} ?[-/.月월] ?{_DAY}[.日일]?",
     rf"{_YEAR}[-/](?:0[1-9]|1[0-2])|{_MONTH}/{_YEAR}",

@@ -20,7 +20,7 @@ from bayespp.tables.table import Origin
 
 _SEPARATORS = "\t;|,"  # the comma is last, as it also turns up inside names and numbers
 _SAMPLE_LINES = 50
-_BLOCK_CHARACTERS = 32_000_000
+_BLOCK_CHARACTERS = 8_000_000  # parsing takes about ten times a block's size
 _LONGEST_CELL = 131_072
 _PADDING = ' \t\r\n,;|"\x1a\xa0\ufeff'
 

@@ -12,7 +12,7 @@ type Label = str | int | float | bool
 MISSING = -1
 UNSEEN = -2
 
-_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")  # pasted in from web pages and joined files
+_INVISIBLE = re.compile("[\0\u200b\u2060\ufeff]")  # from padded exports, web pages, joined files
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 
 

@@ -19,7 +19,6 @@ _PUNCTUATION = {"−": "-", "’": "'", "٫": ".", "\u200b": "", "\u200e": "", "
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: about one, or about a thousand
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc} ?|[A-Z]{3} )"
 _UNIT = r"(?: ?[%°\p{Sc}]\pL?| \pL[\pL/.\d²³]{0,9}|[\p{Ll}\p{Lo}]{1,3})"
-_QUANTITY = rf"[-+(<>~]? ?{_CURRENCY}?-?\d(?:[\d.,' ]*\d)?{_UNIT}?[-)]?"
 
 
 def _pattern(mark: str) -> str:
@@ -65,7 +64,8 @@ def is_ambiguous(text: pd.Series) -> np.ndarray:
 
 def is_quantity(text: pd.Series) -> np.ndarray:
     """Which cells look like an amount with a unit or ornament: $1,200, 12%, 3 kg, (40)."""
-    return _matches(text, _QUANTITY)
+    number = "|".join(map(_pattern, MARK_NAMES))
+    return _matches(text, rf"['(<>~-]? ?{_CURRENCY}?(?:{number}){_UNIT}?[-)]?")
 
 
 def marks_shown(text: pd.Series) -> dict[str, int]:

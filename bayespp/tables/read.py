@@ -103,7 +103,7 @@ def _workbook(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
         wanted = names[0] if options.sheet is None else str(options.sheet)
         if wanted not in sheets:
             raise DataError(f"{path} has no sheet {wanted!r}. {suggestion(wanted, names)}")
-        cells = book.parse(sheets[wanted], header=None, dtype=object, na_filter=False)
+        cells = pd.read_excel(book, sheets[wanted], header=None, dtype=object, na_filter=False)
     cells = cells.set_axis(cells.index + 1).iloc[options.skip_rows :]
     cells = cells.mask(cells == "")
     if not (blank := _blank_rows(cells)).all():

@@ -1,0 +1,211 @@
+import csv
+import random
+from datetime import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from bayespp.errors import DataError, SpecError
+from bayespp.tables import ReadOptions, read_blocks, read_table
+
+CLEAN = "id,Amount,Home\n007,1200.5,None\n008,,租\n009,3,None\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8"):
+        path = tmp_path / "loans[1].csv"
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return save
+
+
+def assert_is_clean(table):
+    assert list(table.index) == [0, 1, 2]
+    assert table.raw("id").str.strip().tolist() == ["007", "008", "009"]
+    assert_array_equal(table.numbers("Amount"), [1200.5, np.nan, 3])
+    assert table.levels("Home") == ("None", "租")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace("1200.5", "1.200,5"),
+        CLEAN.replace("1200.5", '"1,200.5"'),
+        CLEAN.replace("\n", ",,\n"),
+        "\n,,\n" + CLEAN.replace("\n", "\n\n  \n,,\n , , \n"),
+        CLEAN.replace("Amount", " AMOUNT "),
+        "".join(f"{n or ''},{line}" for n, line in enumerate(CLEAN.splitlines(True))),
+    ],
+)
+def test_messy_files_read_as_the_clean_one(saved, text):
+    assert_is_clean(read_table(saved(text)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "gbk"])
+def test_another_encoding_needs_its_option(saved, encoding):
+    path = saved(CLEAN, encoding)
+    with pytest.raises(DataError, match="`encoding`"):
+        read_table(path)
+    assert_is_clean(read_table(path, ReadOptions(encoding=encoding)))
+
+
+@pytest.mark.parametrize("title", ["Loans", "Loans,,", "Loans, by month", "Loans,2024,draft"])
+def test_a_title_needs_skip_rows(saved, title):
+    path = saved(f"{title}\n{CLEAN}")
+    with pytest.raises(DataError, match="`skip_rows`"):
+        read_table(path).find("Amount")
+    table = read_table(path, ReadOptions(skip_rows=1))
+    assert_is_clean(table)
+    assert table.take([2]).place(0) == f"{path}, row 5"
+
+
+@pytest.mark.parametrize("rows", [1, 3, 100])
+@pytest.mark.parametrize(
+    ("line", "fault"),
+    [("1", "has 1 cell"), ("1,2,3", "has 3 cell"), ('1,"open', "a quote"), ('"1,2', "a quote")],
+)
+def test_a_broken_row_is_named(saved, line, fault, rows):
+    path = saved(f'a,b\n1,2\n\n \n{line}\n3,"x"\n5,6\n')
+    with pytest.raises(DataError, match=f"row 5:? {fault}"):
+        list(read_blocks(path, rows=rows))
+
+
+def test_a_cell_pushed_into_an_unnamed_column_is_refused(saved):
+    with pytest.raises(DataError, match="row 3: '5' is in a column with no name"):
+        read_table(saved("a,b,\n1,2,\n3,4,5\n"))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 7, 1000])
+@pytest.mark.parametrize("sep", ",;\t")
+def test_blocks_hold_every_cell_that_was_written(tmp_path, rows, sep):
+    rng = random.Random(rows)
+    records = [
+        [str(n), *("x" + "".join(rng.choices('a,;"\n\r \t', k=4)) for _ in "ab")] for n in range(30)
+    ]
+    path = tmp_path / "cells.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=sep).writerows([["n", "a", "b"], *records])
+    blocks = list(read_blocks(path, rows=rows))
+    frame = pd.concat(block.frame for block in blocks)
+    assert max(map(len, blocks)) <= rows
+    assert frame.to_numpy().tolist() == records
+    assert frame.equals(read_table(path).frame)
+
+
+def test_quotes_inside_a_cell_are_text(saved):
+    table = read_table(saved('a,b\n1,5" nail\n2,6" nail\n'))
+    assert table.levels("b") == ('5" nail', '6" nail')
+
+
+@pytest.mark.parametrize("rows", [1, 2, 100])
+def test_one_column_keeps_its_empty_cells(saved, rows):
+    blocks = read_blocks(saved("Amount\n\n1,5\n\n\n2\n\n\n"), rows=rows)
+    values = np.concatenate([block.numbers("Amount") for block in blocks])
+    assert_array_equal(values, [np.nan, 1.5, np.nan, np.nan, 2])
+
+
+def test_commas_in_names_and_numbers_do_not_hide_semicolons(saved):
+    assert read_table(saved("Rate, %;Fee, EUR\n1,5;2,5\n")).numbers("Fee, EUR") == [2.5]
+
+
+def test_a_header_alone_is_one_empty_block(saved):
+    (block,) = read_blocks(saved("a,b"))
+    assert (block.names, len(block.numbers("a")), len(block.codes("b", "xy"))) == (("a", "b"), 0, 0)
+
+
+def test_an_ambiguous_number_needs_the_decimal_option(saved):
+    assert read_table(saved("a,b\n1.234,x\n")).numbers("a") == [1.234]
+    path = saved("a;b\n1.234;x\n")
+    with pytest.raises(DataError, match=r"row 2, column 'a': '1.234' is ambiguous.*`decimal`"):
+        read_table(path).numbers("a")
+    assert read_table(path, ReadOptions(decimal=",")).numbers("a") == [1234]
+    assert read_table(path, ReadOptions(decimal=".")).numbers("a") == [1.234]
+
+
+def test_conventions_hold_across_blocks(saved):
+    path = saved("a;d\n0,5;13/01/1970\n1.234;02/01/1970\n1.5;01/13/1970\n")
+    first, second, third = read_blocks(path, rows=1)
+    assert [*first.numbers("a"), *second.numbers("a")] == [0.5, 1234]
+    assert [*first.days("d"), *second.days("d")] == [12, 1]
+    with pytest.raises(DataError, match=r"row 4.*decimal comma"):
+        third.numbers("a")
+    with pytest.raises(DataError, match=r"row 4.*date"):
+        third.days("d")
+
+
+def test_levels_of_a_numeric_column_are_numbers(saved):
+    table = read_table(saved("y,id\n10,9007199254740993\n2.0,9007199254740992\nNA,1\n2,1\n"))
+    assert repr(table.levels("y")) == "(2, 10)"
+    assert table.levels("id") == (1, 9007199254740992, 9007199254740993)
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("Loans")
+    for row in [
+        ["Loans"],
+        [],
+        [None, "id", "Amount", "Home", "On"],
+        [None, "007", 1200.5, "None", datetime(1970, 1, 2)],
+        [],
+        [None, "008", None, "租", datetime(1970, 1, 2, 12)],
+        [None, "009", "3,0", "None", None],
+    ]:
+        sheet.append(row)
+    book.save(path := tmp_path / "loans.xlsx")
+    table = read_table(path, ReadOptions(sheet="Loans", skip_rows=1))
+    assert_is_clean(table)
+    assert_array_equal(table.days("On"), [1, 1.5, np.nan])
+    assert table.place(1).endswith("row 6")
+    with pytest.raises(DataError, match="`sheet`"):
+        read_table(path).find("Amount")
+    with pytest.raises(DataError, match="Did you mean 'Loans'"):
+        read_table(path, ReadOptions(sheet="Loan"))
+
+
+def test_parquet_file_and_folder(tmp_path):
+    frame = pd.DataFrame({"id": pd.array([2**60 + 1, None] * 6), "g": ["a b"] * 12, "n": range(12)})
+    for n in range(12):
+        frame.iloc[[n]].to_parquet(tmp_path / f"part.{n}.parquet", index=True)
+    (tmp_path / "_SUCCESS").touch()
+    assert read_table(tmp_path).frame.to_dict() == frame.to_dict()
+    assert [block.index[0] for block in read_blocks(tmp_path)] == list(range(12))
+    frame.to_parquet(tmp_path / "_split", partition_cols=["g"])
+    assert read_table(tmp_path / "_split").levels("g") == ("a b",)
+    frame[["n"]].to_parquet(tmp_path / "part.12.parquet")
+    with pytest.raises(DataError, match="'g', 'id'"):
+        read_table(tmp_path)
+    frame[:0].to_parquet(tmp_path / "none.parquet")
+    assert [block.names for block in read_blocks(tmp_path / "none.parquet")] == [("id", "g", "n")]
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.xlsx", "x.parquet"])
+@pytest.mark.parametrize("content", [None, b"", b"PK\x03\x04\xff\xfe"])
+def test_absent_empty_and_broken_files(tmp_path, name, content):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(DataError, match=name):
+        read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"encoding": "hex"}, {"sep": ";;"}, {"decimal": ";"}, {"skip_rows": -1}, {"sheet": 1.5}],
+)
+def test_wrong_options_are_named(option):
+    with pytest.raises(SpecError, match=next(iter(option))):
+        ReadOptions(**option)
