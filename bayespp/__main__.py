@@ -1,0 +1,5 @@
+import sys
+
+from bayespp.cli import main
+
+sys.exit(main())

@@ -1,0 +1,91 @@
+"""The command line. Only the parser loads at first, so that `--help` answers at once."""
+
+import argparse
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from bayespp.errors import BayesppError, BayesppWarning
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    # A polite kill unwinds like Ctrl-C, so that partial files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", BayesppWarning)
+            warnings.showwarning = _show_warning
+            getattr(import_module("bayespp.cli.commands"), options.command)(options)
+        sys.stdout.flush()
+    except BayesppError as error:
+        print(f"bayespp: error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # the reader has what it wanted; keep Python's exit flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OSError, MemoryError) as error:
+        print(f"bayespp: error: {error or 'out of memory'}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("bayespp: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"bayespp: note: {message}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    reading = argparse.ArgumentParser(add_help=False)
+    group = reading.add_argument_group("reading tables")
+    group.add_argument("--encoding", help="of a text file that is not UTF-8, such as cp1252")
+    group.add_argument("--sep", help="the character between fields, or 'tab'")
+    group.add_argument("--decimal", help="the decimal mark: . or ,")
+    group.add_argument("--skip-rows", type=int, metavar="N", help="rows above the header")
+    group.add_argument("--sheet", help="the sheet of a workbook")
+
+    parser = argparse.ArgumentParser(
+        prog="bayespp",
+        description="From a table and what mistakes cost to the action of least expected loss.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, parents=[reading], help=purpose, description=purpose)
+
+    init = command("init", "write a starter problem file for a table")
+    init.add_argument("data", type=Path, metavar="DATA", help="CSV, TSV, xlsx or Parquet")
+    init.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+    init.add_argument("--out", type=Path, default=Path("problem.toml"), metavar="FILE")
+
+    run = command("run", "fit, evaluate and decide a problem")
+    run.add_argument("problem", type=Path, metavar="PROBLEM.toml")
+    run.add_argument("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
+
+    decide = command("decide", "decide rows by a saved policy")
+    decide.add_argument("policy", type=Path, metavar="POLICY.nc")
+    decide.add_argument(
+        "rows", type=Path, metavar="ROWS", help="a table, or a folder of Parquet files"
+    )
+    decide.add_argument(
+        "--out", type=Path, metavar="FILE", help="CSV or Parquet; default: standard output"
+    )
+    decide.add_argument(
+        "--reasons", type=int, default=0, metavar="N", help="add each row's top N reasons"
+    )
+    decide.add_argument("--scheduler", metavar="ADDRESS", help="decide on this Dask cluster")
+
+    evaluate = command("evaluate", "measure a saved policy's cost on labelled rows")
+    evaluate.add_argument("policy", type=Path, metavar="POLICY.nc")
+    evaluate.add_argument("rows", type=Path, metavar="LABELLED_ROWS")
+    evaluate.add_argument(
+        "--groups", metavar="COLUMN", help="treat rows that share a label as one unit"
+    )
+    evaluate.add_argument("--json", action="store_true", help="print JSON, for programs")
+    return parser

@@ -1,0 +1,155 @@
+"""What each command does."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from pathlib import Path
+
+import pandas as pd
+
+from bayespp import progress
+from bayespp.batches import Batch, Stream
+from bayespp.checks import whole_number
+from bayespp.cli.starter import starter_problem
+from bayespp.errors import DataError
+from bayespp.policy import Policy
+from bayespp.problem import Problem
+from bayespp.strategy import ClassStrategy
+from bayespp.tables import (
+    ReadOptions,
+    atomic_path,
+    read_blocks,
+    read_table,
+    refuse_overwrite,
+    write_table,
+)
+
+
+def init(options: Namespace) -> None:
+    if options.out.exists():
+        raise DataError(
+            f"{options.out} already exists. Remove it, or name another file with --out."
+        )
+    reading = _reading(options)
+    text = starter_problem(
+        read_table(options.data, reading), options.target, options.data, options.out, reading
+    )
+    with atomic_path(options.out) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    print(f"Wrote {options.out}. Put your own costs in it, then: bayespp run {options.out}")
+
+
+def run(options: Namespace) -> None:
+    from bayespp.fitting import fit_recipe
+    from bayespp.report import write_report
+
+    problem = Problem.read(options.problem)
+    reading = _reading(options, problem.options)
+    names = ["policy.nc", "evaluation.json", "report.html", *["decisions.csv"] * bool(problem.new)]
+    outputs = [options.out / name for name in names]
+    refuse_overwrite(outputs, [options.problem, problem.train, problem.new, problem.tune_on])
+    train = read_table(problem.train, reading)
+    tune_on = problem.tune_on and read_table(problem.tune_on, reading)
+    recipe = problem.recipe
+    if problem.id is not None and train.has(problem.id):
+        recipe = replace(recipe, ignored=(train.find(problem.id),))
+
+    # Nothing is replaced until everything is ready, so that the files always belong together.
+    with progress.shown(), ExitStack() as pending:
+        fit = fit_recipe(recipe, train)
+        fit.diagnostics.require_ok("decide")
+        policy = Policy(
+            fit,
+            problem.loss,
+            problem.rule,
+            class_priors=problem.class_priors,
+            tune_on=tune_on,
+            id=problem.id,
+        )
+        options.out.mkdir(parents=True, exist_ok=True)
+        saved, figures, page, *decisions = (
+            pending.enter_context(atomic_path(path)) for path in outputs
+        )
+        policy.save(saved)
+        tally = ""
+        if (new := problem.new) is not None:
+            tally = _write_decisions(
+                policy, Stream(lambda: read_blocks(new, reading)), decisions[0]
+            )
+        evaluation = policy.evaluate()
+        figures.write_text(
+            json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False) + "\n", encoding="utf-8"
+        )
+        write_report(policy.fit, policy.strategy, evaluation, page)
+    parts = [repr(policy), repr(evaluation), tally, f"Wrote {', '.join(names)} to {options.out}"]
+    print("\n\n".join(filter(None, parts)))
+
+
+def decide(options: Namespace) -> None:
+    refuse_overwrite([options.out], [options.policy, options.rows])
+    policy, reading = Policy.load(options.policy), _reading(options)
+    batch: Batch = Stream(lambda: read_blocks(options.rows, reading))
+    with ExitStack() as stack:
+        if options.out or not sys.stdout.isatty():
+            stack.enter_context(progress.shown())
+        if options.scheduler:
+            from bayespp.cluster import on_scheduler
+
+            batch = stack.enter_context(on_scheduler(options.scheduler, batch, policy.fit))
+        tally = _write_decisions(
+            policy, batch, options.out, whole_number(options.reasons, "--reasons", 0)
+        )
+    if options.out:
+        print(f"{tally}\nWrote {options.out}")
+
+
+def evaluate(options: Namespace) -> None:
+    policy = Policy.load(options.policy)
+    with progress.shown():
+        evaluation = policy.evaluate(
+            read_table(options.rows, _reading(options)), groups=options.groups
+        )
+    print(json.dumps(evaluation.to_dict(), indent=2) if options.json else evaluation)
+
+
+def _reading(options: Namespace, otherwise: ReadOptions | None = None) -> ReadOptions:
+    given = {field.name: getattr(options, field.name) for field in fields(ReadOptions)}
+    return replace(otherwise or ReadOptions(), **{k: v for k, v in given.items() if v is not None})
+
+
+def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: int = 0) -> str:
+    """Returns a summary of what was decided."""
+    has_classes = isinstance(policy.strategy, ClassStrategy)
+    totals, actions, attributes = (
+        pd.Series(0, ["rows", "undecided", "noted"]),
+        pd.Series(dtype=int),
+        {},
+    )
+
+    def counted(blocks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        nonlocal totals, actions
+        with progress.task("Deciding") as advance:
+            for block in blocks:
+                totals += [len(block), block["action"].isna().sum(), (block["notes"] != "").sum()]
+                if has_classes:
+                    actions = actions.add(block["action"].value_counts(), fill_value=0)
+                attributes.update(block.attrs)
+                advance(len(block))
+                yield block
+
+    write_table(counted(policy.decide_blocks(batch, reasons)), path)
+    counts = [
+        f"{action} {count:,.0f}" for action, count in actions.sort_values(ascending=False).items()
+    ]
+    counts += [f"no action {totals.undecided:,}"] if totals.undecided else []
+    lines = [
+        f"Decided {totals.rows:,} rows{': ' if counts else ''}{', '.join(counts)}. {totals.noted:,} have notes."
+    ]
+    for label, rate in attributes.get("class_priors", {}).items():
+        lines.append(
+            f"Estimated rate of {label}: {rate['mean']:.1%} (90%: {rate['q05']:.1%} to {rate['q95']:.1%})"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,74 @@
+"""A commented problem file that runs as it stands."""
+
+import json
+import os
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+from bayespp.design.target import holds_classes, learn_classes
+from bayespp.tables import ReadOptions, Table
+
+_TEMPLATE = """\
+[data]  # paths are relative to this file
+train = {train}
+# new = "new_rows.csv"  # rows to decide; they need no target
+# id = "id"             # a column to copy to the decisions, and never use as a feature
+{options}
+[model]
+# The target alone asks for the automatic model. For a model of your own, write a
+# formula such as "y ~ x + s(age) + (1 | branch)", or "y ~ ." for every other column.
+formula = {target}
+seed = 0
+
+[loss]
+{loss}
+
+# [rule]  # by default, each row gets the action of least expected loss
+{rule}
+"""
+
+_CLASS_LOSS = """\
+# One line for each action: its cost under each true class. Rename the actions, add
+# others, and put in your own costs. A cost may use columns, such as "0.75 * Amount".
+type = "matrix"
+"""
+
+_NUMERIC_LOSS = """\
+# Each unit too low costs `under`, and each unit too high costs `over`.
+# Other types: squared, absolute, minkowski, linex, custom.
+type = "linear"
+under = 1
+over = 1"""
+
+
+def starter_problem(
+    table: Table, target: str, data: Path, problem: Path, options: ReadOptions
+) -> str:
+    target = table.find(target)
+    loss, rule = _NUMERIC_LOSS, '# type = "cvar"  # guards against the worst outcomes'
+    if holds_classes(target, table):
+        classes = [str(label) for label in learn_classes(target, table).classes or ()]
+        lines = [
+            f"costs.{_key(guess)} = {{ {', '.join(f'{_key(c)} = {int(c != guess)}' for c in classes)} }}"
+            for guess in classes
+        ]
+        loss, rule = _CLASS_LOSS + "\n".join(lines), '# type = "minimax"  # for unknown class rates'
+    return _TEMPLATE.format(
+        train=_value(Path(os.path.relpath(data.resolve(), problem.resolve().parent)).as_posix()),
+        options="".join(
+            f"{key} = {_value(value)}\n" for key, value in asdict(options).items() if value
+        ),
+        target=_value(target),
+        loss=loss,
+        rule=rule,
+    )
+
+
+def _value(value: str | int) -> str:
+    """JSON's strings are TOML's, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(text: str) -> str:
+    return text if re.fullmatch(r"[A-Za-z0-9_-]+", text) else _value(text)

@@ -1,0 +1,1 @@
+"""Losses, Bayes actions and rules, over plain arrays."""

@@ -1,0 +1,126 @@
+"""Arithmetic on columns, such as `0.75 * Amount`. It is parsed and walked, never run as Python."""
+
+import ast
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from bayespp import limits
+from bayespp.arrays import Array
+from bayespp.errors import SpecError, suggestion
+
+type Columns = Mapping[str, Array]
+type Formula = Callable[[Columns], Any]
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+_COMPARISONS: dict[type, Callable[..., Any]] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+# Each function with the fewest and most arguments it takes. All of them pass NaN on.
+_FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
+    "abs": (np.abs, 1, 1),
+    "exp": (np.exp, 1, 1),
+    "log": (np.log, 1, 1),
+    "sqrt": (np.sqrt, 1, 1),
+    "min": (lambda *values: reduce(np.minimum, values), 2, 100),
+    "max": (lambda *values: reduce(np.maximum, values), 2, 100),
+    "where": (
+        lambda test, yes, no: np.where(np.isnan(test), np.nan, np.where(test, yes, no)),
+        3,
+        3,
+    ),
+}
+
+
+class Expression:
+    """Numbers, columns, `+ - * / **`, one comparison at a time (1 or 0), and a few functions.
+
+    >>> float(Expression("max(`loan amount` - 150, 0)")({"loan amount": np.array(200.0)}))
+    50.0
+    """
+
+    def __init__(self, text: str) -> None:
+        limits.EXPRESSION_LENGTH.check(len(text), "The expression")
+        self.text = text
+        self.columns: list[str] = []
+        source = re.sub(r"`([^`]*)`", lambda quoted: f"col({quoted[1]!r})", text)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(source.replace("\n", " ").strip(), mode="eval")
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise self._error("is not arithmetic. Put a name with spaces in `backticks`") from None
+        self._formula = self._compile(tree.body, depth=1)
+        if not self.columns and not np.isfinite(self({})):
+            raise self._error("is not a finite number")
+
+    def __call__(self, columns: Columns) -> Array:
+        """The value in float64; NaN or infinite where it cannot be computed."""
+        with np.errstate(all="ignore"):
+            return np.asarray(self._formula(columns), dtype=float)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Expression, (self.text,)
+
+    def _compile(self, node: ast.expr, depth: int) -> Formula:
+        limits.NESTING.check(depth, f"The expression {self.text[:40]!r}")
+
+        def applied(function: Callable[..., Any], *operands: ast.expr) -> Formula:
+            parts = [self._compile(operand, depth + 1) for operand in operands]
+            return lambda columns: function(*(part(columns) for part in parts))
+
+        match node:
+            case ast.Constant(int() | float() as value) if abs(value) < 1e308:
+                return lambda _: np.float64(value)
+            case ast.Name(name) | ast.Call(ast.Name("col"), [ast.Constant(str(name))], []):
+                if name not in self.columns:
+                    self.columns.append(name)
+                return lambda columns: columns[name]
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                return applied(_OPERATORS[type(operator)], left, right)
+            case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+                return applied(_OPERATORS[type(sign)], operand)
+            case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
+                holds = _COMPARISONS[type(test)]
+                return applied(
+                    lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, holds(a, b)),
+                    left,
+                    right,
+                )
+            case ast.Call(ast.Name(name), arguments, []):
+                if name not in _FUNCTIONS:
+                    raise self._error(f"calls {name}(). {suggestion(name, _FUNCTIONS)}")
+                function, fewest, most = _FUNCTIONS[name]
+                if not fewest <= len(arguments) <= most:
+                    raise self._error(
+                        f"gives {name}() {len(arguments)} arguments; it takes {fewest}"
+                    )
+                return applied(function, *arguments)
+            case ast.BinOp(op=ast.BitXor()):
+                raise self._error("uses ^. Write a power as **")
+            case ast.Tuple():
+                raise self._error("has a stray comma. Write decimals with a point")
+        raise self._error(
+            "may use only numbers, numeric columns, + - * / **, single comparisons and "
+            + ", ".join(_FUNCTIONS)
+        )
+
+    def _error(self, problem: str) -> SpecError:
+        end = "" if problem.endswith((".", "?")) else "."
+        return SpecError(f"The expression {self.text!r} {problem}{end}")

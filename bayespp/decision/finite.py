@@ -1,0 +1,81 @@
+"""The Bayes action among finitely many, and how sure the posterior is of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayespp.arrays import Array
+from bayespp.predictive import ClassBlock
+
+TIE = 1e-9  # relative to the size of the terms that were summed
+NO_ACTION = -1
+
+
+def conditional_risks(probabilities: Array, costs: Array) -> Array:
+    """R(a | x) = sum over c of cost[a, c] p(c | x). Costs are (rows, actions, classes)."""
+    return np.einsum("rac,rc->ra", costs, probabilities)
+
+
+def least(risks: Array, sizes: Array | None = None) -> Array:
+    """Each row's first action whose risk ties with the lowest; NO_ACTION where one is NaN.
+
+    `sizes` are the risks with no cancellation between gains and costs; they scale the tolerance.
+    """
+    sizes = abs(risks) if sizes is None else sizes
+    tied = risks - TIE * np.where(np.isinf(sizes), 0, sizes) <= risks.min(axis=1, keepdims=True)
+    return np.where(np.isnan(risks).any(axis=1), NO_ACTION, tied.argmax(axis=1))
+
+
+def bayes_actions(probabilities: Array, costs: Array) -> Array:
+    sizes = conditional_risks(probabilities, abs(costs))
+    return least(conditional_risks(probabilities, costs), sizes)
+
+
+class Verdict(NamedTuple):
+    """One value per row; actions are positions."""
+
+    action: Array
+    expected_loss: Array
+    runner_up: Array
+    margin: Array
+    margin_mcse: Array
+    p_best: Array
+    evpi: Array
+    probabilities: Array
+
+
+def weigh(block: ClassBlock, costs: Array, action: Array | None = None) -> Verdict:
+    """Compare an action with its rivals, on average and under each draw.
+
+    The action is the Bayes action unless given. Rows with a NaN cost get NO_ACTION and NaN.
+    """
+    probabilities, shares = block.marginal()
+    risks = conditional_risks(probabilities, costs)
+    if action is None:
+        action = least(risks, conditional_risks(probabilities, abs(costs)))
+    rows = np.arange(len(block))
+    others = np.arange(costs.shape[1] - 1)
+    rivals = others + (others >= action[:, None] % costs.shape[1])
+    extra_costs = costs[rows[:, None], rivals] - costs[rows, action][:, None]
+    margins = conditional_risks(probabilities, extra_costs)
+    nearest = least(margins)
+    margin_shares = np.einsum("rc,rcb->rb", extra_costs[rows, nearest], shares)
+
+    # Costs are brought near one, so that their units cannot overflow single precision.
+    unit = np.maximum(abs(extra_costs).max(axis=(1, 2)), 1e-300)
+    regrets = (extra_costs / unit[:, None, None]).astype(
+        block.probabilities.dtype
+    ) @ block.probabilities
+    lead = regrets[:, 0] if len(others) == 1 else regrets.min(axis=1)
+    np.minimum(lead, 0, out=lead)
+    undecided = np.where(np.isnan(margins).any(axis=1) | (action == NO_ACTION), np.nan, 0)
+    return Verdict(
+        action=np.where(undecided == 0, action, NO_ACTION),
+        expected_loss=risks[rows, action] + undecided,
+        runner_up=np.where(undecided == 0, rivals[rows, nearest], NO_ACTION),
+        margin=margins[rows, nearest] + undecided,
+        margin_mcse=np.linalg.norm(margin_shares, axis=1) + undecided,
+        p_best=block.average(lead == 0) + undecided,
+        evpi=abs(block.average(lead)) * unit + undecided,
+        probabilities=probabilities,
+    )

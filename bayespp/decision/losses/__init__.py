@@ -1,0 +1,35 @@
+"""What mistakes cost. A new loss is one file here and one entry in `LOSSES`."""
+
+from bayespp.decision.losses.base import ClassLoss, Loss, NumericLoss
+from bayespp.decision.losses.custom import CustomLoss
+from bayespp.decision.losses.linear import Absolute, Linear
+from bayespp.decision.losses.linex import Linex
+from bayespp.decision.losses.matrix import CostMatrix, ZeroOne
+from bayespp.decision.losses.power import Minkowski, Squared
+
+# By their names in a problem file.
+LOSSES: dict[str, type[Loss]] = {
+    "matrix": CostMatrix,
+    "zero_one": ZeroOne,
+    "squared": Squared,
+    "absolute": Absolute,
+    "linear": Linear,
+    "minkowski": Minkowski,
+    "linex": Linex,
+    "custom": CustomLoss,
+}
+
+__all__ = [
+    "LOSSES",
+    "Absolute",
+    "ClassLoss",
+    "CostMatrix",
+    "CustomLoss",
+    "Linear",
+    "Linex",
+    "Loss",
+    "Minkowski",
+    "NumericLoss",
+    "Squared",
+    "ZeroOne",
+]

@@ -1,0 +1,94 @@
+"""The two kinds of loss: over classes, and over numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import fields
+
+import numpy as np
+
+from bayespp.arrays import Array
+from bayespp.checks import number
+from bayespp.decision.expression import Columns, Expression
+from bayespp.decision.search import Solution, best_in_set, best_on_line
+from bayespp.errors import SpecError
+from bayespp.predictive import Mixture, Tails
+from bayespp.records import Record
+from bayespp.tables import Label
+
+type Cost = float | str
+
+
+class Loss(Record, ABC):
+    """A frozen dataclass of settings. Its methods take the rows' `columns` as arrays."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that costs are computed from."""
+        return ()
+
+    def __repr__(self) -> str:
+        settings = ((f.name, getattr(self, f.name)) for f in fields(self) if f.init)
+        shown = ", ".join(f"{name}={value!r}" for name, value in settings if value is not None)
+        return f"{type(self).__name__}({shown})"
+
+
+class ClassLoss(Loss):
+    @abstractmethod
+    def action_labels(self, classes: Sequence[Label]) -> tuple[Label, ...]:
+        """The actions, in the order that breaks ties."""
+
+    @abstractmethod
+    def matrix(self, classes: Sequence[Label], columns: Columns) -> Array:
+        """Costs as (rows or 1, actions, classes)."""
+
+
+class NumericLoss(Loss):
+    @abstractmethod
+    def __call__(self, action: Array, outcome: Array, columns: Columns) -> Array:
+        """The loss, elementwise; the arguments broadcast against each other."""
+
+    @abstractmethod
+    def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool: ...
+
+    @property
+    def action_bounds(self) -> tuple[float, float] | None:
+        return None
+
+    def numeric_actions(self) -> Array:
+        """The only actions allowed; empty if any number is."""
+        return np.empty(0)
+
+    def solve(self, mixture: Mixture, columns: Columns) -> Solution:
+        """The action of least expected loss. Losses with a closed form override this search."""
+        outcomes, weights = mixture.atoms()
+
+        def losses(action: Array) -> Array:
+            return self(action[:, None], outcomes, per_atom(columns))
+
+        if len(actions := self.numeric_actions()):
+            return best_in_set(losses, actions, weights)
+        return best_on_line(losses, outcomes, weights, self.action_bounds)
+
+
+def per_atom(columns: Columns) -> Columns:
+    return {name: values[:, None] for name, values in columns.items()}
+
+
+def as_expression(cost: Cost, name: str) -> Expression:
+    """A cost, given as a number or as arithmetic on columns."""
+    return Expression(cost if isinstance(cost, str) else repr(number(cost, name)))
+
+
+def columns_of(*expressions: Expression) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for each in expressions for name in each.columns))
+
+
+def stacked(costs: Sequence[Sequence[Array]]) -> Array:
+    """Nested costs[action][class], each one number or one per row, as (rows or 1, actions, classes)."""
+    cells = np.broadcast_arrays(*(np.atleast_1d(cell) for row in costs for cell in row))
+    return np.stack(cells, axis=1).reshape(len(cells[0]), len(costs), len(costs[0])).astype(float)
+
+
+def require_choice(actions: Sequence[object]) -> None:
+    if len(actions) < 2 or len(set(actions)) < len(actions):
+        raise SpecError(f"A decision needs two or more distinct actions, not {list(actions)!r}.")

@@ -1,0 +1,60 @@
+"""Piecewise linear losses, whose best action is a quantile."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayespp.arrays import Array
+from bayespp.checks import number
+from bayespp.decision.expression import Columns, Expression
+from bayespp.decision.losses.base import Cost, NumericLoss, as_expression, columns_of
+from bayespp.decision.search import Solution
+from bayespp.predictive import Mixture, Tails
+
+
+@dataclass(frozen=True, repr=False)
+class Linear(NumericLoss):
+    """Each unit too low costs `under`, and each unit too high `over`.
+
+    The best action is the quantile at under / (under + over). Either may be arithmetic on columns.
+    """
+
+    under: Cost
+    over: Cost
+
+    def __post_init__(self) -> None:
+        for name, rate in zip(("under", "over"), self._rates, strict=True):
+            if not rate.columns:
+                number(float(rate({})), name, above=0)
+
+    @cached_property
+    def _rates(self) -> tuple[Expression, Expression]:
+        return as_expression(self.under, "under"), as_expression(self.over, "over")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return columns_of(*self._rates)
+
+    def __call__(self, action: Array, outcome: Array, columns: Columns) -> Array:
+        under, over = (rate(columns) for rate in self._rates)
+        return under * np.maximum(outcome - action, 0) + over * np.maximum(action - outcome, 0)
+
+    def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool:
+        return tails.power > 1
+
+    def solve(self, mixture: Mixture, columns: Columns) -> Solution:
+        under, over = (np.broadcast_to(rate(columns), len(mixture)) for rate in self._rates)
+        valid = (under > 0) & (over > 0) & np.isfinite(under + over)
+        level = np.where(valid, under / (under + over), 0.5)
+        action = np.where(valid, mixture.quantile(level), np.nan)
+        risk = (under + over) * mixture.surplus(action) + under * (mixture.mean - action)
+        return Solution(action, risk, mixture.quantile_error(level, action) + 0 * action)
+
+
+@dataclass(frozen=True, repr=False)
+class Absolute(Linear):
+    """|action - outcome|. The best action is the predictive median."""
+
+    under: Cost = field(default=1.0, init=False)
+    over: Cost = field(default=1.0, init=False)

@@ -1,0 +1,44 @@
+"""The linear-exponential loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayespp.arrays import Array
+from bayespp.checks import number
+from bayespp.decision.expression import Columns
+from bayespp.decision.losses.base import NumericLoss
+from bayespp.decision.search import Solution
+from bayespp.errors import SpecError
+from bayespp.predictive import Mixture, Tails
+from bayespp.predictive.averages import average_and_error
+
+
+@dataclass(frozen=True, repr=False)
+class Linex(NumericLoss):
+    """exp(a d) - a d - 1, with d = action - outcome. For a > 0, too high is the costly side.
+
+    The best action is -log E exp(-a outcome) / a.
+    """
+
+    a: float
+
+    def __post_init__(self) -> None:
+        if number(self.a, "a") == 0:
+            raise SpecError("Linex needs a != 0. For a symmetric loss use Squared().")
+
+    def __call__(self, action: Array, outcome: Array, columns: Columns) -> Array:
+        scaled = self.a * (action - outcome)
+        return np.expm1(scaled) - scaled
+
+    def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool:
+        return tails.exponential[self.a < 0]
+
+    def solve(self, mixture: Mixture, columns: Columns) -> Solution:
+        logs = mixture.components.log_mgf(-self.a)
+        if logs is None:
+            return super().solve(mixture, columns)
+        log_mgf = mixture.log_average_exp(logs)
+        _, relative_error = average_and_error(np.exp(logs - log_mgf[:, None]), mixture.weights)
+        action = -log_mgf / self.a
+        return Solution(action, self.a * (mixture.mean - action), relative_error / abs(self.a))

@@ -1,0 +1,41 @@
+"""Powers of the error."""
+
+from dataclasses import dataclass, field
+
+from bayespp.arrays import Array
+from bayespp.checks import number
+from bayespp.decision.expression import Columns
+from bayespp.decision.losses.base import NumericLoss
+from bayespp.decision.losses.linear import Absolute
+from bayespp.decision.search import Solution
+from bayespp.predictive import Mixture, Tails
+from bayespp.predictive.averages import average_and_error
+
+
+@dataclass(frozen=True, repr=False)
+class Minkowski(NumericLoss):
+    """|action - outcome| ** q: the mean at q = 2, the median at 1, and toward the mode below."""
+
+    q: float
+
+    def __post_init__(self) -> None:
+        number(self.q, "q", above=0)
+
+    def __call__(self, action: Array, outcome: Array, columns: Columns) -> Array:
+        return abs(action - outcome) ** float(self.q)
+
+    def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool:
+        return self.q < tails.power
+
+    def solve(self, mixture: Mixture, columns: Columns) -> Solution:
+        if self.q == 2:
+            mean, error = average_and_error(mixture.means, mixture.weights)
+            return Solution(mean, mixture.variance, error)
+        return (Absolute() if self.q == 1 else super()).solve(mixture, columns)
+
+
+@dataclass(frozen=True, repr=False)
+class Squared(Minkowski):
+    """(action - outcome) ** 2. The best action is the predictive mean; its risk, the variance."""
+
+    q: float = field(default=2.0, init=False)

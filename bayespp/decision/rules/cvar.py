@@ -1,0 +1,80 @@
+"""Caution about each row's worst outcomes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayespp.arrays import Array
+from bayespp.checks import number
+from bayespp.decision.expression import Columns
+from bayespp.decision.finite import NO_ACTION, TIE, conditional_risks, least
+from bayespp.decision.losses import Linear, NumericLoss
+from bayespp.decision.losses.base import per_atom
+from bayespp.decision.rules.base import Rule, Stance, certain
+from bayespp.decision.search import Solution, action_error, minimise
+from bayespp.predictive import Mixture
+from bayespp.predictive.averages import average
+
+
+@dataclass(frozen=True)
+class CVaR(Rule):
+    """Minimise the mean of the `worst` share of each row's loss. At 1 this is the Bayes rule."""
+
+    worst: float = 0.05
+
+    takes_numbers = True
+
+    def __post_init__(self) -> None:
+        if self.worst != 1:
+            number(self.worst, "worst", 0, 1)
+
+    def chances(self, stance: Stance, probabilities: Array, costs: Array) -> Array:
+        weights = probabilities * stance.mean_ratios
+        weights /= weights.sum(axis=1, keepdims=True)
+        tails = self._tail_mean(costs, np.broadcast_to(weights[:, None], costs.shape))
+        return certain(_safest(tails, conditional_risks(weights, costs)), costs.shape[1])
+
+    def solve(self, loss: NumericLoss, mixture: Mixture, columns: Columns) -> Solution:
+        outcomes, weights = mixture.atoms()
+
+        def losses(action: Array) -> Array:
+            return loss(action[:, None], outcomes, per_atom(columns))
+
+        def tail(action: Array) -> Array:
+            return self._tail_mean(losses(action), weights)
+
+        def excess(action: Array) -> Array:
+            """Atom by atom; its average is the tail mean (Rockafellar and Uryasev)."""
+            ordered, masses = self._tail(losses(action), weights)
+            edge = np.where(masses > 0, ordered, np.inf).min(axis=1, keepdims=True)
+            return edge + np.maximum(losses(action) - edge, 0) / self.worst
+
+        if len(allowed := loss.numeric_actions()):
+            options = np.tile(allowed, (len(mixture), 1))
+        else:
+            options = minimise(tail, outcomes, loss.action_bounds)[:, None]
+            if mixture.components.discrete and isinstance(loss, Linear):
+                options = np.hstack([np.floor(options), np.ceil(options)])
+        tails = np.column_stack([tail(option) for option in options.T])
+        risks = np.column_stack([average(losses(option), weights) for option in options.T])
+        best, rows = _safest(tails, risks), np.arange(len(mixture))
+        action = np.where(best == NO_ACTION, np.nan, options[rows, best])
+        return Solution(action, risks[rows, best], action_error(excess, action, outcomes, weights))
+
+    def _tail_mean(self, losses: Array, weights: Array) -> Array:
+        ordered, masses = self._tail(losses, weights)
+        return (ordered * masses).sum(axis=-1) / self.worst
+
+    def _tail(self, losses: Array, weights: Array) -> tuple[Array, Array]:
+        """The losses from worst to best, and how much of each one's weight is in the tail."""
+        order = np.argsort(-losses, axis=-1)
+        reached = np.minimum(
+            np.take_along_axis(weights, order, axis=-1).cumsum(axis=-1), self.worst
+        )
+        return np.take_along_axis(losses, order, axis=-1), np.diff(reached, axis=-1, prepend=0)
+
+
+def _safest(tails: Array, risks: Array) -> Array:
+    """The least tail loss; among ties, the least expected loss."""
+    tied = tails - TIE * abs(tails) <= tails.min(axis=1, keepdims=True)
+    return np.where(np.isnan(tails).any(axis=1), NO_ACTION, least(np.where(tied, risks, np.inf)))

@@ -1,0 +1,93 @@
+"""The cheapest rule that keeps one kind of mistake under a limit."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import bdtr
+
+from bayespp.arrays import Array
+from bayespp.checks import number
+from bayespp.decision.finite import conditional_risks
+from bayespp.decision.rules.base import Cases, Labels, Rule, Stance
+from bayespp.errors import DataError
+from bayespp.tables import Label
+
+USUAL_SHARE, LARGEST_SHARE = 1 / 3, 2 / 3  # of the training rows held back
+
+
+@dataclass(frozen=True)
+class NeymanPearson(Rule):
+    """Take `action` for at most the share `at_most` of class `given`, with this `confidence`.
+
+    That mistake is surcharged by an order statistic of held-out rows' break-even surcharges (Tong,
+    Feng and Li, Science Advances 4, 2018), so the limit holds even if the model is wrong.
+    """
+
+    action: Label
+    given: Label
+    at_most: float
+    confidence: float = 0.95
+
+    needs_tuning = True
+
+    def __post_init__(self) -> None:
+        number(self.at_most, "at_most", 0, 1)
+        number(self.confidence, "confidence", 0, 1)
+
+    @property
+    def rows_needed(self) -> int:
+        return math.ceil(math.log1p(-self.confidence) / math.log1p(-self.at_most) - 1e-9)
+
+    def check(self, labels: Labels) -> None:
+        labels.action(self.action)
+        labels.class_(self.given)
+
+    def share_to_hold_back(self, labels: Labels, class_counts: Array) -> float:
+        available = class_counts[labels.class_(self.given)]
+        if self.rows_needed > LARGEST_SHARE * available:
+            total = math.ceil(self.rows_needed / LARGEST_SHARE)
+            raise self._too_few(f"so {total:,} in the training table, which has {available:,.0f}")
+        return max(USUAL_SHARE, self.rows_needed / available)
+
+    def tune(self, stance: Stance, cases: Cases, labels: Labels, seed: int) -> Stance:
+        action, given = labels.action(self.action), labels.class_(self.given)
+        cases = cases.take(np.flatnonzero(cases.y == given))
+        count = int(cases.counts.sum())
+        if count < self.rows_needed:
+            raise self._too_few(f"and there are {count:,}")
+        allowed = _most_exceedances(count, self.at_most, self.confidence)
+
+        weights = np.maximum(cases.probabilities * stance.mean_ratios, 1e-300)
+        risks = conditional_risks(weights, cases.costs)
+        break_even = (np.delete(risks, action, axis=1).min(axis=1) - risks[:, action]) / weights[
+            :, given
+        ]
+        order = np.argsort(-break_even)
+        price = break_even[order[np.searchsorted(cases.counts[order].cumsum(), allowed, "right")]]
+        # Rows exactly at the price act by lot, as if ordered by a uniform number each.
+        margin = 1e-7 * (abs(price) + abs(cases.costs).mean())
+        above = cases.counts[break_even > price + margin].sum()
+        tied = cases.counts[abs(break_even - price) <= margin].sum()
+        rank = allowed - above + 1
+        lot = np.random.default_rng(seed).beta(rank, max(tied - rank + 1, 1))
+
+        prices = np.zeros((2, *cases.costs.shape[1:]))
+        prices[:, action, given] = np.maximum([price - margin, price + margin], 0)
+        findings = {"price": float(max(price, 0)), "held_out_rows": count, "allowed_rows": allowed}
+        return Stance(
+            np.array([lot, 1 - lot]), np.tile(stance.mean_ratios, (2, 1)), prices, findings
+        )
+
+    def _too_few(self, detail: str) -> DataError:
+        return DataError(
+            f"A limit of {self.at_most:g} at confidence {self.confidence:g} needs {self.rows_needed:,} "
+            f"held-out rows of class {self.given!r}, {detail}. Add rows, or relax the limit or "
+            "the confidence."
+        )
+
+
+def _most_exceedances(count: int, rate: float, confidence: float) -> int:
+    """The most rows above the threshold that still show a true rate under `rate`."""
+    candidates = np.arange(math.ceil(count * rate) + 1 if confidence >= 0.5 else count)
+    return max(int((bdtr(candidates, count, rate) <= 1 - confidence + 1e-12).sum()) - 1, 0)

@@ -1,0 +1,138 @@
+"""An evaluation keeps per-row results, and derives every total from them."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayespp.arrays import Array
+from bayespp.errors import SpecError
+from bayespp.model import Labelled
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evaluation(ABC):
+    """The realised cost of a policy's actions, row by row. Rows with no action have NaN."""
+
+    method: str
+    refitted_rows: int
+    rows: Labelled
+    weights: Array  # of each row in an average: its cases, reweighted to any stated class priors
+    groups: Array | None
+    actions: pd.Series
+    losses: pd.Series
+    expected_losses: pd.Series  # what the predictive promised for those actions
+    log_scores: Array
+    baseline_losses: Mapping[str, Array]
+
+    @property
+    def cost(self) -> float:
+        """The mean loss per row."""
+        return self.mean_and_error(self.losses)[0]
+
+    @property
+    def se(self) -> float:
+        return self.mean_and_error(self.losses)[1]
+
+    @property
+    def promised(self) -> float:
+        """The mean expected loss. A calibrated model keeps this promise."""
+        return self.mean_and_error(self.expected_losses)[0]
+
+    @property
+    def log_score(self) -> float:
+        """The mean log predictive probability, or density, of what happened."""
+        return self.mean_and_error(self.log_scores)[0]
+
+    @property
+    def undecided(self) -> int:
+        return int(self.losses.isna().sum())
+
+    @property
+    def baselines(self) -> pd.DataFrame:
+        """Each baseline's cost, and the policy's saving over it with its paired standard error."""
+        table = {
+            name: (
+                *self.mean_and_error(losses),
+                *self.mean_and_error(losses - self.losses.to_numpy()),
+            )
+            for name, losses in self.baseline_losses.items()
+        }
+        return pd.DataFrame.from_dict(table, "index", columns=["cost", "se", "saving", "saving_se"])
+
+    @property
+    def class_risks(self) -> pd.Series | None:
+        """The cost by true class; None for a numeric target."""
+        return None
+
+    @abstractmethod
+    def calibration(self) -> pd.DataFrame: ...
+
+    def decision_curve(
+        self, thresholds: Sequence[float] | None = None, positive: Any = None
+    ) -> pd.DataFrame:
+        raise SpecError("A decision curve needs a target with two classes.")
+
+    def sensitivity(self) -> pd.DataFrame:
+        raise SpecError("Sensitivity to the costs needs a target with classes.")
+
+    def mean_and_error(self, values: Any, among: Array | None = None) -> tuple[float, float]:
+        """The weighted mean over decided rows. Its error counts cases, or groups, as independent."""
+        values = np.asarray(values, dtype=float)
+        used = (
+            self.losses.notna().to_numpy() & (self.weights > 0) & (True if among is None else among)
+        )
+        if not used.any():
+            return np.nan, np.nan
+        values, weights, counts = values[used], self.weights[used], self.rows.counts[used]
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            mean = weights @ values / weights.sum()
+            shares = weights * (values - mean) / weights.sum()
+            if self.groups is None:
+                variance, units = (shares**2 / counts).sum(), counts.sum()
+            else:
+                variance = (np.bincount(self.groups[used], shares) ** 2).sum()
+                units = len(np.unique(self.groups[used]))
+            return float(mean), float(
+                np.sqrt(variance * units / (units - 1))
+            ) if units > 1 else np.nan
+
+    def to_dict(self) -> dict[str, Any]:
+        """The totals as strict JSON data. No row's own result is included."""
+        totals = {
+            "method": self.method,
+            "rows": len(self.losses),
+            "undecided_rows": self.undecided,
+            "refitted_rows": self.refitted_rows,
+            **{name: getattr(self, name) for name in ("cost", "se", "promised", "log_score")},
+            "baselines": self.baselines.to_dict("index"),
+            **self._details(),
+        }
+        return json.loads(json.dumps(totals), parse_constant=lambda _: None)
+
+    @abstractmethod
+    def _details(self) -> dict[str, Any]: ...
+
+    def __repr__(self) -> str:
+        refits = self.refitted_rows if self.refitted_rows < len(self.losses) else 0
+        lines = [
+            f"Cost per row: {self.cost:.4g} ± {self.se:.2g}, by {self.method} on {len(self.losses):,} rows"
+            + (f" ({refits:,} by refitting)" if refits else "")
+            + f". The model promised {self.promised:.4g}.",
+            *(
+                f"  {name}: {row.cost:.4g}"
+                + (
+                    f" (the policy saves {row.saving:.4g} ± {row.saving_se:.2g})"
+                    if name != "perfect information"
+                    else ""
+                )
+                for name, row in self.baselines.iterrows()
+            ),
+        ]
+        if self.undecided:
+            lines.append(f"{self.undecided:,} rows have no action, so are not counted.")
+        return "\n".join(lines)

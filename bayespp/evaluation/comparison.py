@@ -1,0 +1,56 @@
+"""Ranking policies on the same rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayespp.errors import SpecError
+from bayespp.evaluation.base import Evaluation
+
+
+def compare(policies: Mapping[str, Any], rows: Any = None, *, groups: Any = None) -> pd.DataFrame:
+    """Rank policies, or their evaluations, from cheapest to dearest.
+
+    `difference` is the extra cost over the cheapest. Its standard error is paired row by row, and
+    so is usually far smaller than either cost's own.
+    """
+    if not isinstance(policies, Mapping) or not policies:
+        raise SpecError("compare takes named policies: compare({'small': policy, 'large': other}).")
+    evaluations = {
+        name: each if isinstance(each, Evaluation) else each.evaluate(rows, groups=groups)
+        for name, each in policies.items()
+    }
+    ranked = sorted(evaluations, key=lambda name: evaluations[name].cost)
+    best, table = evaluations[ranked[0]], []
+    for name in ranked:
+        each = evaluations[name]
+        extra = _aligned(each, best, f"{name!r} and {ranked[0]!r}") - best.losses.to_numpy()
+        table.append(
+            (len(table), each.cost, each.se, *best.mean_and_error(extra, ~np.isnan(extra)))
+        )
+    return pd.DataFrame(table, ranked, ["rank", "cost", "se", "difference", "difference_se"])
+
+
+def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
+    own, wanted = each.losses.index, best.losses.index
+    order = (
+        np.arange(len(own)) if own.equals(wanted) or not own.is_unique else own.get_indexer(wanted)
+    )
+    same = (
+        len(own) == len(wanted)
+        and (order >= 0).all()
+        and np.array_equal(_outcomes(each)[order], _outcomes(best))
+    )
+    if not (same and np.allclose(each.weights[order], best.weights)):
+        raise SpecError(
+            f"{names} were not evaluated on the same rows at the same class priors, so cannot be "
+            "paired. Pass one labelled table as rows=."
+        )
+    return each.losses.to_numpy()[order]
+
+
+def _outcomes(evaluation: Evaluation) -> np.ndarray:
+    y, classes = evaluation.rows.y, evaluation.rows.target.classes
+    return y if classes is None else np.array(classes, dtype=object)[y.astype(int)]

@@ -1,0 +1,1 @@
+"""A model to draws from its posterior, and ArviZ's verdict on them."""

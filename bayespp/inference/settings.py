@@ -1,0 +1,36 @@
+"""What every sampler is asked for, and what it gives back."""
+
+from dataclasses import dataclass
+
+from bayespp import limits
+from bayespp.arrays import Array
+from bayespp.checks import whole_number
+from bayespp.errors import SpecError, suggestion
+from bayespp.records import Record
+
+SAMPLERS = ("auto", "metropolis", "hamiltonian", "nuts")
+
+
+@dataclass(frozen=True)
+class Settings(Record):
+    draws: int = 1000
+    chains: int = 4
+    sampler: str = "auto"
+
+    def __post_init__(self) -> None:
+        total = whole_number(self.draws, "draws", 1) * whole_number(self.chains, "chains", 1)
+        limits.DRAWS.check(total, "The fit")
+        if self.sampler not in SAMPLERS:
+            raise SpecError(
+                f"There is no sampler {self.sampler!r}. {suggestion(self.sampler, SAMPLERS)}"
+            )
+
+    def allows(self, sampler: str) -> bool:
+        return self.sampler in ("auto", sampler)
+
+
+@dataclass(frozen=True)
+class Run[Draws]:
+    sampler: str
+    draws: Draws
+    diverging: Array | None = None  # (chains, draws)

@@ -1,0 +1,71 @@
+"""Work split into pieces and spread over the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+_worker = threading.local()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def slices(count: int, size: int) -> list[slice]:
+    """Consecutive slices that cover `count` items; one empty slice if there are none."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
+
+
+def threaded[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
+    """`map` on all cores. The caller fixes the pieces, so results do not depend on the cores."""
+    if hasattr(_worker, "abandoned"):
+        return [work(piece) for piece in pieces]
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(
+        cores(), initializer=setattr, initargs=(_worker, "abandoned", abandoned)
+    )
+    with _serial_blas(), pool:
+        try:
+            return list(pool.map(work, pieces))
+        finally:
+            abandoned.set()
+
+
+def stop_if_abandoned() -> None:
+    """Called in long loops, so that Ctrl-C or an error elsewhere ends every thread promptly."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
+
+
+class _BlasUsers:
+    """The BLAS thread count belongs to the process: the last of concurrent callers restores it."""
+
+    lock = threading.Lock()
+    count = 0
+    restore: Callable[[], None]
+
+
+@contextmanager
+def _serial_blas() -> Iterator[None]:
+    with _BlasUsers.lock:
+        if _BlasUsers.count == 0:
+            _BlasUsers.restore = _controller().limit(limits=1).restore_original_limits
+        _BlasUsers.count += 1
+    try:
+        yield
+    finally:
+        with _BlasUsers.lock:
+            _BlasUsers.count -= 1
+            if _BlasUsers.count == 0:
+                _BlasUsers.restore()
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

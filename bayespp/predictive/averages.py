@@ -1,0 +1,53 @@
+"""Averages over draws and their Monte Carlo error. Draws are always the last axis.
+
+Weights, where given, are per row and draw and sum to one over the draws.
+"""
+
+import numpy as np
+
+from bayespp.arrays import Array
+
+BATCHES = 40
+
+
+def average(values: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return values.mean(axis=-1, dtype=float)
+    return (values * weights).sum(axis=-1, dtype=float)
+
+
+def batch_errors(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The average, and each batch's share of its error, with batches on the last axis.
+
+    Batches of consecutive draws are nearly independent even where draws are not, so the norm
+    of the shares is the Monte Carlo standard error. Shares combine linearly, as averages do.
+    """
+    draws = values.shape[-1]
+    batches = min(BATCHES, draws)
+    if weights is None:
+        weights = np.full(draws, 1 / draws)
+        totals = _batch_sums(values, batches) / draws
+    else:
+        totals = _batch_sums(values * weights, batches)
+    mean = totals.sum(axis=-1)
+    shares = totals - mean[..., None] * _batch_sums(weights, batches)
+    return mean, shares * np.sqrt(batches / max(batches - 1, 1))
+
+
+def average_and_error(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    mean, shares = batch_errors(values, weights)
+    return mean, np.linalg.norm(shares, axis=-1)
+
+
+def normalised(log_weights: Array) -> Array:
+    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def _batch_sums(values: Array, batches: int) -> Array:
+    *leading, draws = values.shape
+    size = draws // batches
+    whole = values[..., : size * batches].reshape(*leading, batches, size)
+    sums = np.einsum("...i->...", whole).astype(float)  # einsum adds in SIMD lanes; sum does not
+    sums[..., : draws - size * batches] += values[..., size * batches :]
+    return sums

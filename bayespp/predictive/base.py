@@ -1,0 +1,155 @@
+"""What every predictive shares: rows, and a way to visit their draws in bounded memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayespp.arrays import Array
+from bayespp.errors import DataError
+from bayespp.parallel import slices, stop_if_abandoned, threaded
+from bayespp.predictive.averages import normalised
+from bayespp.predictive.notes import Note
+from bayespp.tables import Table
+
+CHUNK_ROWS = 2048  # one thread's task
+BLOCK_VALUES = 2**18  # rows times draws held at once, sized for the processor's cache
+
+
+def block_rows(values_per_row: int) -> int:
+    return max(1, BLOCK_VALUES // values_per_row)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Predictive[Block: Sized]:
+    """p(outcome | row, data) for each row of a table, as a mixture over posterior draws.
+
+    Nothing of size rows times draws is kept: `blocks` makes the per-draw distributions of a
+    run of rows on demand, a few rows at a time and in order.
+    """
+
+    table: Table
+    blocks: Callable[[slice], Iterable[Block]]
+    chains: int
+    draws: int
+    notes: tuple[Note, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self):,} rows, {self.chains * self.draws:,} draws>"
+
+    @property
+    def index(self) -> pd.Index:
+        return self.table.index
+
+    def collect(self, compute: Callable[[Block, slice], Iterable[Array]]) -> list[Array]:
+        """Apply `compute` to each block and its rows, and join each result along the rows."""
+
+        def visit(chunk: slice) -> list[Array]:
+            with np.errstate(all="ignore"):
+                return _joined(compute(block, rows) for block, rows in self._located(chunk))
+
+        size = min(CHUNK_ROWS, max(256, len(self) // 8))
+        return _joined(threaded(visit, slices(len(self), size)))
+
+    def transformed(self, change: Callable[[Block, slice], Block]) -> Self:
+        """The predictive whose blocks are these, changed."""
+        return replace(self, blocks=lambda chunk: (change(*at) for at in self._located(chunk)))
+
+    def _located(self, chunk: slice) -> Iterator[tuple[Block, slice]]:
+        start = chunk.start
+        for block in self.blocks(chunk):
+            stop_if_abandoned()
+            yield block, slice(start, start + len(block))
+            start += len(block)
+
+    def _labelled(self, values: Array, **inner: Any) -> xr.DataArray:
+        """Label an array of shape (rows, ..., draws) as (chain, draw, row, ...)."""
+        values = values.reshape(*values.shape[:-1], self.chains, self.draws)
+        rows = self.index.to_flat_index().to_numpy()
+        coords = {"row": rows, **inner, "chain": range(self.chains), "draw": range(self.draws)}
+        return xr.DataArray(values, coords, list(coords)).transpose("chain", "draw", ...)
+
+
+def _joined(pieces: Iterable[Iterable[Array]]) -> list[Array]:
+    return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+
+
+@dataclass(frozen=True)
+class GivenDraws:
+    """Anyone's draws in the layout of blocks: values are (rows, ..., draws)."""
+
+    values: Array
+    log_weights: Array | None
+    layout: dict[str, Any]
+
+    @classmethod
+    def of(cls, given: Any, rows: Any, log_weights: Any) -> "GivenDraws":
+        """`given` has the dimensions chain and draw, or draws on its first axis; rows are next."""
+        values, chains = _draws_last(given)
+        if not np.isfinite(values).all():
+            row = np.argwhere(~np.isfinite(values))[0, 0]
+            raise DataError(f"The draws of row {row} hold NaN or infinity. Remove or repair them.")
+        table = _table(rows if rows is not None else _row_labels(given, len(values)))
+        if len(table) != len(values):
+            raise DataError(
+                f"The draws are for {len(values)} rows, but rows= has {len(table)}. "
+                "An array must have the draws on its first axis and the rows on its second."
+            )
+        if log_weights is not None:
+            if isinstance(log_weights, xr.DataArray) or np.ndim(log_weights) > 0:
+                log_weights, _ = _draws_last(log_weights)
+            shape = (len(values), values.shape[-1])
+            if np.shape(log_weights) not in (shape, (1, shape[1])):
+                raise DataError("log_weights needs one value per draw, or per draw and row.")
+            if not np.isfinite(log_weights.max(axis=-1)).all():
+                raise DataError("log_weights holds NaN or +infinity, or gives a row no weight.")
+            log_weights = np.broadcast_to(log_weights, shape)
+        layout = {"table": table, "chains": chains, "draws": values.shape[-1] // chains}
+        return cls(values, log_weights, layout)
+
+    def pieces(self, chunk: slice) -> Iterator[tuple[Array, Array | None]]:
+        """Values and normalised weights, a block at a time."""
+        values = self.values[chunk]
+        for rows in slices(len(values), block_rows(int(np.prod(values.shape[1:])))):
+            logs = None if self.log_weights is None else self.log_weights[chunk][rows]
+            yield np.ascontiguousarray(values[rows]), None if logs is None else normalised(logs)
+
+
+def _draws_last(given: Any) -> tuple[Array, int]:
+    chains = 1
+    if isinstance(given, xr.DataArray) and (sample := _sample_dims(given)):
+        chains = given.sizes.get("chain", 1)
+        values = given.transpose(*sample, ...).to_numpy()
+        draws = int(np.prod(values.shape[: len(sample)]))
+        given = values.reshape(draws, *values.shape[len(sample) :])
+    values = np.asarray(given, dtype=float)
+    if values.ndim == 0 or len(values) == 0:
+        raise DataError("There are no draws. Give an array with the draws on its first axis.")
+    return np.moveaxis(values[:, None] if values.ndim == 1 else values, 0, -1), chains
+
+
+def _sample_dims(given: xr.DataArray) -> list[str]:
+    return [name for name in ("chain", "draw", "sample") if name in given.dims]
+
+
+def other_labels(given: Any) -> list[pd.Index]:
+    """The labels of a DataArray's dimensions besides the draws; nothing for a plain array."""
+    if not isinstance(given, xr.DataArray):
+        return []
+    sample = _sample_dims(given) or given.dims[:1]
+    return [given.get_index(name) for name in given.dims if name not in sample]
+
+
+def _row_labels(given: Any, count: int) -> pd.Index:
+    return next(iter(other_labels(given)), pd.RangeIndex(count))
+
+
+def _table(rows: Any) -> Table:
+    is_labels = isinstance(rows, pd.Index | pd.Series | list | tuple | range | np.ndarray)
+    return Table.of(pd.DataFrame(index=pd.Index(rows)) if is_labels else rows)

@@ -1,0 +1,62 @@
+"""What a mixture needs to know of its components."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+from bayespp.arrays import Array
+
+
+@dataclass(frozen=True)
+class Tails:
+    """Which expectations are finite, on each side.
+
+    E|Y|^q is finite for q below `power`; infinity means every moment. `exponential` says
+    whether E exp(t|Y|) is finite for some t > 0 on the (lower, upper) side.
+    """
+
+    power: float = math.inf
+    exponential: tuple[bool, bool] = (True, True)
+
+
+class Distribution(ABC):
+    """A dataclass of parameters, each (rows or 1, ..., draws): one distribution per row and draw.
+
+    Arguments broadcast against (rows, draws), and so do the results.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    discrete: ClassVar[bool] = False
+    lowest: ClassVar[float] = -math.inf
+
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @abstractmethod
+    def variance(self) -> Array: ...
+
+    @abstractmethod
+    def logpdf(self, y: Array) -> Array: ...
+
+    @abstractmethod
+    def cdf(self, y: Array) -> Array: ...
+
+    @abstractmethod
+    def quantile(self, level: Array) -> Array:
+        """The inverse of `cdf`. For counts, a continuous approximation is enough."""
+
+    @abstractmethod
+    def surplus(self, y: Array) -> Array:
+        """E max(y - Y, 0)."""
+
+    def log_mgf(self, t: float) -> Array | None:
+        """log E exp(tY), or None if it has no closed form."""
+        return None
+
+    def apply(self, change: Callable[[Array], Array]) -> Self:
+        return replace(self, **{f.name: change(getattr(self, f.name)) for f in fields(self)})
+
+    def take(self, rows: Array) -> Self:
+        return self.apply(lambda values: values if len(values) == 1 else values[rows])

@@ -1,0 +1,117 @@
+"""The predictive distribution of a number."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayespp.arrays import Array
+from bayespp.checks import number
+from bayespp.errors import DataError
+from bayespp.predictive.base import GivenDraws, Predictive
+from bayespp.predictive.distribution import Tails
+from bayespp.predictive.mixture import Mixture
+from bayespp.predictive.sample import Points, Sample
+
+type Seed = int | np.random.Generator | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NumericPredictive(Predictive[Mixture]):
+    """p(t | row, data) = mean over draws of p(t | row, draw). Results are indexed like the rows."""
+
+    tails: Tails = field(default_factory=Tails)
+
+    def mean(self) -> pd.Series:
+        return self._series("mean", lambda mixture, _: self._if_finite(1, mixture.mean, np.nan))
+
+    def std(self) -> pd.Series:
+        return self._series(
+            "std", lambda mixture, _: self._if_finite(2, mixture.variance**0.5, np.inf)
+        )
+
+    def quantile(self, q: float | Sequence[float]) -> pd.Series | pd.DataFrame:
+        """One level gives a Series; several give a column each."""
+        levels = [number(level, "A quantile's level", 0, 1) for level in np.atleast_1d(q)]
+        columns = self.collect(lambda mixture, _: [mixture.quantile(level) for level in levels])
+        table = pd.DataFrame(np.column_stack(columns), self.index, levels)
+        return table if np.ndim(q) else table[levels[0]]
+
+    def cdf(self, t: Any) -> pd.Series:
+        """P(outcome <= t), for one t or one per row."""
+        at = self._per_row(t)
+        return self._series("cdf", lambda mixture, rows: mixture.cdf(at[rows]))
+
+    def logpdf(self, t: Any) -> pd.Series:
+        """The log density at t (for counts, the log probability), for one t or one per row."""
+        at = self._per_row(t)
+        return self._series("logpdf", lambda mixture, rows: mixture.logpdf(at[rows]))
+
+    def sample(self, seed: Seed = None) -> xr.DataArray:
+        """One simulated outcome per draw and row (chain, draw, row), all in memory."""
+        entropy = int(np.random.default_rng(seed).integers(2**63))
+
+        def simulate(mixture: Mixture, rows: slice) -> list[Array]:
+            rng = np.random.default_rng([entropy, rows.start])
+            outcomes = mixture.outcomes(rng.uniform(1e-16, 1, mixture.means.shape)).copy()
+            if mixture.weights is not None:
+                for row, weights in zip(outcomes, mixture.weights, strict=True):
+                    row[:] = rng.choice(row, len(row), p=weights)
+            return [outcomes]
+
+        return self._labelled(*self.collect(simulate))
+
+    def to_xarray(self) -> xr.Dataset:
+        """Each draw's `mean`, `std` and parameters (chain, draw, row), all in memory.
+
+        Where draws have unequal weights, these are the variable `weight`.
+        """
+
+        def per_draw(mixture: Mixture) -> dict[str, Array]:
+            parts = mixture.components
+            values = {"mean": mixture.means, "std": np.sqrt(parts.variance())}
+            values |= {f.name: getattr(parts, f.name) for f in fields(parts)}
+            values |= {} if mixture.weights is None else {"weight": mixture.weights}
+            return {name: np.broadcast_to(a, mixture.means.shape) for name, a in values.items()}
+
+        names = per_draw(next(iter(self.blocks(slice(0, 0)))))
+        arrays = self.collect(lambda mixture, _: per_draw(mixture).values())
+        return xr.Dataset(dict(zip(names, map(self._labelled, arrays), strict=True)))
+
+    @classmethod
+    def from_draws(cls, outcomes: Any, rows: Any = None, log_weights: Any = None) -> Self:
+        """Wrap anyone's posterior predictive draws of the outcome (not of its mean).
+
+        `outcomes` is (draws, rows), or a DataArray with `chain` and `draw`. `rows` is an index,
+        or a table whose columns per-row costs may use.
+        """
+        given = GivenDraws.of(outcomes, rows, log_weights)
+        if given.values.ndim != 2:
+            raise DataError(
+                "Outcomes must be (draws, rows), or a DataArray with chain, draw and one more "
+                f"dimension; these have {given.values.ndim} axes."
+            )
+        return cls(
+            blocks=lambda chunk: (Sample(Points(y), weights) for y, weights in given.pieces(chunk)),
+            **given.layout,
+        )
+
+    def _series(self, name: str, compute: Callable[[Mixture, slice], Array]) -> pd.Series:
+        [values] = self.collect(lambda mixture, rows: [compute(mixture, rows)])
+        return pd.Series(values, self.index, name=name)
+
+    def _if_finite(self, order: int, moment: Array, otherwise: float) -> Array:
+        return moment if order < self.tails.power else np.full_like(moment, otherwise)
+
+    def _per_row(self, t: Any) -> Array:
+        if isinstance(t, pd.Series) and not t.index.equals(self.index):
+            if not (t.index.is_unique and self.index.isin(t.index).all()):
+                raise DataError("This Series is not indexed like the rows. Pass its values.")
+            t = t.loc[self.index]
+        values = np.asarray(t, dtype=float)
+        if values.shape not in ((), (1,), (len(self),)):
+            raise DataError(f"Give one value, or one for each of the {len(self)} rows.")
+        return np.broadcast_to(values, len(self))

@@ -1,0 +1,1 @@
+"""Models of a target given the columns: a design, a family and priors."""

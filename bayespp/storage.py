@@ -1,0 +1,87 @@
+"""The saved file: NetCDF holding draws, arrays, and one JSON specification. See docs/saving.md."""
+
+import hashlib
+import json
+from importlib import import_module
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayespp.arrays import Array
+from bayespp.errors import DataError
+from bayespp.records import decode, encode
+from bayespp.tables import atomic_path
+
+FORMAT = 1
+# Importing these defines every record that a file may hold.
+_RECORD_MODULES = ("regression.model", "strategy")
+
+
+def save(path: str | Path, contents: dict[str, Any], posterior: xr.Dataset) -> None:
+    arrays: list[Array] = []
+    specification = json.dumps(
+        {"format": FORMAT} | {key: encode(value, arrays) for key, value in contents.items()}
+    )
+    state = xr.Dataset(
+        {
+            f"array{number}": ([f"array{number}_dim_{axis}" for axis in range(array.ndim)], array)
+            for number, array in enumerate(arrays)
+        }
+    )
+    root = xr.Dataset(
+        attrs={"bayespp": specification, "checksum": _checksum(specification, posterior, arrays)}
+    )
+    tree = xr.DataTree.from_dict({"/": root, "posterior": posterior, "state": state})
+    packed = {name: {"zlib": True} for name, array in state.items() if array.size > 1000}
+    # Built in memory, because HDF5 does not recover from a disk that fills under it.
+    content = tree.to_netcdf(engine="h5netcdf", encoding={"/state": packed})
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def load(path: str | Path) -> tuple[dict[str, Any], xr.Dataset]:
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+    for module in _RECORD_MODULES:
+        import_module(f"bayespp.{module}")
+    try:
+        tree = xr.load_datatree(BytesIO(content), engine="h5netcdf", phony_dims="access")
+        text = tree.attrs["bayespp"]
+        specification = json.loads(text)
+        if (version := specification.pop("format")) > FORMAT:
+            raise _Newer(version)
+        arrays = [
+            tree["state"][f"array{number}"].to_numpy()
+            for number in range(len(tree["state"].data_vars))
+        ]
+        posterior = tree["posterior"].to_dataset()
+        if tree.attrs["checksum"] != _checksum(text, posterior, arrays):
+            raise ValueError
+        return {key: decode(value, arrays) for key, value in specification.items()}, posterior
+    except _Newer as newer:
+        raise DataError(
+            f"{path} was saved in format {newer}, by a newer bayespp; this one reads format "
+            f"{FORMAT}. Upgrade bayespp."
+        ) from None
+    except Exception as error:  # HDF5, JSON and each record fail in ways of their own
+        raise DataError(
+            f"{path} is not a file saved by bayespp, or has been cut short or altered. "
+            "Copy it again, or save the policy again."
+        ) from error
+
+
+class _Newer(Exception):
+    pass
+
+
+def _checksum(specification: str, posterior: xr.Dataset, arrays: list[Array]) -> str:
+    """A flipped bit in a weight would otherwise change decisions silently."""
+    digest = hashlib.sha256(specification.encode())
+    for array in [*(posterior[name].to_numpy() for name in sorted(map(str, posterior))), *arrays]:
+        digest.update(np.ascontiguousarray(array, "<f8"))
+    return digest.hexdigest()

@@ -1,0 +1,30 @@
+"""Which kind of model a recipe asks for."""
+
+import numpy as np
+
+from bayespp.design.formula import Formula, parse
+from bayespp.model import Labelled, Recipe, Trained
+from bayespp.regression.sampling import sample
+from bayespp.regression.specify import specify
+
+GENERATIVE = ("qda", "lda", "naive_bayes")
+
+
+def train(recipe: Recipe, rows: Labelled) -> Trained:
+    formula = parse(recipe.formula, rows.table, recipe.ignored)
+    rng = np.random.default_rng(recipe.seed)
+    if recipe.family in GENERATIVE:
+        from bayespp.generative.training import train_generative
+
+        return train_generative(recipe, formula, rows, rng)
+    assert formula.terms
+    family = recipe.family or _plain_family(formula, rows)
+    return sample(specify(formula.terms, rows, family, recipe.priors), recipe.settings, rng)
+
+
+def _plain_family(formula: Formula, rows: Labelled) -> str:
+    if rows.target.classes is None:
+        return "normal"
+    if formula.order:
+        return "ordinal"
+    return "logistic" if len(rows.target.classes) == 2 else "softmax"
