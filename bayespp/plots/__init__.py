@@ -1,0 +1,21 @@
+"""Pictures of fits, policies and evaluations. Each takes `ax=None` and returns the axes."""
+
+from bayespp.plots.draws import traces, weights
+from bayespp.plots.predictions import curve, effect
+from bayespp.plots.regions import regions
+from bayespp.plots.risk import risk_curve
+from bayespp.plots.scores import baselines, calibration, decision_curve, ranks, sensitivity
+
+__all__ = [
+    "baselines",
+    "calibration",
+    "curve",
+    "decision_curve",
+    "effect",
+    "ranks",
+    "regions",
+    "risk_curve",
+    "sensitivity",
+    "traces",
+    "weights",
+]

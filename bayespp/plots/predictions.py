@@ -1,0 +1,116 @@
+"""What a fit predicts as one column varies."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayespp.arrays import Array
+from bayespp.deciding import numeric_table
+from bayespp.fitted import Fit
+from bayespp.plots.canvas import BLUE, COLOURS, INK, ORANGE, axes, brief, colour, finish, percent
+from bayespp.plots.slices import Deciding, Slice, Sweep
+from bayespp.strategy import NumericStrategy
+from bayespp.tables import Table
+
+POINTS, DRAWS = 60, 1000
+BAND = (0.05, 0.95)
+
+
+def curve(
+    source: Fit | Deciding,
+    column: str,
+    *,
+    data: Any = None,
+    at: Mapping[str, Any] | None = None,
+    span: Sequence[float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The predictive mean and 90% band of a number, and a policy's action. For classes, `effect`.
+
+    The rows of `data` are drawn as points. Other columns are typical, or as given in `at`; `span`
+    is the lowest and highest value to show.
+    """
+    fit, strategy = (source, None) if isinstance(source, Fit) else (source.fit, source.strategy)
+    if fit.classes:
+        return effect(fit, column, at=at, span=span, ax=ax)
+    others = Slice.of(fit, strategy, at)
+    sweep = others.sweep(column, POINTS, span)
+    predictive: Any = fit.thinned(DRAWS).predictive(others.rows(sweep))
+    mean, band = predictive.mean().to_numpy(), predictive.quantile(BAND).to_numpy().T
+    ax = axes(ax)
+    line, shade = _banded(ax, sweep, mean, band, BLUE)
+    legend = {"Mean": line, "90% of outcomes": shade}
+    if isinstance(strategy, NumericStrategy):
+        action = numeric_table(predictive, strategy.loss, strategy.rule)["action"]
+        style = "x" if sweep.is_discrete else "--"
+        [legend["Action"]] = ax.plot(sweep.places, action, style, color=ORANGE, lw=2)
+    if data is not None:
+        table = Table.of(data)
+        outcomes = fit.model.target.read(table)
+        fading = np.clip(200 / len(table), 0.15, 0.8)
+        legend["Data"] = ax.scatter(sweep.place(table), outcomes, 14, INK, alpha=fading, lw=0)
+    return finish(ax, sweep.mark(ax.xaxis), brief(fit.model.target.name), legend)
+
+
+def effect(
+    fit: Fit,
+    column: str,
+    *,
+    at: Mapping[str, Any] | None = None,
+    span: Sequence[float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The mean outcome, or each class's probability, with its 90% credible band.
+
+    Of two classes, only the rarer is drawn. Other columns are typical, or as given in `at`.
+    """
+    others = Slice.of(fit, at=at)
+    sweep = others.sweep(column, POINTS, span)
+    predictive: Any = fit.thinned(DRAWS).predictive(others.rows(sweep))
+    draws, target = predictive.to_xarray(), brief(fit.model.target.name)
+    weights = (draws.coords if fit.classes else draws).get("weight")
+    ax = axes(ax)
+    if not fit.classes:
+        _banded(ax, sweep, predictive.mean().to_numpy(), _band(draws["mean"], weights), BLUE)
+        return finish(ax, sweep.mark(ax.xaxis), f"Mean of {target}")
+
+    shown, legend = shown_classes(fit.class_shares), {}
+    probabilities = predictive.probabilities().to_numpy()
+    for order, position in enumerate(shown):
+        band = _band(draws[..., position], weights)
+        shift = 0.5 * ((order + 0.5) / len(shown) - 0.5)
+        line, _ = _banded(ax, sweep, probabilities[:, position], band, colour(order), shift)
+        legend[brief(fit.classes[position])] = line
+    ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
+    percent(ax.yaxis)
+    if len(shown) == 1:
+        return finish(ax, sweep.mark(ax.xaxis), f"Probability of {next(iter(legend))}")
+    return finish(ax, sweep.mark(ax.xaxis), f"Probability of each {target}", legend)
+
+
+def shown_classes(shares: Array) -> Array:
+    """The rarer of two classes; of more, the commonest, as far as the colours go."""
+    commonest = np.argsort(-shares, kind="stable")
+    return commonest[1:] if len(shares) == 2 else np.sort(commonest[: len(COLOURS)])
+
+
+def _band(draws: Any, weights: Any) -> Array:
+    """Quantiles over (chain, draw), for each row."""
+    weights = None if weights is None else weights.to_numpy().reshape(-1, draws.shape[2])
+    values = draws.to_numpy().reshape(-1, draws.shape[2])
+    return np.quantile(values, BAND, axis=0, weights=weights, method="inverted_cdf")
+
+
+def _banded(
+    ax: Axes, sweep: Sweep, centre: Array, band: Array, colour: str, shift: float = 0
+) -> tuple[Any, Any]:
+    """A line in a band; over categories, a point on a bar, `shift` to the side."""
+    if sweep.is_discrete:
+        shade: Any = ax.vlines(sweep.places + shift, *band, colors=colour, alpha=0.3, lw=7)
+        ax.set_xlim(-0.5, len(sweep.places) - 0.5)
+        return ax.plot(sweep.places + shift, centre, "o", color=colour, ms=5)[0], shade
+    shade = ax.fill_between(sweep.places, *band, color=colour, alpha=0.18, lw=0)
+    ax.margins(x=0.01)
+    return ax.plot(sweep.places, centre, color=colour, lw=2)[0], shade

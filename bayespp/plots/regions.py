@@ -1,0 +1,104 @@
+"""Which action a policy takes, over one or two columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Patch
+
+from bayespp.arrays import Array
+from bayespp.deciding import numeric_table
+from bayespp.decision.finite import NO_ACTION
+from bayespp.errors import SpecError
+from bayespp.fitted import Fit
+from bayespp.plots.canvas import INK, axes, brief, colour, finish, literal, percent
+from bayespp.plots.predictions import curve, shown_classes
+from bayespp.plots.slices import Deciding, Slice, Sweep
+from bayespp.strategy import ClassStrategy, NumericStrategy
+from bayespp.tables import Table
+
+DRAWS = 400
+POINTS_ON_A_LINE, POINTS_A_SIDE = 300, 90
+POINTS_A_SIDE_FOR_NUMBERS = 20  # each of these actions is a search
+DASHES = ("-", "--", ":", "-.")
+
+
+def regions(
+    policy: Deciding,
+    x: str,
+    y: str | None = None,
+    *,
+    at: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The action over `x` and `y`; over `x` alone, behind the model's class probabilities.
+
+    Other columns are typical, or as given in `at`. A rule that randomises shows its likeliest
+    action, and a rule about the batch what it does before any limit binds.
+    """
+    if isinstance(policy, Fit) or x == y:
+        raise SpecError("regions takes a Policy, and one column or two different ones.")
+    fit, strategy = policy.fit.thinned(DRAWS), policy.strategy
+    others = Slice.of(fit, strategy, at)
+    if isinstance(strategy, NumericStrategy):
+        if y is None:
+            return curve(policy, x, at=at, ax=ax)
+        across, up = (others.sweep(name, POINTS_A_SIDE_FOR_NUMBERS) for name in (x, y))
+        return _numeric_map(axes(ax), fit, strategy, others.rows(up, across), across, up)
+
+    assert isinstance(strategy, ClassStrategy)
+    if y is None:
+        across = others.sweep(x, POINTS_ON_A_LINE)
+        taken, probabilities = _decided(fit, strategy, others.rows(across))
+        legend = _paint(ax := axes(ax), strategy, taken[None], _ends(across), (0, 1))
+        for position, dashes in zip(shown_classes(fit.class_shares), DASHES, strict=False):
+            style = f"o{dashes}" if across.is_discrete else dashes
+            name = f"P({brief(strategy.classes[position])})"
+            [legend[name]] = ax.plot(across.places, probabilities[:, position], style, color=INK)
+        percent(ax.yaxis)
+        return finish(ax, across.mark(ax.xaxis), "Probability", legend)
+    across, up = (others.sweep(name, POINTS_A_SIDE) for name in (x, y))
+    taken = _decided(fit, strategy, others.rows(up, across))[0].reshape(len(up.places), -1)
+    legend = _paint(ax := axes(ax), strategy, taken, _ends(across), _ends(up))
+    return finish(ax, across.mark(ax.xaxis), up.mark(ax.yaxis), legend)
+
+
+def _decided(fit: Fit, strategy: ClassStrategy, rows: Table) -> tuple[Array, Array]:
+    predictive: Any = fit.predictive(rows)
+    probabilities = predictive.probabilities().to_numpy()
+    chances = strategy.rule.chances(strategy.stance, probabilities, strategy.costs(rows))
+    return np.where(chances.any(axis=1), chances.argmax(axis=1), NO_ACTION), probabilities
+
+
+def _paint(
+    ax: Axes, strategy: ClassStrategy, taken: Array, xs: Sequence[float], ys: Sequence[float]
+) -> dict[str, Any]:
+    """Tint each cell by its action, leaving blank any with none. Returns the legend."""
+    actions = strategy.labels.actions
+    tints = 1 - 0.55 * (1 - np.array([to_rgb(colour(at)) for at in range(len(actions))]))
+    cells = np.where(taken[..., None] == NO_ACTION, 1, tints[taken])
+    extent = (xs[0], xs[1], ys[0], ys[1])
+    ax.imshow(cells, extent=extent, origin="lower", aspect="auto", interpolation="nearest")
+    present = np.unique(taken[taken != NO_ACTION])
+    return {brief(actions[at]): Patch(color=tuple(tints[at])) for at in present}
+
+
+def _numeric_map(
+    ax: Axes, fit: Fit, strategy: NumericStrategy, rows: Table, across: Sweep, up: Sweep
+) -> Axes:
+    predictive: Any = fit.predictive(rows)
+    actions = numeric_table(predictive, strategy.loss, strategy.rule)["action"].to_numpy()
+    mesh = ax.pcolormesh(
+        across.places, up.places, actions.reshape(len(up.places), -1), cmap="Blues", rasterized=True
+    )
+    bar = ax.figure.colorbar(mesh, ax=ax, label=f"Action on {brief(fit.model.target.name)}")
+    literal([bar.ax.yaxis.label])
+    return finish(ax, across.mark(ax.xaxis), up.mark(ax.yaxis))
+
+
+def _ends(sweep: Sweep) -> tuple[float, float]:
+    """The outer edges of the cells centred on a sweep's places."""
+    half = 0.5 if sweep.is_discrete else (sweep.places[1] - sweep.places[0]) / 2
+    return sweep.places[0] - half, sweep.places[-1] + half

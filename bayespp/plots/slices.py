@@ -1,0 +1,160 @@
+"""Made-up rows, in which one or two columns vary and the others stay typical."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
+
+from bayespp.arrays import Array
+from bayespp.design.columns import CategoryColumn, Column, GroupColumn, NumberColumn
+from bayespp.errors import SpecError, suggestion
+from bayespp.fitted import Fit
+from bayespp.plots.canvas import brief, name_ticks
+from bayespp.strategy import Strategy
+from bayespp.tables import Table
+
+MOST_LEVELS = 12
+
+
+class Deciding(Protocol):
+    """As much of a `Policy` as a plot needs."""
+
+    @property
+    def fit(self) -> Fit: ...
+
+    @property
+    def strategy(self) -> Strategy: ...
+
+
+class Sweep(NamedTuple):
+    """One column's values, as a user would write them, and where each goes along an axis."""
+
+    column: Column
+    values: Sequence[Any]
+    places: Array
+
+    @classmethod
+    def of(cls, column: Column, points: int, span: Sequence[float] | None = None) -> Self:
+        if isinstance(column, CategoryColumn):
+            commonest = np.sort(np.argsort(-column.shares, kind="stable")[:MOST_LEVELS])
+            return cls(column, [column.levels[at] for at in commonest], np.arange(len(commonest)))
+        assert isinstance(column, NumberColumn)
+        low, high = _usual_range(column) if span is None else span
+        places = np.linspace(low, high, points)
+        return cls(column, pd.to_datetime(places, unit="D") if column.date else places, places)
+
+    @property
+    def is_discrete(self) -> bool:
+        return isinstance(self.column, CategoryColumn)
+
+    def place(self, table: Table) -> Array:
+        """Where real rows go along the axis; NaN for any that has no place."""
+        name = self.column.name
+        if isinstance(self.column, NumberColumn):
+            return table.days(name) if self.column.date else table.numbers(name)
+        codes = table.codes(name, [level for level in self.values if level is not None])
+        return np.where(codes < 0, np.nan, codes)
+
+    def mark(self, axis: Axis) -> str:
+        """Set the axis's ticks, and return its name."""
+        if not isinstance(self.column, NumberColumn):
+            name_ticks(axis, [brief("(missing)" if v is None else v) for v in self.values])
+        elif self.column.date:
+            axis.set_major_locator(locator := AutoDateLocator(maxticks=7))
+            axis.set_major_formatter(ConciseDateFormatter(locator))
+        else:
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        return brief(self.column.name)
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The columns that a model and a loss read, and the value at which each is held."""
+
+    columns: Mapping[str, Column]
+    held: Mapping[str, Any]
+
+    @classmethod
+    def of(
+        cls, fit: Fit, strategy: Strategy | None = None, at: Mapping[str, Any] | None = None
+    ) -> Self:
+        # Of two readings of one column, the stricter decides which values make sense.
+        columns = {column.name: column for column in sorted(fit.model.columns, key=_strictness)}
+        costs = strategy.loss.columns if strategy else ()
+        if rows := fit.training:
+            for name in costs:
+                if name not in columns and rows.table.has(name):
+                    columns[name] = NumberColumn.learn(name, rows.table, rows.counts)
+        held = {name: column.typical for name, column in columns.items()} | dict(at or {})
+        for name in costs:
+            if name not in held:
+                raise SpecError(
+                    f"The costs need {name!r}, and the fit knows no typical value of it. "
+                    f"Give one: at={{{name!r}: ...}}."
+                )
+        if columns:  # otherwise the model is a user's own, which reads what it likes
+            for name in set(held) - {*columns, *costs}:
+                raise _unknown(name, columns)
+        return cls(columns, held)
+
+    def sweep(self, name: str, points: int, span: Sequence[float] | None = None) -> Sweep:
+        if name not in self.columns:
+            raise _unknown(name, self.columns)
+        return Sweep.of(self.columns[name], points, span)
+
+    def rows(self, *sweeps: Sweep) -> Table:
+        """Every combination of the sweeps' values, with the last changing fastest."""
+        picks = np.indices([len(sweep.places) for sweep in sweeps]).reshape(len(sweeps), -1)
+        varied = {
+            sweep.column.name: pd.Series(sweep.values).array.take(pick)
+            for sweep, pick in zip(sweeps, picks, strict=True)
+        }
+        return Table.of(pd.DataFrame({**self.held, **varied}))
+
+    def influence(self, fit: Fit) -> pd.Series:
+        """How far each column's usual values move the prediction; the largest first."""
+        values = {
+            column.name: _usual_values(column)
+            for column in fit.model.columns
+            if self.columns[column.name] is column and not isinstance(column, GroupColumn)
+        }
+        rows = [{**self.held, name: value} for name, usual in values.items() for value in usual]
+        if not rows:
+            return pd.Series(dtype=float)
+        predictive: Any = fit.thinned(100).predictive(Table.of(pd.DataFrame(rows)))
+        centres = predictive.probabilities() if fit.classes else predictive.quantile([0.25, 0.75])
+        spreads = centres.to_numpy().reshape(len(values), -1, centres.shape[1]).std(axis=1)
+        return pd.Series(spreads.sum(axis=1), list(values)).sort_values(ascending=False)
+
+
+def _usual_range(column: NumberColumn) -> Array:
+    """Estimated from the means of slices of the rows, so that neither end is a row's own value."""
+    means = np.array(column.profile)
+    if np.ptp(means):
+        gaps = np.diff(means)
+        ends = means[[0, -1]] + [-gaps[:2].min() / 2, gaps[-2:].min() / 2]
+    else:
+        ends = column.mean + np.array([-2, 2]) * (column.sd or 1)
+    return np.exp(ends) if column.log else np.maximum(ends, 0 if means[0] >= 0 else -np.inf)
+
+
+def _usual_values(column: Column) -> Sequence[Any]:
+    deciles = column.stand_ins()[5::10]
+    if isinstance(column, CategoryColumn):
+        return [column.levels[code] for code in deciles]
+    assert isinstance(column, NumberColumn)
+    return column.as_written(deciles)
+
+
+def _strictness(column: Column) -> tuple[bool, bool]:
+    return isinstance(column, CategoryColumn), isinstance(column, NumberColumn) and column.log
+
+
+def _unknown(name: str, columns: Mapping[str, Column]) -> SpecError:
+    known = suggestion(name, columns) if columns else "The model declares no columns."
+    return SpecError(f"There is no column {name!r} to plot. {known}")

@@ -1,0 +1,35 @@
+"""One self-contained HTML page on a policy and its evaluation. It holds no individual's row."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bayespp.evaluation import Evaluation
+from bayespp.fitted import Fit
+from bayespp.report.sections import sections
+from bayespp.report.subject import Subject
+from bayespp.report.summary import summary
+from bayespp.strategy import Strategy
+from bayespp.tables import atomic_path
+
+__all__ = ["write_report"]
+
+
+def write_report(fit: Fit, strategy: Strategy, evaluation: Evaluation, path: str | Path) -> None:
+    """Write the page: a first screen for a manager, and the rest for a statistician."""
+    subject = Subject(fit, strategy, evaluation)
+    templates = Environment(
+        loader=PackageLoader(__name__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        style=(files(__name__) / "templates" / "page.css").read_text(encoding="utf-8"),
+        summary=summary(subject),
+        sections=sections(subject),
+    )
+    with atomic_path(Path(path)) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")

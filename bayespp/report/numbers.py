@@ -1,0 +1,41 @@
+"""Numbers as a reader wants them: no more digits than their errors support."""
+
+import math
+from collections.abc import Mapping
+
+NOTHING = "–"
+
+
+def figure(value: float, error: float | None = None) -> str:
+    """To the error's second digit, or else to three digits."""
+    if not math.isfinite(value):
+        return NOTHING
+    has_error = error is not None and 0 < error < math.inf
+    unit = error / 10 if error and has_error else abs(value) / 100
+    decimals = -math.floor(math.log10(unit)) if unit else 0
+    text = (
+        f"{value:.3g}" if decimals > 7 or abs(value) >= 1e12 else f"{value:z,.{max(decimals, 0)}f}"
+    )
+    return text.replace("-", "−")
+
+
+def estimate(value: float, error: float) -> str:
+    return f"{figure(value, error)} ± {figure(error, error)}" if error > 0 else figure(value)
+
+
+def share(value: float, decimals: int = 0) -> str:
+    """A percentage that never rounds to none or to all unless it is."""
+    if not math.isfinite(value):
+        return NOTHING
+    step = 10.0 ** -(decimals + 2)
+    if 0 < value < step / 2 or 1 - step / 2 < value < 1 - 1e-12:
+        return f"<{step:.{decimals}%}" if value < 0.5 else f">{1 - step:.{decimals}%}"
+    return f"{value:.{decimals}%}"
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}" if math.isfinite(value) else NOTHING
+
+
+def rates(by_class: Mapping[object, float]) -> str:
+    return ", ".join(f"{label} {share(rate, 1)}" for label, rate in by_class.items())

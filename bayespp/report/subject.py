@@ -1,0 +1,82 @@
+"""What a report is about, and the facts that several of its parts share."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayespp.evaluation import ClassEvaluation, Evaluation
+from bayespp.fitted import Fit
+from bayespp.plots.slices import Slice
+from bayespp.strategy import Strategy
+
+PERFECT = "perfect information"
+FEWEST_ROWS = 5  # a figure from fewer comes too close to one row's own
+
+
+@dataclass(frozen=True)
+class Subject:
+    fit: Fit
+    strategy: Strategy
+    evaluation: Evaluation
+
+    @property
+    def target(self) -> str:
+        return self.fit.model.target.name
+
+    @property
+    def cases(self) -> float:
+        """How many the evaluation counted."""
+        return self.evaluation.rows.counts[self.evaluation.losses.notna()].sum()
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame:
+        """The evaluation's baselines, each with a `name` in plain words."""
+        evaluation = self.evaluation
+        names = {
+            "best constant action": "Always the same action",
+            "most probable class": "Act on the likeliest outcome",
+            "predictive mean": "Act on the average forecast",
+            PERFECT: "With perfect foresight",
+        }
+        if isinstance(evaluation, ClassEvaluation):
+            cases, constant = evaluation.cases, evaluation.baseline_losses["best constant action"]
+            realised = cases.costs[np.arange(len(cases.y)), :, cases.y]
+            action = (realised == constant[:, None]).sum(axis=0).argmax()
+            names["best constant action"] = f"Always “{evaluation.strategy.labels.actions[action]}”"
+        table = evaluation.baselines
+        # Rounding error is no saving: under squared loss the policy is the average forecast.
+        table.loc[table["saving"].abs() <= 1e-9 * table["cost"].abs(), ["saving", "saving_se"]] = 0
+        return table.assign(name=[names.get(key, key.capitalize()) for key in table.index])
+
+    @cached_property
+    def typical_costs(self) -> dict[str, float]:
+        """For the columns that only the loss reads, their means over the evaluated rows."""
+        known, table = {c.name for c in self.fit.model.columns}, self.evaluation.rows.table
+        return {
+            name: self.evaluation.mean_and_error(table.numbers(name))[0]
+            for name in self.strategy.loss.columns
+            if name not in known
+        }
+
+    @cached_property
+    def influential(self) -> list[str]:
+        """The model's columns, from the one that moves the prediction most."""
+        return list(Slice.of(self.fit).influence(self.fit).index)
+
+    @cached_property
+    def parameters(self) -> xr.DataArray:
+        """All but those whose labels may name individuals: the entries of a group term, such as
+        `1|patient[Ann]`, and of any long array with an entry for every few rows.
+        """
+        draws = self.fit.model.parameters(self.fit.posterior)
+        parts = [str(name).partition("[") for name in draws["parameter"].to_numpy()]
+        sizes = Counter(array for array, _, _ in parts)
+        longest = max(self.fit.provenance.rows / FEWEST_ROWS, 10)
+        public = [
+            not entry or ("|" not in key and sizes[key] <= longest) for key, _, entry in parts
+        ]
+        return draws.isel(parameter=np.flatnonzero(public))

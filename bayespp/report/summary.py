@@ -1,0 +1,128 @@
+"""The first screen: what the policy does, and what it costs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayespp.decision.rules import Capacity, CVaR, Minimax, NeymanPearson
+from bayespp.evaluation import ClassEvaluation
+from bayespp.plots.canvas import BLUE, GREY, colour
+from bayespp.report.checks import checks
+from bayespp.report.numbers import count, figure, rates, share
+from bayespp.report.subject import Subject
+from bayespp.strategy import ClassStrategy, Strategy
+
+MOST_ACTIONS = 6
+
+
+class Bar(NamedTuple):
+    name: str
+    text: str
+    colour: str
+    start: float  # these two are shares of the width
+    length: float
+
+
+def summary(subject: Subject) -> dict[str, Any]:
+    evaluation, baselines = subject.evaluation, subject.baselines
+    cost, error = evaluation.cost, evaluation.se
+    costs = [("This policy", cost, BLUE)]
+    costs += [(row["name"], row["cost"], GREY) for _, row in baselines.iterrows()]
+    return {
+        "target": subject.target,
+        "trained_on": count(subject.fit.provenance.rows),
+        "tested_on": count(len(evaluation.losses)),
+        "method": evaluation.method,
+        "headline": _headline(subject),
+        "aim": aim(subject.strategy),
+        "actions_title": "Share of cases" if subject.fit.classes else "Average per case",
+        "actions": _actions(subject),
+        "cost": figure(cost, error),
+        "range": [figure(cost + side * 2 * error, error) for side in (-1, 1)] if error > 0 else [],
+        "costs": _bars([(name, value, figure(value, error), hue) for name, value, hue in costs]),
+        "checks": checks(subject),
+    }
+
+
+def aim(strategy: Strategy) -> str:
+    """What the rule tries to do, in plain words."""
+    text = "Each case gets the action with the lowest expected cost"
+    match strategy.rule:
+        case Minimax(bounds=bounds, regret=regret):
+            worst = "extra cost of not knowing the rates" if regret else "average cost"
+            ranges = " and ".join(
+                f"“{label}” from {_exact(low)} to {_exact(high)}"
+                for label, (low, high) in (bounds or {}).items()
+            )
+            text = f"Actions keep the worst {worst} as low as possible, " + (
+                f"for any rate of {ranges}" if ranges else "however common each outcome becomes"
+            )
+        case NeymanPearson(action=action, given=given, at_most=limit, confidence=confidence):
+            text = (
+                f"Actions are the cheapest that give “{action}” to at most {_exact(limit)} of "
+                f"“{given}” cases, with {_exact(confidence)} confidence"
+            )
+        case Capacity(limits=limits):
+            text = "Each batch gets the cheapest actions that keep " + " and ".join(
+                f"“{action}” to {_exact(n) if isinstance(n, float) and n <= 1 else count(n)}"
+                for action, n in limits.items()
+            )
+            text += " of its cases"
+        case CVaR(worst=tail):
+            text = f"Each case gets the action that costs least in its worst {_exact(tail)} of outcomes"
+    if isinstance(strategy, ClassStrategy):
+        if strategy.share_draws is not None:
+            text += ", at outcome rates estimated from each batch"
+        elif strategy.class_priors:
+            text += f", at stated outcome rates ({rates(dict(strategy.class_priors))})"
+    return f"{text}."
+
+
+def _headline(subject: Subject) -> str:
+    evaluation, constant = subject.evaluation, subject.baselines.loc["best constant action"]
+    saving, error = constant["saving"], constant["saving_se"]
+    opening = f"The policy costs {figure(evaluation.cost, evaluation.se)} per case"
+    rival = "the best single action for all"
+    if not abs(saving) > 2 * error:
+        return f"{opening}, which is not clearly different from {rival}."
+    # A percentage means nothing where gains are negative costs.
+    is_ratio = constant["cost"] > 0 and evaluation.cost >= 0
+    amount = share(abs(saving) / constant["cost"]) if is_ratio else figure(abs(saving), error)
+    return f"{opening}, {amount} {'less' if saving > 0 else 'more'} than {rival}."
+
+
+def _actions(subject: Subject) -> list[Bar]:
+    evaluation = subject.evaluation
+
+    def mean(values: Any) -> float:
+        return evaluation.mean_and_error(values)[0]
+
+    if not isinstance(evaluation, ClassEvaluation):
+        means = [
+            ("Action taken", mean(evaluation.actions), BLUE),
+            (f"Actual {subject.target}", mean(evaluation.rows.y), GREY),
+        ]
+        return _bars([(name, value, figure(value), hue) for name, value, hue in means])
+    labels, taken = evaluation.strategy.labels.actions, evaluation.actions
+    shares = pd.Series([mean((taken == label).fillna(False)) for label in labels])
+    shown = shares.nlargest(MOST_ACTIONS - (len(shares) > MOST_ACTIONS)).sort_index()
+    rows = [(str(labels[at]), shares[at], colour(at)) for at in shown.index]
+    if others := len(shares) - len(shown):
+        rows.append((f"{others} other actions", shares.drop(shown.index).sum(), GREY))
+    return _bars([(name, value, share(value), hue) for name, value, hue in rows], top=1)
+
+
+def _bars(rows: list[tuple[str, float, str, str]], top: float = 0) -> list[Bar]:
+    """Bars from a common zero, so that negative values run to the left."""
+    values = np.nan_to_num([value for _, value, _, _ in rows], posinf=0, neginf=0)
+    low, high = min(values.min(), 0), max(values.max(), top)
+    width = high - low or 1
+    return [
+        Bar(name, text, hue, (min(value, 0) - low) / width, abs(value) / width)
+        for (name, _, text, hue), value in zip(rows, values, strict=True)
+    ]
+
+
+def _exact(rate: float) -> str:
+    return f"{100 * rate:g}%"
