@@ -1,8 +1,9 @@
 """A model and its posterior draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,47 @@ class Fit:
         return cls(
             trained.model, trained.posterior, trained.diagnostics, provenance, rows, trained.define
         )
+
+    @staticmethod
+    def from_pymc(
+        model: Any,
+        idata: Any,
+        *,
+        inputs: Mapping[str, str | Sequence[str] | Callable[[pd.DataFrame], Any]] | None = None,
+        data: Any = None,
+        observed: str | None = None,
+        target: str | None = None,
+        classes: Sequence[Label] | None = None,
+        seed: int = 0,
+    ) -> "Fit":
+        """Wrap a PyMC model and its draws, changing neither.
+
+        Parameters
+        ----------
+        inputs
+            How rows fill each `pm.Data`: a column, a list of columns for a matrix, or a function
+            of a DataFrame. By default, from the column with the container's name.
+        data
+            The training table. By default it is recovered from the containers.
+        observed
+            The variable to predict, if the model observes several.
+        target
+            The column of outcomes. By default it is named like the observed data or variable.
+        classes
+            The labels of a Bernoulli or Categorical variable's codes, from 0 up.
+        seed
+            For refits, and for rules that randomise.
+        """
+        from bayespp.external.from_pymc import from_pymc
+
+        return from_pymc(model, idata, inputs, data, observed, target, classes, seed)
+
+    @staticmethod
+    def from_bambi(model: Any, idata: Any, *, seed: int = 0) -> "Fit":
+        """Wrap a Bambi model and its draws, changing neither."""
+        from bayespp.external.from_bambi import from_bambi
+
+        return from_bambi(model, idata, seed)
 
     @property
     def family(self) -> str:
@@ -121,7 +163,34 @@ class Fit:
             )
         coords = {name: self.posterior[name] for name in ("chain", "draw")}
         groups["sample_stats"] = xr.Dataset({"diverging": (("chain", "draw"), diverging)}, coords)
+        if self.training is not None:
+            from bayespp.experiments import observed_data
+
+            groups["observed_data"] = observed_data(self, self.training)
         return xr.DataTree.from_dict(groups)
+
+    def idata_with(
+        self, *groups: str, seed: int | np.random.Generator | None = None
+    ) -> xr.DataTree:
+        """A new tree: `idata`, and these groups for the training rows.
+
+        They are "log_likelihood", "posterior_predictive", "prior", "prior_predictive" and
+        "log_prior". Without a seed, the fit's own is used.
+        """
+        from bayespp.experiments import idata_with
+
+        return idata_with(self, groups, seed)
+
+    def simulate(
+        self, rows: Any = None, seed: int | np.random.Generator | None = None, prior: bool = False
+    ) -> pd.DataFrame:
+        """The rows, by default those of training, with a target simulated from the model.
+
+        All rows share one draw of the parameters, from the posterior or from the prior.
+        """
+        from bayespp.experiments import simulate
+
+        return simulate(self, rows, seed, prior)
 
     @cached_property
     def pymc_model(self) -> Any:
@@ -182,3 +251,15 @@ class Fit:
             f"on {self.provenance.rows:,} rows"
         )
         return "\n".join([heading, *self.model.choices, *self.model.remarks, str(self.diagnostics)])
+
+    def _repr_html_(self) -> str:
+        heading, *lines = map(escape, repr(self).splitlines())
+        draws = self.model.parameters(self.posterior)
+        values = draws.to_numpy().reshape(self.draw_count, -1)
+        low, high = np.quantile(values, [0.05, 0.95], axis=0)
+        table = pd.DataFrame(
+            {"mean": values.mean(axis=0), "sd": values.std(axis=0), "q05": low, "q95": high},
+            draws["parameter"].to_numpy(),
+        )
+        shown = table.to_html(max_rows=30, float_format="{:.4g}".format)
+        return f"<p><b>{heading}</b><br>{'<br>'.join(lines)}</p>{shown}"

@@ -1,0 +1,188 @@
+"""One action for the whole posterior: ship A or B, recall a batch or not."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.interpolate import BSpline
+
+from bayespp.arrays import Array
+from bayespp.decision.finite import least
+from bayespp.decision.losses.base import Cost, as_expression, require_choice
+from bayespp.errors import SpecError, suggestion
+from bayespp.external.draws import diverging_in, posterior_of
+from bayespp.fitted import Fit
+from bayespp.inference.convergence import diagnose
+from bayespp.model import flattened
+from bayespp.predictive.averages import average_and_error
+from bayespp.tables import Label
+
+type ParameterLoss = Cost | Callable[[Mapping[str, Array]], Any]
+
+MOST_LEVELS = 20  # a parameter with no more distinct values is conditioned on exactly
+
+
+def decide_on_parameters(
+    posterior: Any, losses: Mapping[Label, ParameterLoss]
+) -> "ParameterDecision":
+    """The action a that minimises E[loss(a, parameters) | data].
+
+    Parameters
+    ----------
+    posterior
+        A `Fit`, or anyone's draws as a DataTree or Dataset. ArviZ's checks must pass.
+    losses
+        Each action's loss: a number; arithmetic on parameters, such as
+        ``"1000 * (`rate[B]` - `rate[A]`)"``; or a function from a mapping of names to draws
+        (on the first axis) to one loss per draw. Gains are negative. The first of tied actions wins.
+    """
+    if not isinstance(losses, Mapping):
+        raise SpecError("Give each action's loss in a dict: {'recall': 500, 'ship': '9e4 * rate'}.")
+    require_choice(list(losses))
+    draws = _Draws.of(posterior)
+    by_action = {
+        action: draws.evaluate(loss, f"The loss of {action!r}") for action, loss in losses.items()
+    }
+    return ParameterDecision(tuple(by_action), np.array(list(by_action.values())), draws)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ParameterDecision:
+    """The Bayes action, how sure the posterior is of it, and what more knowledge would be worth."""
+
+    actions: tuple[Label, ...]
+    losses: Array  # (actions, draws)
+    draws: "_Draws"
+
+    @property
+    def action(self) -> Label:
+        return self.actions[self._best]
+
+    @property
+    def expected_loss(self) -> float:
+        return float(self.losses[self._best].mean())
+
+    @property
+    def p_best(self) -> float:
+        """The posterior probability that no other action is better."""
+        return float(self.table["p_best"].iloc[self._best])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By action. `margin` is its expected loss beyond the best action's; errors are Monte Carlo."""
+        loss, error = average_and_error(self.losses, None)
+        margin, margin_error = average_and_error(self.losses - self.losses[self._best], None)
+        columns = {
+            "expected_loss": loss,
+            "mcse": error,
+            "margin": margin,
+            "margin_mcse": margin_error,
+            "p_best": (self.losses == self.losses.min(axis=0)).mean(axis=1),
+        }
+        return pd.DataFrame(columns, pd.Index(self.actions, name="action"))
+
+    @property
+    def evpi(self) -> float:
+        """The expected value of perfect information: what knowing every parameter would save."""
+        return float(self._regret(self.losses).mean())
+
+    @property
+    def evpi_mcse(self) -> float:
+        return float(average_and_error(self._regret(self.losses), None)[1])
+
+    def evppi(self, parameter: ParameterLoss) -> float:
+        """What knowing one parameter would save; or one expression or function of several.
+
+        Each action's expected loss given the parameter is estimated by regressing the draws of
+        its loss on a spline, so a parameter that is worth nothing may come out slightly above zero.
+        """
+        is_name = isinstance(parameter, str) and parameter in self.draws
+        known = self.draws.evaluate(
+            f"`{parameter}`" if is_name else parameter, "The known quantity"
+        )
+        basis = _basis(known)
+        margins = (self.losses - self.losses[self._best]).T
+        conditional = basis @ np.linalg.lstsq(basis, margins)[0]
+        return min(float(self._regret(conditional.T).mean()), self.evpi)
+
+    @property
+    def _best(self) -> int:
+        return int(least(self.losses.mean(axis=1)[None], abs(self.losses).mean(axis=1)[None])[0])
+
+    def _regret(self, losses: Array) -> Array:
+        return losses[self._best] - losses.min(axis=0)
+
+    def __repr__(self) -> str:
+        return (
+            f"Choose {self.action!r}: its expected loss is {self.expected_loss:.4g}, and it is best "
+            f"with probability {self.p_best:.3f}.\nKnowing every parameter would save "
+            f"{self.evpi:.4g} (Monte Carlo error {self.evpi_mcse:.2g}).\n"
+            + self.table.to_string(float_format="{:.4g}".format)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Draws(Mapping[str, Array]):
+    """Whole variables, and their entries under the names that the summary gives them."""
+
+    arrays: Mapping[str, Array]
+    count: int
+
+    @classmethod
+    def of(cls, given: Any) -> "_Draws":
+        if isinstance(given, Fit):
+            whole, diagnostics = given.posterior, given.diagnostics
+            entries = given.model.parameters(whole)
+        else:
+            whole = posterior_of(given)
+            entries = flattened((str(name), each) for name, each in whole.items()).astype(float)
+            diagnostics = diagnose(entries, "your sampler", diverging_in(given))
+        diagnostics.require_ok("decide")
+        arrays = {str(name): _pooled(values) for name, values in whole.items()}
+        arrays |= zip(entries["parameter"].to_numpy(), _pooled(entries).T, strict=True)
+        return cls(arrays, whole.sizes["chain"] * whole.sizes["draw"])
+
+    def evaluate(self, quantity: ParameterLoss, name: str) -> Array:
+        function = quantity if callable(quantity) else as_expression(quantity, name)
+        values = np.asarray(function(self), float)
+        if values.shape not in ((), (self.count,)):
+            raise SpecError(
+                f"{name} has the shape {values.shape}, not one value for each of {self.count:,} "
+                "draws. Name one entry of a vector in backticks, as in `rate[A]`."
+            )
+        if bad := int((~np.isfinite(values)).sum()):
+            raise SpecError(f"{name} is not finite under {bad:,} draws. Define it for all of them.")
+        return np.broadcast_to(values, self.count)
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self.arrays:
+            raise SpecError(f"There is no parameter {name!r}. {suggestion(name, self.arrays)}")
+        return self.arrays[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.arrays
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+
+def _pooled(values: xr.DataArray) -> Array:
+    """A read-only view, so that a loss cannot change the user's draws."""
+    pooled = values.to_numpy().reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+    pooled.flags.writeable = False
+    return pooled
+
+
+def _basis(values: Array) -> Array:
+    """Indicators of a few distinct values, or else a cubic spline with knots at quantiles."""
+    levels = np.unique(values)
+    if len(levels) <= MOST_LEVELS:
+        return (values[:, None] == levels).astype(float)
+    knots = np.unique(np.quantile(values, np.linspace(0, 1, round(len(values) ** 0.2) + 1)))
+    return BSpline.design_matrix(values, np.pad(knots, 3, "edge"), 3).toarray()
