@@ -1,0 +1,1 @@
+"""Classifiers that model the columns within each class: qda, lda and naive Bayes."""
