@@ -7,16 +7,26 @@ from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-# Paul Tol's vibrant and muted colours, which readers with any colour vision tell apart.
-BLUE, ORANGE, TEAL, GREY, INK = "#0077bb", "#ee7733", "#009988", "#8a94a0", "#1c2733"
-COLOURS = (BLUE, ORANGE, TEAL, "#aa4499", "#ccbb44", "#cc3311", "#33bbee", "#332288", "#999933")
+# Neighbours differ in more than red and green, for readers of any colour vision.
+BLUE, ORANGE, GREY, INK = "#0077bb", "#ee7733", "#8a94a0", "#1c2733"
+COLOURS = (
+    BLUE,
+    ORANGE,
+    "#882255",
+    "#009988",
+    "#ccbb44",
+    "#332288",
+    "#33bbee",
+    "#cc3311",
+    "#555555",
+)
 SIZE = (6.0, 4.0)
-LONGEST_NAME = 28
+LONGEST_NAME, LEGEND_WIDTH = 28, 56  # in characters
 
 
 def colour(position: int) -> str:
@@ -47,13 +57,16 @@ def finish(
     """Name the axes, and put the legend above them, where it hides nothing."""
     literal([ax.set_xlabel(xlabel), ax.set_ylabel(ylabel)])
     if legend:
+        widths = [len(name) + 5 for name in legend]
         # The names go in afterwards: some Matplotlibs drop any that starts with an underscore.
         box = ax.legend(
             list(legend.values()),
             ["-"] * len(legend),
             loc="lower left",
             bbox_to_anchor=(0, 1),
-            ncols=max(48 // (max(map(len, legend)) + 5), 1),
+            ncols=len(widths)
+            if sum(widths) <= LEGEND_WIDTH
+            else max(LEGEND_WIDTH // max(widths), 1),
             frameon=False,
             fontsize="small",
             borderaxespad=0.2,
@@ -69,9 +82,9 @@ def finish(
 def name_ticks(axis: Axis, names: Sequence[str], at: Sequence[float] | None = None) -> None:
     axis.set_ticks(range(len(names)) if at is None else at, names)
     literal(axis.get_ticklabels())
-    if axis.axis_name == "x" and len(names) * max(map(len, names), default=0) > 45:  # type: ignore[attr-defined]
+    if isinstance(axis, XAxis) and len(names) * max(map(len, names), default=0) > 48:
         for label in axis.get_ticklabels():
-            label.set(rotation=30, ha="right", rotation_mode="anchor")
+            label.set(rotation=30 if len(names) <= 8 else 60, ha="right", rotation_mode="anchor")
 
 
 def percent(*shown: Axis) -> None:

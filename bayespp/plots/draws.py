@@ -24,8 +24,8 @@ def weights(
 
     draws, ax = _chosen(fit, names, most), axes(ax)
     places = -np.arange(draws.sizes["parameter"])
-    data = draws.to_dataset(name="value")
-    panels = xr.DataArray(_objects([ax, ax]), {"column": ["labels", "forest"]})
+    data: Any = draws.to_dataset(name="value")
+    panels = xr.DataArray(np.array([ax, ax]), {"column": ["labels", "forest"]})
     collection = _collection(data, panels, ax, aes={"y": ["parameter"]}, y=places)
     plot_forest(
         data,
@@ -66,10 +66,10 @@ def traces(fit: Fit, names: Sequence[str] | None = None, *, most: int = 4, ax: A
     if np.size(ax) < count:
         raise SpecError(f"{count} parameters need {count} axes, not {np.size(ax)}.")
     panels = [axes(panel) for panel in np.ravel(ax)[:count]]
-    data = draws.to_dataset(name="value")
+    data: Any = draws.to_dataset(name="value")
     collection = _collection(
         data,
-        xr.DataArray(_objects(panels), {"parameter": draws["parameter"]}),
+        xr.DataArray(np.array(panels), {"parameter": draws["parameter"]}),
         panels[0],
         aes={"color": ["chain"]},
         color=[colour(chain) for chain in range(draws.sizes["chain"])],
@@ -104,10 +104,6 @@ def _chosen(fit: Fit, names: Sequence[str] | None, most: int) -> xr.DataArray:
     if not draws.sizes["parameter"]:
         raise SpecError("There is no free parameter to plot.")
     return draws.assign_coords(chain=range(draws.sizes["chain"]), draw=fit.posterior["draw"])
-
-
-def _objects(panels: Sequence[Axes]) -> np.ndarray:
-    return np.array(panels, dtype=object)
 
 
 def _collection(data: xr.Dataset, panels: xr.DataArray, ax: Axes, **aesthetics: Any) -> Any:

@@ -108,7 +108,9 @@ def _banded(
 ) -> tuple[Any, Any]:
     """A line in a band; over categories, a point on a bar, `shift` to the side."""
     if sweep.is_discrete:
-        shade: Any = ax.vlines(sweep.places + shift, *band, colors=colour, alpha=0.3, lw=7)
+        shade: Any = ax.vlines(
+            sweep.places + shift, band[0], band[1], colors=colour, alpha=0.3, lw=7
+        )
         ax.set_xlim(-0.5, len(sweep.places) - 0.5)
         return ax.plot(sweep.places + shift, centre, "o", color=colour, ms=5)[0], shade
     shade = ax.fill_between(sweep.places, *band, color=colour, alpha=0.18, lw=0)

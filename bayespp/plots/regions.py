@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
 from bayespp.arrays import Array
@@ -13,16 +13,17 @@ from bayespp.deciding import numeric_table
 from bayespp.decision.finite import NO_ACTION
 from bayespp.errors import SpecError
 from bayespp.fitted import Fit
-from bayespp.plots.canvas import INK, axes, brief, colour, finish, literal, percent
+from bayespp.plots.canvas import COLOURS, INK, axes, brief, finish, literal, percent
 from bayespp.plots.predictions import curve, shown_classes
 from bayespp.plots.slices import Deciding, Slice, Sweep
 from bayespp.strategy import ClassStrategy, NumericStrategy
 from bayespp.tables import Table
 
 DRAWS = 400
-POINTS_ON_A_LINE, POINTS_A_SIDE = 300, 90
+POINTS_ON_A_LINE, POINTS_A_SIDE = 300, 120
 POINTS_A_SIDE_FOR_NUMBERS = 20  # each of these actions is a search
-DASHES = ("-", "--", ":", "-.")
+DASHES, MARKERS = ("-", "--", ":", "-."), ("o", "x", "^", "+")
+OTHER_TINT = (0.9, 0.9, 0.9)
 
 
 def regions(
@@ -53,10 +54,15 @@ def regions(
         across = others.sweep(x, POINTS_ON_A_LINE)
         taken, probabilities = _decided(fit, strategy, others.rows(across))
         legend = _paint(ax := axes(ax), strategy, taken[None], _ends(across), (0, 1))
-        for position, dashes in zip(shown_classes(fit.class_shares), DASHES, strict=False):
-            style = f"o{dashes}" if across.is_discrete else dashes
-            name = f"P({brief(strategy.classes[position])})"
-            [legend[name]] = ax.plot(across.places, probabilities[:, position], style, color=INK)
+        lines = {
+            f"P({brief(strategy.classes[c])})": probabilities[:, c]
+            for c in shown_classes(fit.class_shares)
+        }
+        if len(lines) > len(DASHES):
+            lines = {"P(likeliest class)": probabilities.max(axis=1)}
+        styles = MARKERS if across.is_discrete else DASHES
+        for (name, line), style in zip(lines.items(), styles, strict=False):
+            [legend[name]] = ax.plot(across.places, line, style, color=INK)
         percent(ax.yaxis)
         return finish(ax, across.mark(ax.xaxis), "Probability", legend)
     across, up = (others.sweep(name, POINTS_A_SIDE) for name in (x, y))
@@ -77,12 +83,16 @@ def _paint(
 ) -> dict[str, Any]:
     """Tint each cell by its action, leaving blank any with none. Returns the legend."""
     actions = strategy.labels.actions
-    tints = 1 - 0.55 * (1 - np.array([to_rgb(colour(at)) for at in range(len(actions))]))
+    areas = np.bincount(taken[taken != NO_ACTION], minlength=len(actions))
+    # With more actions than colours, the largest regions get them.
+    named = np.sort(np.argsort(-areas, kind="stable")[: len(COLOURS)])
+    tints = np.tile(OTHER_TINT, (len(actions), 1))
+    tints[named] = 1 - 0.55 * (1 - to_rgba_array(COLOURS[: len(named)])[:, :3])
     cells = np.where(taken[..., None] == NO_ACTION, 1, tints[taken])
     extent = (xs[0], xs[1], ys[0], ys[1])
     ax.imshow(cells, extent=extent, origin="lower", aspect="auto", interpolation="nearest")
-    present = np.unique(taken[taken != NO_ACTION])
-    return {brief(actions[at]): Patch(color=tuple(tints[at])) for at in present}
+    legend = {brief(actions[at]): Patch(color=tuple(tints[at])) for at in named if areas[at]}
+    return legend | ({"(others)": Patch(color=OTHER_TINT)} if np.delete(areas, named).any() else {})
 
 
 def _numeric_map(

@@ -70,7 +70,7 @@ def risk_curve(
         legend["Rates allowed for"] = ax.axvspan(low, high, color=GREY, alpha=0.18, lw=0)
     ax.set_xlim(0, 1)
     percent(ax.xaxis)
-    return finish(ax, f"Rate of {brief(labels.classes[shown])}", "Expected cost per row", legend)
+    return finish(ax, f"Rate of {brief(labels.classes[shown])}", "Expected cost per case", legend)
 
 
 def _evaluated(evaluation: Evaluation) -> Contest:
@@ -104,4 +104,4 @@ def _by_class(ax: Axes, labels: Labels, risks: Mapping[str, Array]) -> Axes:
         for name, shift, colour in zip(risks, (-0.19, 0.19), (ORANGE, BLUE), strict=True)
     }
     name_ticks(ax.xaxis, [brief(label) for label in labels.classes])
-    return finish(ax, "True class", "Expected cost per row", legend)
+    return finish(ax, "True class", "Expected cost per case", legend)

@@ -27,14 +27,14 @@ MOST_COSTS = 8
 
 
 def baselines(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """The policy's cost per row beside each baseline's."""
+    """The policy's cost per case beside each baseline's."""
     table, ax = evaluation.baselines, axes(ax)
     costs, errors = [evaluation.cost, *table["cost"]], np.array([evaluation.se, *table["se"]])
     colours = [BLUE, *[GREY] * len(table)]
     ax.barh(range(len(costs)), costs, 0.6, xerr=2 * errors, color=colours, ecolor=INK)
     name_ticks(ax.yaxis, ["This policy", *(name.capitalize() for name in table.index)])
     ax.yaxis.set_inverted(True)
-    return finish(ax, "Cost per row")
+    return finish(ax, "Cost per case")
 
 
 def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
@@ -75,7 +75,7 @@ def ranks(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     ax.set_xlim(0, 1)
     percent(ax.xaxis, ax.yaxis)
     legend = {"Observed": bars, "Expected by chance": band}
-    return finish(ax, "Outcome's percentile in its predictive", "Share of rows", legend)
+    return finish(ax, "Outcome's percentile in its predictive", "Share of cases", legend)
 
 
 def decision_curve(evaluation: Evaluation, *, positive: Any = None, ax: Axes | None = None) -> Axes:
@@ -97,9 +97,9 @@ def decision_curve(evaluation: Evaluation, *, positive: Any = None, ax: Axes | N
 
 
 def sensitivity(evaluation: Evaluation | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The share of actions that change if one cost is halved or doubled, for those that matter most.
+    """The share of actions that change if a cost is halved or doubled, for the weightiest costs.
 
-    It also takes the table from `evaluation.sensitivity()`, which is slow to make for many classes.
+    It also takes the table from `evaluation.sensitivity()`, which can be slow to make.
     """
     table = evaluation if isinstance(evaluation, pd.DataFrame) else evaluation.sensitivity()
     halved, doubled = (table[table["factor"] == factor].reset_index() for factor in (0.5, 2))

@@ -35,7 +35,7 @@ class Sweep(NamedTuple):
     """One column's values, as a user would write them, and where each goes along an axis."""
 
     column: Column
-    values: Sequence[Any]
+    values: Any
     places: Array
 
     @classmethod
@@ -140,7 +140,8 @@ def _usual_range(column: NumberColumn) -> Array:
         ends = means[[0, -1]] + [-gaps[:2].min() / 2, gaps[-2:].min() / 2]
     else:
         ends = column.mean + np.array([-2, 2]) * (column.sd or 1)
-    return np.exp(ends) if column.log else np.maximum(ends, 0 if means[0] >= 0 else -np.inf)
+    floor = 0 if means[0] > -1e-9 * column.sd else -np.inf  # a mean of zeros may round below
+    return np.exp(ends) if column.log else np.maximum(ends, floor)
 
 
 def _usual_values(column: Column) -> Sequence[Any]:

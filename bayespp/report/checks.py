@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from bayespp.decision.rules import Bayes
 from bayespp.evaluation import NumericEvaluation
 from bayespp.report.numbers import count, figure, share
-from bayespp.report.subject import PERFECT, Subject
+from bayespp.report.subject import CONSTANT, PERFECT, Subject
 
 FEW_CASES = 100
 # A miss is reported only if it is both beyond chance (about 1 in 100) and large enough to matter.
@@ -36,14 +36,14 @@ def checks(subject: Subject) -> list[Check]:
 
 def _beats_baselines(subject: Subject) -> Check:
     table = subject.baselines.drop(PERFECT)
-    constant = table.loc["best constant action"]
+    constant = table.loc[CONSTANT]
     cheaper = table[table["saving"] < -2 * table["saving_se"]]
     if len(cheaper):
         price = "" if subject.strategy.rule == Bayes() else " That may be the price of the rule."
         detail = f"{cheaper['name'].iloc[0]}: that cost less on these cases.{price}"
         return Check(False, "A simpler rule is cheaper", detail)
     if constant["saving"] > 2 * constant["saving_se"]:
-        return Check(True, "The saving is real", "It is too large to be chance.")
+        return Check(True, "The saving is clear", "It is too large to be chance.")
     return Check(False, "No clear saving", "One action for all cases may do as well.")
 
 

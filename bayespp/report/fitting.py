@@ -3,23 +3,22 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from bayespp import plots
 from bayespp.plots.draws import clearest
 from bayespp.report.blocks import Block, Facts, Grid, Picture, Remarks
-from bayespp.report.numbers import count, figure
+from bayespp.report.numbers import count, estimate, figure
 from bayespp.report.subject import Subject
 
 MOST_EFFECTS, MOST_PARAMETERS, MOST_PRIORS = 4, 20, 20
 TRACES, TRACED_DRAWS = 3, 1000
+SAMPLES = ("chain", "draw")
 
 
 def effects(subject: Subject) -> Iterator[Block]:
-    columns = subject.influential
-    note = "With its 90% credible interval." + " Other columns are typical." * (len(columns) > 1)
-    for column in columns[:MOST_EFFECTS]:
-        yield Picture.of(column, note, partial(plots.effect, subject.fit, column), height=2.6)
+    note = "With a 90% credible interval. Any other columns are held at typical values."
+    for column in subject.influential[:MOST_EFFECTS]:
+        draw = partial(plots.effect, subject.fit, column)
+        yield Picture.of(f"{subject.target} by {column}", note, draw, height=2.6)
 
 
 def model(subject: Subject) -> Iterator[Block]:
@@ -39,41 +38,42 @@ def model(subject: Subject) -> Iterator[Block]:
         yield Facts("Priors", dict(priors[:MOST_PRIORS]), more)
     if fit.model.choices:
         yield Remarks("Chosen by looking at the outcomes", fit.model.choices)
-    yield Remarks("What was done with the data", fit.model.remarks or ["Nothing needed a remark."])
+    remarks = list(fit.model.remarks)
+    if subject.gappy:
+        remarks.append(f"Rows with missing values were kept. Gaps in: {', '.join(subject.gappy)}.")
+    yield Remarks("What was done with the data", remarks or ["Every row was used as it was."])
 
 
-def posterior(subject: Subject) -> Iterator[Block]:
-    fit, diagnostics = subject.fit, subject.fit.diagnostics
+def parameters(subject: Subject) -> Iterator[Block]:
+    draws = clearest(subject.parameters, MOST_PARAMETERS)
+    if not (names := list(draws["parameter"].to_numpy())):
+        return
+    means, sds = (each.to_numpy() for each in (draws.mean(SAMPLES), draws.std(SAMPLES)))
+    rows = [[name, estimate(mean, sd)] for name, mean, sd in zip(names, means, sds, strict=True)]
+    total, note = subject.parameters.sizes["parameter"], "In the data's own units."
+    if subject.fit.family == "logistic" and subject.fit.classes:
+        note += f" Weights add to the log odds of “{subject.fit.classes[-1]}”."
+    if total > MOST_PARAMETERS:
+        note += f" These {len(names)} of {count(total)} are the most clearly not zero."
+    yield Grid("Posterior means", ["Parameter", "Mean ± sd"], rows, note)
+    note = "Means, with 50% and 90% credible intervals."
+    draw = partial(plots.weights, subject.fit, names)
+    yield Picture.of("Posterior intervals", note, draw, height=0.7 + 0.29 * len(names))
+
+
+def sampling(subject: Subject) -> Iterator[Block]:
+    diagnostics = subject.fit.diagnostics
     facts = {
         "Verdict": "Converged" if diagnostics.ok else "Not converged",
         "Sampler": diagnostics.sampler,
         "Draws": count(diagnostics.draws),
         "Largest R-hat": figure(diagnostics.max_rhat, 0.01),
-        "Fewest effective draws": (
-            f"{count(diagnostics.min_ess)} in the bulk, {count(diagnostics.min_tail_ess)} in the tails"
-        ),
+        "Least bulk ESS": count(diagnostics.min_ess),
+        "Least tail ESS": count(diagnostics.min_tail_ess),
         "Divergences": count(diagnostics.divergences),
     }
-    yield Facts("Diagnostics", facts)
-    draws = clearest(subject.parameters, MOST_PARAMETERS)
-    if not (names := list(draws["parameter"].to_numpy())):
-        return
-    traced = list(clearest(draws, TRACES)["parameter"].to_numpy())
-    draw = partial(plots.traces, fit.thinned(TRACED_DRAWS), traced)
-    note = "Each colour is a chain. They should overlap, with no drift."
-    yield Picture.of("Traces", note, draw, height=0.7 + 0.8 * len(traced), panels=len(traced))
-
-    rows = [
-        [
-            name,
-            *(figure(x, values.std()) for x in (values.mean(), *np.quantile(values, [0.05, 0.95]))),
-        ]
-        for name, values in zip(names, draws.to_numpy().reshape(-1, len(names)).T, strict=True)
-    ]
-    total, note = subject.parameters.sizes["parameter"], "In the data's own units."
-    if total > MOST_PARAMETERS:
-        note += f" These {len(names)} of {count(total)} are the most clearly not zero."
-    yield Grid("Parameters", ["Parameter", "Mean", "5%", "95%"], rows, note)
-    note = "Means, with 50% and 90% credible intervals."
-    draw = partial(plots.weights, fit, names)
-    yield Picture.of("Parameters at a glance", note, draw, height=0.9 + 0.27 * len(names))
+    yield Facts("Diagnostics", facts, "ESS is the effective number of independent draws.")
+    if names := list(clearest(subject.parameters, TRACES)["parameter"].to_numpy()):
+        draw = partial(plots.traces, subject.fit.thinned(TRACED_DRAWS), names)
+        note = "Each colour is a chain. They should overlap, with no drift."
+        yield Picture.of("Traces", note, draw, height=0.7 + 0.8 * len(names), panels=len(names))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 NOTHING = "–"
 
@@ -37,5 +38,5 @@ def count(value: float) -> str:
     return f"{value:,.0f}" if math.isfinite(value) else NOTHING
 
 
-def rates(by_class: Mapping[object, float]) -> str:
+def rates(by_class: Mapping[Any, float]) -> str:
     return ", ".join(f"{label} {share(rate, 1)}" for label, rate in by_class.items())

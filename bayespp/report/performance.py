@@ -31,7 +31,7 @@ def costs(subject: Subject) -> Iterator[Block]:
         "Cost the model expected": figure(evaluation.promised, evaluation.se),
         "Log score": estimate(*evaluation.mean_and_error(evaluation.log_scores)),
     }
-    yield Facts("How it was measured", facts, "No row was decided by a model that had seen it.")
+    yield Facts("How it was measured", facts)
     if isinstance(evaluation, ClassEvaluation):
         rows = [
             [label, count(cases), estimate(cost, error) if cases >= FEWEST_ROWS else "too few"]
@@ -57,7 +57,7 @@ def sensitivity(subject: Subject) -> Iterator[Block]:
         table["waste"] = table["cost_if_kept"] - table["cost"]
         rows = [
             [
-                f"{row['action']} when {row['class']}, {'doubled' if row['factor'] > 1 else 'halved'}",
+                f"{row['action']} when {row['class']}, × {row['factor']:g}",
                 *(figure(row[name], evaluation.se) for name in ("cost_if_kept", "cost")),
             ]
             for row in table.nlargest(MOST_SENSITIVITIES, "waste").to_dict("records")
@@ -71,7 +71,7 @@ def predictions(subject: Subject) -> Iterator[Block]:
     note = f"Points near the diagonal mean that probabilities can be taken at face value. {ERRORS}"
     yield Picture.of("Calibration", note, partial(plots.calibration, evaluation))
     if isinstance(evaluation, NumericEvaluation):
-        note = "Flat is right. A U means too much confidence, a hump too little, a slope bias."
+        note = "Flat is right. A U shape means overconfidence, a hump the reverse, a slope bias."
         yield Picture.of("Where outcomes fell", note, partial(plots.ranks, evaluation))
     elif isinstance(evaluation, ClassEvaluation):
         classes, rows = evaluation.strategy.classes, []

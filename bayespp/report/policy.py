@@ -34,11 +34,8 @@ def decisions(subject: Subject) -> Iterator[Block]:
     labels = evaluation.strategy.labels
     if columns:
         # The evaluation's strategy knows any class priors that were estimated from its rows.
-        settled, shown = replace(subject, strategy=evaluation.strategy), columns[:2]
-        note = (
-            f"The {'columns that move' if shown[1:] else 'column that moves'} the prediction most."
-        )
-        note += others * (len(columns) > 2)
+        settled, shown = replace(subject, strategy=evaluation.strategy), subject.mapped
+        note = "Each colour is an action." + others * (len(columns) > 2)
         note += " Limits on the batch are not applied." * subject.strategy.rule.is_about_batch
         draw = partial(plots.regions, settled, *shown, at=subject.typical_costs)
         yield Picture.of(f"The action by {' and '.join(shown)}", note, draw)
@@ -93,9 +90,9 @@ def _finding(value: Any) -> str:
 def _loss_in_words(loss: Loss) -> dict[str, str]:
     match loss:
         case Squared():
-            words = {"A miss costs": "Its size squared, so the best action is the mean"}
+            words = {"A miss costs": "Its size, squared"}
         case Absolute():
-            words = {"A miss costs": "Its size, so the best action is the median"}
+            words = {"A miss costs": "Its size"}
         case Linear(under=under, over=over):
             words = {"Each unit too low": str(under), "Each unit too high": str(over)}
         case ZeroOne(reject=reject):

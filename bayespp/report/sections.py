@@ -12,7 +12,8 @@ SECTIONS = {
     "Predictive checks": performance.predictions,
     "What drives the predictions": fitting.effects,
     "Model and data": fitting.model,
-    "Posterior": fitting.posterior,
+    "Parameters": fitting.parameters,
+    "Sampling": fitting.sampling,
 }
 
 

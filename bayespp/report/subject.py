@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayespp.design.columns import CategoryColumn, NumberColumn
 from bayespp.evaluation import ClassEvaluation, Evaluation
 from bayespp.fitted import Fit
 from bayespp.plots.slices import Slice
 from bayespp.strategy import Strategy
 
-PERFECT = "perfect information"
+CONSTANT, PERFECT = "best constant action", "perfect information"
 FEWEST_ROWS = 5  # a figure from fewer comes too close to one row's own
 
 
@@ -33,21 +34,26 @@ class Subject:
         return self.evaluation.rows.counts[self.evaluation.losses.notna()].sum()
 
     @cached_property
+    def constant_action(self) -> str:
+        """The best one, in words. A number is not named: it may be some row's own outcome."""
+        evaluation = self.evaluation
+        if not isinstance(evaluation, ClassEvaluation):
+            return "the same number"
+        cases = evaluation.cases
+        realised = cases.costs[np.arange(len(cases.y)), :, cases.y]
+        matches = (realised == evaluation.baseline_losses[CONSTANT][:, None]).sum(axis=0)
+        return f"“{evaluation.strategy.labels.actions[matches.argmax()]}”"
+
+    @cached_property
     def baselines(self) -> pd.DataFrame:
         """The evaluation's baselines, each with a `name` in plain words."""
-        evaluation = self.evaluation
         names = {
-            "best constant action": "Always the same action",
+            CONSTANT: f"Always {self.constant_action}",
             "most probable class": "Act on the likeliest outcome",
             "predictive mean": "Act on the average forecast",
             PERFECT: "With perfect foresight",
         }
-        if isinstance(evaluation, ClassEvaluation):
-            cases, constant = evaluation.cases, evaluation.baseline_losses["best constant action"]
-            realised = cases.costs[np.arange(len(cases.y)), :, cases.y]
-            action = (realised == constant[:, None]).sum(axis=0).argmax()
-            names["best constant action"] = f"Always “{evaluation.strategy.labels.actions[action]}”"
-        table = evaluation.baselines
+        table = self.evaluation.baselines
         # Rounding error is no saving: under squared loss the policy is the average forecast.
         table.loc[table["saving"].abs() <= 1e-9 * table["cost"].abs(), ["saving", "saving_se"]] = 0
         return table.assign(name=[names.get(key, key.capitalize()) for key in table.index])
@@ -66,6 +72,24 @@ class Subject:
     def influential(self) -> list[str]:
         """The model's columns, from the one that moves the prediction most."""
         return list(Slice.of(self.fit).influence(self.fit).index)
+
+    @property
+    def mapped(self) -> list[str]:
+        """Two columns to draw decisions over. Numbers go first: they show a boundary best."""
+        numbers = {c.name for c in self.fit.model.columns if isinstance(c, NumberColumn)}
+        return sorted(self.influential[:4], key=lambda name: name not in numbers)[:2]
+
+    @property
+    def gappy(self) -> list[str]:
+        """The columns that had missing values in training."""
+        return list(
+            dict.fromkeys(
+                c.name
+                for c in self.fit.model.columns
+                if (isinstance(c, NumberColumn) and c.had_gaps)
+                or (isinstance(c, CategoryColumn) and c.levels[-1] is None)
+            )
+        )
 
     @cached_property
     def parameters(self) -> xr.DataArray:

@@ -1,5 +1,6 @@
 """The first screen: what the policy does, and what it costs."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,10 +8,10 @@ import pandas as pd
 
 from bayespp.decision.rules import Capacity, CVaR, Minimax, NeymanPearson
 from bayespp.evaluation import ClassEvaluation
-from bayespp.plots.canvas import BLUE, GREY, colour
+from bayespp.plots.canvas import BLUE, GREY, ORANGE, colour
 from bayespp.report.checks import checks
 from bayespp.report.numbers import count, figure, rates, share
-from bayespp.report.subject import Subject
+from bayespp.report.subject import CONSTANT, Subject
 from bayespp.strategy import ClassStrategy, Strategy
 
 MOST_ACTIONS = 6
@@ -25,22 +26,18 @@ class Bar(NamedTuple):
 
 
 def summary(subject: Subject) -> dict[str, Any]:
-    evaluation, baselines = subject.evaluation, subject.baselines
-    cost, error = evaluation.cost, evaluation.se
-    costs = [("This policy", cost, BLUE)]
-    costs += [(row["name"], row["cost"], GREY) for _, row in baselines.iterrows()]
+    evaluation = subject.evaluation
+    costs = [("This policy", evaluation.cost, BLUE)]
+    costs += [(row["name"], row["cost"], GREY) for _, row in subject.baselines.iterrows()]
     return {
         "target": subject.target,
-        "trained_on": count(subject.fit.provenance.rows),
-        "tested_on": count(len(evaluation.losses)),
-        "method": evaluation.method,
         "headline": _headline(subject),
+        "basis": _basis(subject),
         "aim": aim(subject.strategy),
-        "actions_title": "Share of cases" if subject.fit.classes else "Average per case",
-        "actions": _actions(subject),
-        "cost": figure(cost, error),
-        "range": [figure(cost + side * 2 * error, error) for side in (-1, 1)] if error > 0 else [],
-        "costs": _bars([(name, value, figure(value, error), hue) for name, value, hue in costs]),
+        "actions": _class_actions(subject) if subject.fit.classes else _numeric_actions(subject),
+        "cost": figure(evaluation.cost, evaluation.se),
+        "cost_notes": list(_cost_notes(subject)),
+        "costs": _bars([(name, x, figure(x, evaluation.se), hue) for name, x, hue in costs]),
         "checks": checks(subject),
     }
 
@@ -70,20 +67,20 @@ def aim(strategy: Strategy) -> str:
             )
             text += " of its cases"
         case CVaR(worst=tail):
-            text = f"Each case gets the action that costs least in its worst {_exact(tail)} of outcomes"
+            text = f"Each action is the cheapest over its worst {_exact(tail)} of outcomes"
     if isinstance(strategy, ClassStrategy):
         if strategy.share_draws is not None:
             text += ", at outcome rates estimated from each batch"
         elif strategy.class_priors:
-            text += f", at stated outcome rates ({rates(dict(strategy.class_priors))})"
+            text += f", at stated outcome rates ({rates(strategy.class_priors)})"
     return f"{text}."
 
 
 def _headline(subject: Subject) -> str:
-    evaluation, constant = subject.evaluation, subject.baselines.loc["best constant action"]
+    evaluation, constant = subject.evaluation, subject.baselines.loc[CONSTANT]
     saving, error = constant["saving"], constant["saving_se"]
     opening = f"The policy costs {figure(evaluation.cost, evaluation.se)} per case"
-    rival = "the best single action for all"
+    rival = f"always choosing {subject.constant_action}"
     if not abs(saving) > 2 * error:
         return f"{opening}, which is not clearly different from {rival}."
     # A percentage means nothing where gains are negative costs.
@@ -92,20 +89,42 @@ def _headline(subject: Subject) -> str:
     return f"{opening}, {amount} {'less' if saving > 0 else 'more'} than {rival}."
 
 
-def _actions(subject: Subject) -> list[Bar]:
+def _basis(subject: Subject) -> str:
+    tested = count(len(subject.evaluation.losses))
+    if subject.evaluation.method == "holding out":
+        test = f"on {tested} held-out ones"
+    else:
+        test = "by deciding each as if its outcome were unknown"
+    return f"Learned from {count(subject.fit.provenance.rows)} rows, and tested {test}."
+
+
+def _cost_notes(subject: Subject) -> Iterator[str]:
+    evaluation, strategy = subject.evaluation, subject.strategy
+    cost, error = evaluation.cost, evaluation.se
+    if error > 0:
+        low = max(cost - 2 * error, 0 if evaluation.losses.min() >= 0 else -np.inf)
+        yield f"Likely between {figure(low, error)} and {figure(cost + 2 * error, error)}"
+    if isinstance(strategy, ClassStrategy) and "worst_cost" in strategy.stance.findings:
+        yield f"About {figure(strategy.stance.findings['worst_cost'], error)} at the worst rates"
+
+
+def _numeric_actions(subject: Subject) -> list[Bar]:
     evaluation = subject.evaluation
+    side = np.sign(evaluation.actions.to_numpy(float) - evaluation.rows.y)
+    sides = [(1, "Chose above", BLUE), (0, "Chose exactly", GREY), (-1, "Chose below", ORANGE)]
+    rows = [
+        (f"{words} the true {subject.target}", evaluation.mean_and_error(side == sign)[0], hue)
+        for sign, words, hue in sides
+        if sign or (side == 0).any()
+    ]
+    return _bars([(name, value, share(value), hue) for name, value, hue in rows], top=1)
 
-    def mean(values: Any) -> float:
-        return evaluation.mean_and_error(values)[0]
 
-    if not isinstance(evaluation, ClassEvaluation):
-        means = [
-            ("Action taken", mean(evaluation.actions), BLUE),
-            (f"Actual {subject.target}", mean(evaluation.rows.y), GREY),
-        ]
-        return _bars([(name, value, figure(value), hue) for name, value, hue in means])
+def _class_actions(subject: Subject) -> list[Bar]:
+    evaluation = subject.evaluation
+    assert isinstance(evaluation, ClassEvaluation)
     labels, taken = evaluation.strategy.labels.actions, evaluation.actions
-    shares = pd.Series([mean((taken == label).fillna(False)) for label in labels])
+    shares = pd.Series([evaluation.mean_and_error(taken.isin([label]))[0] for label in labels])
     shown = shares.nlargest(MOST_ACTIONS - (len(shares) > MOST_ACTIONS)).sort_index()
     rows = [(str(labels[at]), shares[at], colour(at)) for at in shown.index]
     if others := len(shares) - len(shown):

@@ -1,0 +1,146 @@
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayespp as bp
+from bayespp.report import numbers, write_report
+from bayespp.report.checks import checks
+from bayespp.report.subject import Subject
+from bayespp.report.summary import summary
+
+
+@pytest.fixture
+def page_of(tmp_path, read_report):
+    def write(policy, rows=None):
+        policy.report(tmp_path / "report.html", rows)
+        page = read_report(tmp_path / "report.html")
+        assert not re.search(r"\b(nan|None|inf)\b", page)
+        return page
+
+    return write
+
+
+def subject_of(policy, rows=None):
+    return Subject(policy.fit, policy.strategy, policy.evaluate(rows))
+
+
+def warnings_of(policy, rows=None):
+    return {check.title for check in checks(subject_of(policy, rows)) if not check.passed}
+
+
+def test_a_loaded_policy_is_reported_on_held_out_rows(classifier, lending, rows, page_of, tmp_path):
+    bp.Policy(classifier, lending, bp.Minimax({"bad": (0.05, 0.4)})).save(tmp_path / "policy.nc")
+    policy, held_out = bp.Policy.load(tmp_path / "policy.nc"), rows[:200]
+    first_screen, rest = page_of(policy, held_out).split("<main>")
+    evaluation = policy.evaluate(held_out)
+    assert f"costs {numbers.figure(evaluation.cost, evaluation.se)} per case" in first_screen
+    for words in ("200 held-out", "“bad” from 5% to 40%", "at the worst rates", "Always “refer”"):
+        assert words in first_screen
+    for words in ("Minimax rule", "Least favourable", "by x and z", *classifier.model.priors()):
+        assert words in rest
+
+
+def test_no_row_is_in_the_page(rows, page_of):
+    people = [f"person-{number % 40}" for number in range(400)]
+    table = rows.assign(person=people, ref=[f"REF{n}" for n in range(400)]).set_index("ref")
+    table.loc["REF7", ["z", "amount", "y"]] = 7.654321, 98765.4321, 3.456789
+    fit = bp.fit("y ~ x + z + (1 | person)", table, draws=500, seed=0)
+    page = page_of(bp.Policy(fit, bp.Linear(under="amount", over=10), id="person"))
+    assert "sd(1|person)" in page
+    assert not re.search(r"person-\d|REF\d|7\.654|98,?765|3\.4567", page)
+
+
+def test_pictures_do_not_grow_with_the_rows(regression, rows, tmp_path):
+    policy, sizes = bp.Policy(regression, bp.Squared()), []
+    for copies in (1, 10):
+        policy.report(tmp_path / "report.html", pd.concat([rows[1:]] * copies))
+        sizes.append((tmp_path / "report.html").stat().st_size)
+    assert sizes[1] - sizes[0] < 3000  # less than a byte for each new row
+
+
+def test_the_cost_of_a_class_of_one_row_is_withheld(classifier, rows, page_of):
+    held_out = pd.concat([rows.query("status == 'good'"), rows.query("status == 'bad'")[:1]])
+    costs = {"a": {"good": 0, "bad": "amount"}, "b": {"good": 1, "bad": "amount"}}
+    page = page_of(bp.Policy(classifier, bp.CostMatrix(costs)), held_out.assign(amount=777))
+    assert "too few" in page
+    assert "777" not in page
+
+
+def test_counts(rows, page_of):
+    fit = bp.fit("visits ~ x + kind", rows[:150], family="negbin", draws=250, seed=0)
+    page = page_of(bp.Policy(fit, bp.Linear(under=4, over=1)))
+    for words in ("Chose exactly the true visits", "Where outcomes fell", "visits by kind"):
+        assert words in page
+
+
+def test_many_classes_under_a_limit(grader, page_of):
+    page = page_of(bp.Policy(grader, bp.ZeroOne(reject=0.3), bp.Capacity({"reject": 0.05})))
+    assert "keep “reject” to 5% of its cases" in page
+    assert "Decision curve" not in page
+
+
+def test_a_model_with_no_columns(rows, lending, tmp_path, read_report):
+    policy = bp.Policy(bp.fit("status ~ 1", rows, draws=250, seed=0), lending)
+    model = replace(policy.fit.model, remarks=("Left <a> out.",), choices=("Picked a penalty.",))
+    fit = replace(policy.fit, model=model)
+    write_report(fit, policy.strategy, policy.evaluate(), tmp_path / "report.html")
+    page = read_report(tmp_path / "report.html")
+    for words in ("No clear saving", "Left &lt;a&gt; out.", "Picked a penalty."):
+        assert words in page
+    assert "What drives" not in page
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"rule": bp.CVaR(0.1)}, "worst 10% of outcomes"),
+        ({"rule": bp.Minimax(regret=True)}, "not knowing the rates"),
+        ({"rule": bp.Capacity({"refer": 1})}, "“refer” to 1 of its cases"),
+        ({"rule": bp.NeymanPearson("approve", "bad", 0.2)}, "at most 20% of “bad” cases"),
+        ({"class_priors": {"bad": 0.1, "good": 0.9}}, "bad 10.0%, good 90.0%"),
+        ({"class_priors": "estimate"}, "estimated from each batch"),
+    ],
+)
+def test_each_rule_is_put_in_plain_words(classifier, lending, settings, words):
+    shown = summary(subject_of(bp.Policy(classifier, lending, **settings)))
+    assert words in shown["aim"]
+    assert sum(bar.length for bar in shown["actions"]) == pytest.approx(1)
+
+
+def test_gains_are_not_put_as_a_percentage(classifier):
+    costs = {"lend": {"good": -10, "bad": 30}, "pass": {"good": 0, "bad": 0}}
+    shown = summary(subject_of(bp.Policy(classifier, bp.CostMatrix(costs))))
+    assert re.match(r"The policy costs −[\d.]+ per case, [\d.]+ less than", shown["headline"])
+
+
+def test_checks_pass_a_sound_policy_and_catch_a_changed_world(
+    classifier, regression, lending, rows
+):
+    classes, number = bp.Policy(classifier, lending), bp.Policy(regression, bp.Squared())
+    assert warnings_of(classes) == warnings_of(number) == set()
+    assert warnings_of(classes, rows.assign(x=-rows["x"])) == {
+        "A simpler rule is cheaper",
+        "Costs are higher than forecast",
+        "Its probabilities are off",
+    }
+    noisier = rows.assign(y=rows["y"] + rows["noise"])
+    assert warnings_of(number, noisier) >= {"Its ranges are too narrow"}
+    gaps = rows.assign(amount=rows["amount"].where(rows.index < 60))
+    assert warnings_of(classes, gaps) >= {"Few cases", "Some cases get no action"}
+
+
+def test_numbers_keep_the_digits_that_their_errors_support():
+    assert numbers.estimate(12345.678, 234.5) == "12,346 ± 234"
+    assert numbers.estimate(-0.012345, 0.00123) == "−0.0123 ± 0.0012"
+    assert [numbers.figure(x) for x in (0, 1.234e-9, np.nan)] == ["0", "1.23e−09", "–"]
+    assert [numbers.share(x) for x in (0, 0.001, 0.999, 1)] == ["0%", "<1%", ">99%", "100%"]
+
+
+def test_importing_it_leaves_pymc_and_pyplot_alone():
+    code = "import sys, bayespp.report; assert not {'pymc', 'matplotlib.pyplot'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
