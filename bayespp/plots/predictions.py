@@ -87,7 +87,7 @@ def effect(
     percent(ax.yaxis)
     if len(shown) == 1:
         return finish(ax, sweep.mark(ax.xaxis), f"Probability of {next(iter(legend))}")
-    return finish(ax, sweep.mark(ax.xaxis), f"Probability of each {target}", legend)
+    return finish(ax, sweep.mark(ax.xaxis), "Probability", legend)
 
 
 def shown_classes(shares: Array) -> Array:

@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 from bayespp.decision.rules import Bayes
-from bayespp.evaluation import NumericEvaluation
+from bayespp.evaluation import ClassEvaluation, NumericEvaluation
 from bayespp.report.numbers import count, figure, share
 from bayespp.report.subject import CONSTANT, PERFECT, Subject
 
@@ -52,11 +54,23 @@ def _keeps_promise(subject: Subject) -> Check:
     gap, error = evaluation.mean_and_error(
         evaluation.losses.to_numpy() - evaluation.expected_losses.to_numpy()
     )
+    if isinstance(evaluation, ClassEvaluation):
+        error = max(error, _forecast_error(evaluation))
     promised, cost = (figure(x, evaluation.se) for x in (evaluation.promised, evaluation.cost))
     detail = f"The model expected {promised} per case; it came to {cost}."
     if abs(gap) > max(STANDARD_ERRORS * error, COST_SHARE_THAT_MATTERS * abs(evaluation.cost)):
         return Check(False, f"Costs are {'higher' if gap > 0 else 'lower'} than forecast", detail)
     return Check(True, "Costs are as forecast", detail)
+
+
+def _forecast_error(evaluation: ClassEvaluation) -> float:
+    """The cost's standard error if the model is right. It allows for rare mistakes."""
+    actions = evaluation.strategy.labels.actions
+    taken = pd.Index(actions, dtype=object).get_indexer(evaluation.actions.astype(object))
+    costs = evaluation.cases.costs[np.arange(len(taken)), taken]
+    squares = (costs - evaluation.expected_losses.to_numpy()[:, None]) ** 2
+    variances = (evaluation.probabilities.to_numpy() * squares).sum(axis=1)
+    return math.sqrt(evaluation.mean_and_error(variances)[0] / evaluation.rows.counts.sum())
 
 
 def _probabilities_hold(subject: Subject) -> Check:

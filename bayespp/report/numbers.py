@@ -11,8 +11,7 @@ def figure(value: float, error: float | None = None) -> str:
     """To the error's second digit, or else to three digits."""
     if not math.isfinite(value):
         return NOTHING
-    has_error = error is not None and 0 < error < math.inf
-    unit = error / 10 if error and has_error else abs(value) / 100
+    unit = error / 10 if error and _is_real(error, value) else abs(value) / 100
     decimals = -math.floor(math.log10(unit)) if unit else 0
     text = (
         f"{value:.3g}" if decimals > 7 or abs(value) >= 1e12 else f"{value:z,.{max(decimals, 0)}f}"
@@ -21,7 +20,9 @@ def figure(value: float, error: float | None = None) -> str:
 
 
 def estimate(value: float, error: float) -> str:
-    return f"{figure(value, error)} ± {figure(error, error)}" if error > 0 else figure(value)
+    if not _is_real(error, value):
+        return figure(value)
+    return f"{figure(value, error)} ± {figure(error, error)}"
 
 
 def share(value: float, decimals: int = 0) -> str:
@@ -40,3 +41,8 @@ def count(value: float) -> str:
 
 def rates(by_class: Mapping[Any, float]) -> str:
     return ", ".join(f"{label} {share(rate, 1)}" for label, rate in by_class.items())
+
+
+def _is_real(error: float, value: float) -> bool:
+    """The standard error of a constant is rounding error, and not zero."""
+    return 1e-12 * abs(value) < error < math.inf

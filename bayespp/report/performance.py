@@ -60,10 +60,15 @@ def sensitivity(subject: Subject) -> Iterator[Block]:
                 f"{row['action']} when {row['class']}, × {row['factor']:g}",
                 *(figure(row[name], evaluation.se) for name in ("cost_if_kept", "cost")),
             ]
-            for row in table.nlargest(MOST_SENSITIVITIES, "waste").to_dict("records")
+            for row in table.query("changed > 0")
+            .nlargest(MOST_SENSITIVITIES, "waste")
+            .to_dict("records")
         ]
         note = "The true cost per case if the policy is kept, and if it is given the right figure."
-        yield Grid("The errors that matter most", ["Cost", "If kept", "If corrected"], rows, note)
+        if rows:
+            yield Grid(
+                "The errors that matter most", ["Cost", "If kept", "If corrected"], rows, note
+            )
 
 
 def predictions(subject: Subject) -> Iterator[Block]:

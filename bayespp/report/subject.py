@@ -1,5 +1,6 @@
 """What a report is about, and the facts that several of its parts share."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp.design.columns import CategoryColumn, NumberColumn
+from bayespp.design.columns import CategoryColumn, GroupColumn, NumberColumn
 from bayespp.evaluation import ClassEvaluation, Evaluation
 from bayespp.fitted import Fit
 from bayespp.plots.slices import Slice
@@ -16,6 +17,7 @@ from bayespp.strategy import Strategy
 
 CONSTANT, PERFECT = "best constant action", "perfect information"
 FEWEST_ROWS = 5  # a figure from fewer comes too close to one row's own
+MOST_CATEGORIES = 20
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,18 @@ class Subject:
     @cached_property
     def influential(self) -> list[str]:
         """The model's columns, from the one that moves the prediction most."""
-        return list(Slice.of(self.fit).influence(self.fit).index)
+        names = Slice.of(self.fit).influence(self.fit).index
+        return [name for name in names if name not in self.identifying]
+
+    @cached_property
+    def identifying(self) -> dict[str, tuple[str, ...]]:
+        """The columns whose categories may be individuals, with their labels."""
+        return {
+            c.name: c.level_names
+            for c in self.fit.model.columns
+            if isinstance(c, CategoryColumn)
+            and (isinstance(c, GroupColumn) or len(c.levels) > MOST_CATEGORIES)
+        }
 
     @property
     def mapped(self) -> list[str]:
@@ -93,14 +106,18 @@ class Subject:
 
     @cached_property
     def parameters(self) -> xr.DataArray:
-        """All but those whose labels may name individuals: the entries of a group term, such as
-        `1|patient[Ann]`, and of any long array with an entry for every few rows.
+        """All but those that may be about one individual: any labelled by an identifying column,
+        and the entries of any long array that has one for every few rows.
         """
         draws = self.fit.model.parameters(self.fit.posterior)
-        parts = [str(name).partition("[") for name in draws["parameter"].to_numpy()]
-        sizes = Counter(array for array, _, _ in parts)
+        names = [str(name) for name in draws["parameter"].to_numpy()]
+        sizes = Counter(name.partition("[")[0] for name in names)
         longest = max(self.fit.provenance.rows / FEWEST_ROWS, 10)
-        public = [
-            not entry or ("|" not in key and sizes[key] <= longest) for key, _, entry in parts
-        ]
-        return draws.isel(parameter=np.flatnonzero(public))
+        labels = set().union(*self.identifying.values())
+
+        def is_public(name: str) -> bool:
+            array, _, entry = name.partition("[")
+            own = [entry.removesuffix("]"), *re.split(r"[][]", entry)] if entry else []
+            return sizes[array] <= longest and labels.isdisjoint(own)
+
+        return draws.isel(parameter=np.flatnonzero([is_public(name) for name in names]))

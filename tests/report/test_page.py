@@ -45,13 +45,14 @@ def test_a_loaded_policy_is_reported_on_held_out_rows(classifier, lending, rows,
         assert words in rest
 
 
-def test_no_row_is_in_the_page(rows, page_of):
+@pytest.mark.parametrize("term", ["(1 | person)", "person"])
+def test_no_row_is_in_the_page(rows, page_of, term):
     people = [f"person-{number % 40}" for number in range(400)]
     table = rows.assign(person=people, ref=[f"REF{n}" for n in range(400)]).set_index("ref")
     table.loc["REF7", ["z", "amount", "y"]] = 7.654321, 98765.4321, 3.456789
-    fit = bp.fit("y ~ x + z + (1 | person)", table, draws=500, seed=0)
+    fit = bp.fit(f"y ~ x + z + {term}", table, draws=500, seed=0)
     page = page_of(bp.Policy(fit, bp.Linear(under="amount", over=10), id="person"))
-    assert "sd(1|person)" in page
+    assert "y by x" in page
     assert not re.search(r"person-\d|REF\d|7\.654|98,?765|3\.4567", page)
 
 
@@ -82,6 +83,14 @@ def test_many_classes_under_a_limit(grader, page_of):
     page = page_of(bp.Policy(grader, bp.ZeroOne(reject=0.3), bp.Capacity({"reject": 0.05})))
     assert "keep “reject” to 5% of its cases" in page
     assert "Decision curve" not in page
+
+
+def test_a_generative_model(rows, lending, page_of):
+    page = page_of(
+        bp.Policy(bp.fit("status ~ x + kind", rows, family="qda", draws=250, seed=0), lending)
+    )
+    for words in ("qda", "The action by x and kind", "Posterior intervals"):
+        assert words in page
 
 
 def test_a_model_with_no_columns(rows, lending, tmp_path, read_report):
@@ -134,9 +143,17 @@ def test_checks_pass_a_sound_policy_and_catch_a_changed_world(
     assert warnings_of(classes, gaps) >= {"Few cases", "Some cases get no action"}
 
 
+def test_a_rare_mistake_that_did_not_occur_is_no_warning(classifier, rows):
+    sure = rows.query("x < -1.2 and status == 'good'")
+    assert "Costs are lower than forecast" not in warnings_of(
+        bp.Policy(classifier, bp.ZeroOne()), sure
+    )
+
+
 def test_numbers_keep_the_digits_that_their_errors_support():
     assert numbers.estimate(12345.678, 234.5) == "12,346 ± 234"
     assert numbers.estimate(-0.012345, 0.00123) == "−0.0123 ± 0.0012"
+    assert numbers.estimate(0.1, 5e-18) == "0.100"
     assert [numbers.figure(x) for x in (0, 1.234e-9, np.nan)] == ["0", "1.23e−09", "–"]
     assert [numbers.share(x) for x in (0, 0.001, 0.999, 1)] == ["0%", "<1%", ">99%", "100%"]
 

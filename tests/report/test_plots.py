@@ -125,11 +125,7 @@ def test_both_rules_lines_touch_the_bayes_risk_from_above(classifier, lending, r
 
 
 def test_the_risk_curve_of_two_known_gaussians():
-    prior = np.linspace(0.001, 0.999, 199)
-    cut = np.log(prior / (1 - prior)) / 2
-    a, b = norm.sf(cut, -1), norm.cdf(cut, 1)
-    table = pd.DataFrame({"prior[a]": prior, "prior[b]": 1 - prior, "risk[a]": a, "risk[b]": b})
-    table["risk"] = prior * a + (1 - prior) * b
+    table = bp.KnownClasses({"a": norm(-1), "b": norm(1)}).risk_curve(bp.ZeroOne())
     ax = plots.risk_curve(table, class_priors={"a": 0.9, "b": 0.1})
     least, ordinary, minimax = (line.get_ydata() for line in ax.lines[:3])
     np.testing.assert_allclose([least.max(), *minimax], norm.sf(1), atol=1e-3)
