@@ -1,7 +1,7 @@
 """Data augmentation, for rows that lack some numbers of a block (Tanner and Wong, JASA 82, 1987).
 
 Rows of one class with the same gaps matter only through their moments. A rotation packs any number
-of them into at most 1 + width rows, so a sweep costs the same however long the table is.
+of them into at most 1 + width rows, so a sweep's cost is set by the number of such groups.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
 """The PyMC model, which defines the posterior that every other route draws from.
 
-The likelihood is written on sufficient statistics, with missing numbers integrated out.
+The likelihood is written on sufficient statistics, with missing numbers integrated out. Entries
+are picked by products with constants, which Numba compiles far faster than it does indexing.
 """
 
 from typing import Any
@@ -47,7 +48,7 @@ def _numbers(part: GaussianPart, gaps: Gaps | None, dims: dict[str, tuple[str, .
     add(pm.ChiSquared, "bartlett_diagonal", part.shape, nu=df)
     if width > 1:
         add(pm.Normal, "bartlett_lower", (pools, blocks, width * (width - 1) // 2))
-    root = part.root(free, pt)[np.arange(classes) % pools]
+    root = part.root(free, pt)
     # pm.MvNormal cannot take a batch of precisions.
     free["mean_scaled"] = pm.CustomDist(
         "mean_scaled",
@@ -67,13 +68,13 @@ def _numbers(part: GaussianPart, gaps: Gaps | None, dims: dict[str, tuple[str, .
     squares = (precision * _scatter(part.moments, mean)).sum()
     pm.Potential("numbers_likelihood", (part.moments[..., 0, 0] * log_height).sum() - squares / 2)
     if gaps:
-        of_groups = (each[gaps.classes, 0] for each in (mean, precision, log_height))
+        of_groups = (_by_group(each, gaps) for each in (mean, precision, log_height))
         pm.Potential("partial_rows_likelihood", _of_partial_rows(gaps, *of_groups))
 
 
 def _log_height(root: Any) -> Any:
     """Of a normal density at its mean, from the Cholesky factor of its precision."""
-    return pt.log(pt.diagonal(root, axis1=-2, axis2=-1) / np.sqrt(2 * np.pi)).sum(axis=-1)
+    return pt.log((root * np.eye(root.type.shape[-1])).sum(axis=-1) / np.sqrt(2 * np.pi)).sum(-1)
 
 
 def _centred_normal(root: Array, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
@@ -86,6 +87,14 @@ def _scatter(moments: Array, mean: Any) -> Any:
     return moments[..., 1:, 1:] - cross - cross.mT + moments[..., :1, :1] * outer(mean, mean)
 
 
+def _by_group(values: Any, gaps: Gaps) -> Any:
+    """Each group's entry of (classes or pools, 1, ...)."""
+    count, _, *shape = values.type.shape
+    return pt.dot(np.eye(count)[gaps.classes % count], values.reshape((count, -1))).reshape(
+        (len(gaps.classes), *shape)
+    )
+
+
 def _of_partial_rows(gaps: Gaps, mean: Any, precision: Any, log_height: Any) -> Any:
     """The precision of what was seen is the Schur complement of that of the gaps."""
     columns, real = gaps.gaps_first()
@@ -94,7 +103,7 @@ def _of_partial_rows(gaps: Gaps, mean: Any, precision: Any, log_height: Any) -> 
     scatter, coupling = _scatter(moments, mean * ~gaps.missing), picker @ precision
     factor = pt.linalg.cholesky(coupling @ picker.mT + np.eye(real.shape[1]) * ~real[..., None])
     explained = pt.linalg.solve_triangular(factor, coupling, lower=True, b_ndim=2)
-    pivots = pt.diagonal(factor, axis1=-2, axis2=-1)
+    pivots = (factor * np.eye(real.shape[1])).sum(axis=-1)
     log_height -= (real * pt.log(pivots / np.sqrt(2 * np.pi))).sum(axis=-1)
     squares = ((precision - explained.mT @ explained) * scatter).sum()
     return (gaps.cases * log_height).sum() - squares / 2

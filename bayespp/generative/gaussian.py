@@ -83,13 +83,16 @@ class GaussianPart(Part):
     def root(self, free: Any, xp: Any = np) -> Any:
         """The inverse of `variables`, for arrays or for PyTensor."""
         width = self.shape[2]
-        entries = [xp.sqrt(free["bartlett_diagonal"])]
-        entries += [free["bartlett_lower"]] if width > 1 else []
-        places = np.diag(np.arange(width))
-        places[np.tril_indices(width, -1)] = np.arange(width, width * (width + 1) // 2)
-        return xp.concatenate(entries, axis=-1)[..., places] * (
-            np.tri(width) / np.sqrt(self.spread_cases)
-        )
+        root = xp.sqrt(free["bartlett_diagonal"])[..., None] * np.eye(width)
+        if width > 1:
+            lower, below = free["bartlett_lower"], np.tri(width, k=-1, dtype=bool)
+            if xp is np:
+                root[..., below] = lower
+            else:  # indexing is slow to compile
+                root += xp.dot(lower[:, 0], np.eye(width**2)[below.ravel()]).reshape(
+                    (*self.shape, width)
+                )
+        return root / np.sqrt(self.spread_cases)
 
     def quantities(self, free: Any, xp: Any = np) -> dict[str, Any]:
         """What users read, in the data's own units."""

@@ -102,7 +102,10 @@ class Generative(Model):
         return ClassPredictive(
             blocks=lambda chunk: [ClassBlock(exact[chunk, :, None], None, exact[chunk])],
             classes=self.target.classes or (),
-            **layout_of(posterior, inputs) | {"chains": 1, "draws": 1},
+            table=rows.table,
+            notes=inputs.notes,
+            chains=1,
+            draws=1,
         )
 
 
@@ -112,7 +115,8 @@ class _Joint:
     def __init__(self, model: Generative, posterior: xr.Dataset, inputs: Inputs) -> None:
         self.model, self.values = model, [part.read(inputs) for part in model.parts]
         self.log_priors = np.log(model.class_share_draws(posterior))
-        self.block_rows = 2 * block_rows(self.log_priors.size)
+        monomials = model.gaussian.size if model.gaussian else 0
+        self.block_rows = 2 * block_rows(max(self.log_priors.size, monomials))
         self.densities = cache(lambda: [part.densities(posterior) for part in model.parts])
 
     def exact(self, rows: slice) -> Array:
@@ -156,9 +160,9 @@ class _Deferred(ClassBlock):
         return len(self.exact)
 
     @cached_property
-    def probabilities(self) -> Array:  # type: ignore[override]
+    def probabilities(self) -> Array:
         return self._by_draws()[0]
 
     @cached_property
-    def weights(self) -> Array:  # type: ignore[override]
+    def weights(self) -> Array:
         return self._by_draws()[1]

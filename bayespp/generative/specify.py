@@ -164,7 +164,8 @@ def _discrete(inputs: Inputs) -> list[list[Column]]:
     for column in inputs.columns:
         if isinstance(column, NumberColumn) and column.had_gaps:
             by_gaps.setdefault(np.isnan(inputs.values[column.key]).tobytes(), []).append(column)
-    return [*([c] for c in inputs.columns if isinstance(c, CategoryColumn)), *by_gaps.values()]
+    alone: list[list[Column]] = [[c] for c in inputs.columns if isinstance(c, CategoryColumn)]
+    return [*alone, *by_gaps.values()]
 
 
 def _levels(column: Column) -> tuple[str, ...]:

@@ -139,8 +139,8 @@ def _actions(logs: Array, stakes: Array) -> Array:
 def _least_random(chances: Array, likelihoods: Array) -> Array:
     """The same rates of each action in each class, with lots at few values: a vertex of the set."""
     values, actions = chances.shape
-    totals = sparse.kron(sparse.eye(values), np.ones((1, actions)))
-    constraints = sparse.vstack([totals, sparse.kron(likelihoods.T, np.eye(actions))])
+    totals = sparse.kron(sparse.eye_array(values), np.ones((1, actions)))
+    constraints = sparse.vstack([totals, sparse.kron(likelihoods.T, sparse.eye_array(actions))])
     used = chances.ravel() > 0
     vertex = linprog(
         np.zeros(used.size),
