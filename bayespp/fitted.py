@@ -203,7 +203,7 @@ class Fit:
         return self.define()
 
     def labelled(self, rows: Any = None) -> tuple[Labelled, bool]:
-        """Rows with their targets, and whether they are the training rows, which are the default."""
+        """Rows with their targets, and whether they are the training rows (the default)."""
         if rows is None:
             if self.training is None:
                 raise DataError(

@@ -37,7 +37,7 @@ def decide_on_parameters(
     losses
         Each action's loss: a number; arithmetic on parameters, such as
         ``"1000 * (`rate[B]` - `rate[A]`)"``; or a function from a mapping of names to draws
-        (on the first axis) to one loss per draw. Gains are negative. The first of tied actions wins.
+        (on the first axis) to one loss per draw. Gains are negative. A tie goes to the first.
     """
     if not isinstance(losses, Mapping):
         raise SpecError("Give each action's loss in a dict: {'recall': 500, 'ship': '9e4 * rate'}.")
@@ -72,7 +72,7 @@ class ParameterDecision:
 
     @property
     def table(self) -> pd.DataFrame:
-        """By action. `margin` is its expected loss beyond the best action's; errors are Monte Carlo."""
+        """By action, with Monte Carlo errors. `margin` is the excess over the best action."""
         loss, error = average_and_error(self.losses, None)
         margin, margin_error = average_and_error(self.losses - self.losses[self._best], None)
         columns = {
@@ -117,8 +117,8 @@ class ParameterDecision:
 
     def __repr__(self) -> str:
         return (
-            f"Choose {self.action!r}: its expected loss is {self.expected_loss:.4g}, and it is best "
-            f"with probability {self.p_best:.3f}.\nKnowing every parameter would save "
+            f"Choose {self.action!r}: its expected loss is {self.expected_loss:.4g}, and it is "
+            f"best with probability {self.p_best:.3f}.\nKnowing every parameter would save "
             f"{self.evpi:.4g} (Monte Carlo error {self.evpi_mcse:.2g}).\n"
             + self.table.to_string(float_format="{:.4g}".format)
         )

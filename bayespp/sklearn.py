@@ -28,7 +28,9 @@ try:
         validate_data,
     )
 except ImportError as error:
-    raise ImportError("These estimators need scikit-learn: pip install 'bayespp[sklearn]'") from error
+    raise ImportError(
+        "These estimators need scikit-learn: pip install 'bayespp[sklearn]'"
+    ) from error
 
 
 class _DecisionEstimator(BaseEstimator):
@@ -50,8 +52,9 @@ class _DecisionEstimator(BaseEstimator):
         """Each row's action. A row that gets none is an error here; `decide` keeps it."""
         decisions = self.decide(X)
         if (undecided := decisions["action"].isna()).any():
+            why = decisions["notes"][undecided].iloc[0]
             raise DataError(
-                f"{undecided.sum():,} rows cannot be decided ({decisions['notes'][undecided].iloc[0]}). "
+                f"{undecided.sum():,} rows cannot be decided ({why}). "
                 "Fill in or remove them, or call decide(), which keeps them with a note."
             )
         return decisions["action"].to_numpy(copy=True)
@@ -97,7 +100,9 @@ class _DecisionEstimator(BaseEstimator):
 
     def _target(self, y: Any, dtype: Any) -> Array:
         if y is None:
-            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
         y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         return column_or_1d(y, warn=True)
 
@@ -170,7 +175,7 @@ class DecisionClassifier(ClassifierMixin, _DecisionEstimator):
 class DecisionRegressor(RegressorMixin, _DecisionEstimator):
     """A Bayesian regression that predicts the best action: by default, the predictive mean.
 
-    The parameters and attributes are those of `DecisionClassifier`; the default loss is `Squared()`.
+    Parameters and attributes are as for `DecisionClassifier`. The default loss is `Squared()`.
     """
 
     def __init__(

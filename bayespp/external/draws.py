@@ -14,7 +14,7 @@ def posterior_of(idata: Any) -> xr.Dataset:
         idata = (idata["posterior"] if "posterior" in idata.children else idata).to_dataset()
     if not isinstance(idata, xr.Dataset) or not {"chain", "draw"} <= set(idata.dims):
         raise SpecError(
-            "Expected posterior draws with the dimensions chain and draw, such as pm.sample returns."
+            "Expected draws with the dimensions chain and draw, such as pm.sample returns."
         )
     names = [name for name, values in idata.items() if {"chain", "draw"} <= set(values.dims)]
     return idata[names].transpose("chain", "draw", ...)

@@ -67,7 +67,6 @@ def from_pymc(
         for each in (*model.free_RVs, *model.deterministics)
         if each.name in posterior and not depends_on(each, by_row.values(), model.free_RVs)
     }
-    _check_priors(model, by_row)
     source = PymcSource(
         model=model,
         outcome=Outcome(model, rv, drawn, by_row),
@@ -83,7 +82,7 @@ def from_pymc(
     names = [each.name for each in model.data_vars if depends_on(holder, [each])] + [rv.name]
     target = target or next(filter(table.has, names), names[0])
     remarks = [
-        f"The potential {each.name!r} reads the training rows, and stays whole when one is left out."
+        f"The potential {each.name!r} reads the training rows; leaving one out does not change it."
         for each in model.potentials
         if depends_on(each, [holder, *by_row.values()])
     ]
@@ -147,15 +146,3 @@ def _fillings(
             labels = model.coords.get(dims[1]) if len(dims) == 2 else None
             fillings[name] = [str(label) for label in labels] if labels else name
     return fillings
-
-
-def _check_priors(model: Any, by_row: Mapping[str, Any]) -> None:
-    for rv in model.free_RVs:
-        if rv.ndim and (used := [name for name, each in by_row.items() if depends_on(rv, [each])]):
-            sizes = rv.shape.eval(mode="FAST_COMPILE")
-            if len(by_row[used[0]].get_value()) in sizes:
-                raise SpecError(
-                    f"{rv.name!r} is a latent variable for each training row, which new rows do "
-                    "not have. Marginalise it, or draw outcomes with "
-                    "pm.sample_posterior_predictive and pass them to a predictive's from_draws."
-                )

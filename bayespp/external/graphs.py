@@ -1,13 +1,16 @@
 """Reading and copying PyMC graphs, without changing them."""
 
+import inspect
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.shape_utils import _change_dist_size, change_dist_size
 from pymc.distributions.truncated import TruncatedRV
+from pymc.logprob.abstract import _logprob
 from pymc.model.fgraph import clone_model
 from pytensor.graph.basic import Apply
 from pytensor.graph.traversal import ancestors
@@ -76,10 +79,24 @@ def rebuilt(
         else stand_in(parameter, axes + extra)
         for parameter, axes in zip(op.dist_params(node), op.ndims_params, strict=True)
     }
+    if isinstance(op, CustomSymbolicDistRV):
+        return _custom(op, [changed[each] for each in op.dist_params(node)], size)
+    if extra:
+        size = (*size, *tuple(pt.broadcast_arrays(*changed.values())[0].shape)[-extra:])
     # This node's types do not agree, but resizing only reads its inputs and builds a sound one.
     inputs = [changed.get(each, each) for each in node.inputs]
     twin = Apply(op, inputs, [each.type() for each in node.outputs]).outputs[rv.index]
-    return change_dist_size(twin, None if extra else size)
+    return change_dist_size(twin, size)
+
+
+def _custom(op: Any, parameters: list[Any], size: Any) -> Any:
+    """PyMC resizes a CustomDist with its first parameters, and keeps its functions in closures."""
+
+    def recovered(registry: Any, name: str) -> Any:
+        return inspect.getclosurevars(registry.dispatch(type(op))).nonlocals.get(name)
+
+    functions = {"dist": recovered(_change_dist_size, "dist"), "logp": recovered(_logprob, "logp")}
+    return pm.CustomDist.dist(*parameters, **functions, ndims_params=op.ndims_params, size=size)
 
 
 def finite_moments(rv: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from pymc.printing import str_for_dist
 
 from bayespp.arrays import Array
-from bayespp.design.columns import STAND_INS, CategoryColumn
+from bayespp.design.columns import STAND_INS, Column, NumberColumn
 from bayespp.design.inputs import Inputs, Values
 from bayespp.errors import SpecError
 from bayespp.external.source import Source
@@ -48,7 +49,7 @@ class External(Model):
         layout, draws = layout_of(posterior, inputs), one_chain(posterior)
         outcome = self.source.outcome
         size = block_rows(draws.sizes["draw"] * max(len(self.target.classes or ()), 2))
-        probe = self.source.parameters(draws, self.training_frame(slice(PROBE_ROWS)))
+        probe = self.source.parameters(draws, self._training_frame(slice(PROBE_ROWS)))
 
         def blocks(chunk: slice) -> Iterator[Any]:
             positions = np.arange(chunk.start, chunk.stop)
@@ -72,7 +73,7 @@ class External(Model):
         run, diagnostics = first_trusted(runs, self.parameters)
         return Trained(self, run.draws, diagnostics, run.diverging, lambda: self.source.model)
 
-    def training_frame(self, rows: slice) -> pd.DataFrame:
+    def _training_frame(self, rows: slice) -> pd.DataFrame:
         table = self.training.table.take(rows)
         return self._frame(Inputs.read(self.columns, table).values, len(table))
 
@@ -100,22 +101,25 @@ class External(Model):
 
     def _frame(self, values: Values, count: int) -> pd.DataFrame:
         """The rows as the user's code saw them in training, however they were typed just now."""
-        cells: dict[str, Any] = {}
-        for column in self.columns:
-            seen, own = self.training.table.raw(column.name), values[column.key]
-            if isinstance(column, CategoryColumn):
-                cells[column.name] = seen.array.take(self._examples(column)[own])
-            else:
-                cells[column.name] = pd.to_datetime(own, unit="D") if column.date else own  # type: ignore[attr-defined]
+        cells = {column.name: self._cells(column, values[column.key]) for column in self.columns}
         return pd.DataFrame(cells, pd.RangeIndex(count))
 
-    def _examples(self, column: CategoryColumn) -> Array:
-        """The first training row of each level."""
-        known = vars(self).setdefault("_first_rows", {})
-        if column.key not in known:
-            codes = column.read(self.training.table).values
-            known[column.key] = np.unique(codes, return_index=True)[1]
-        return known[column.key]
+    def _cells(self, column: Column, values: Array) -> Any:
+        seen = self.training.table.raw(column.name)
+        if not isinstance(column, NumberColumn):
+            return seen.array.take(self._first_rows[column.key][values])
+        if column.date:
+            return pd.to_datetime(values, unit="D")
+        return values.astype(int) if seen.dtype.kind == "i" and not (values % 1).any() else values
+
+    @cached_property
+    def _first_rows(self) -> dict[str, Array]:
+        """For each column of categories, the first training row of each level."""
+        return {
+            column.key: np.unique(column.read(self.training.table).values, return_index=True)[1]
+            for column in self.columns
+            if not isinstance(column, NumberColumn)
+        }
 
     def _identities(self, rows: Labelled) -> Array:
         values = np.column_stack([rows.y, *Inputs.read(self.columns, rows.table).values.values()])

@@ -84,9 +84,10 @@ class Outcome:
         swaps |= {each: count.astype(each.dtype) for each in lengths if each in needed}
         if (observed := model.rvs_to_values[rv]) in needed:
             swaps[observed] = pt.zeros([count], observed.dtype)
+        vectorised: list[Any] = vectorize_graph(outputs, swaps)
         results = [
             pt.moveaxis(pt.atleast_Nd(each, n=output.ndim + 1), 0, -1).astype(float)
-            for each, output in zip(vectorize_graph(outputs, swaps), outputs, strict=True)
+            for each, output in zip(vectorised, outputs, strict=True)
         ]
         self._function = pm.compile([count, *inputs.values()], results, on_unused_input="ignore")
 
@@ -118,7 +119,7 @@ class Outcome:
         return parameters
 
     def parameters(self, values: Mapping[str, Array], rows: int, draws: int) -> list[Array]:
-        """Each is (rows or 1, ..., draws). The last is the order from which moments are infinite."""
+        """Each is (rows or 1, ..., draws). The last is the lowest order of an infinite moment."""
         inputs = self.drawn | self.containers
         arguments = [np.array(values[name], each.dtype, order="C") for name, each in inputs.items()]
         with LOCK:

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
 
 from bayespp.arrays import Array
+from bayespp.errors import SpecError
 from bayespp.external.graphs import LOCK
 from bayespp.predictive.sample import Points, Sample
 
@@ -41,6 +42,11 @@ class Simulator:
                     outcomes[row] = simulate(*self._arguments(parameters, row))
                 except ValueError:  # parameters out of range: the row gets no action
                     continue
+                except NotImplementedError as error:
+                    raise SpecError(
+                        "The observed variable has a density, but no way to draw outcomes. "
+                        "Give its CustomDist a `random` or `dist` function."
+                    ) from error
         # Compiled samplers do not all check their parameters, but the density does.
         impossible = np.isneginf(self.logpdf(parameters, outcomes)).mean(axis=1) > 0.01
         outcomes[impossible | np.isnan(outcomes).any(axis=1)] = np.nan

@@ -15,10 +15,11 @@ from bayespp.arrays import Array
 from bayespp.external.draws import diverging_in
 from bayespp.external.graphs import copied
 from bayespp.external.outcome import Outcome
-from bayespp.inference.nuts import RETRY_LENGTH
 from bayespp.inference.settings import Run, Settings
 
 ROW_COUNTS = "bayespp_row_counts"
+# Lengths and acceptance rates. The last is for models that their users had to sample at length.
+ATTEMPTS = ((1, 0.85), (3, 0.97), (12, 0.99))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -44,12 +45,12 @@ class Source(ABC):
         return self.outcome.parameters(self.values(draws, rows), len(rows), draws.sizes["draw"])
 
     def runs(self, counts: Array, settings: Settings, seed: int) -> Iterator[Run[xr.Dataset]]:
-        """The posterior with each training row counted so often; then a more careful run."""
-        for length, acceptance in ((1, 0.85), (RETRY_LENGTH, 0.97)):
+        """The posterior with each training row counted so often; then more careful runs."""
+        for length, acceptance in ATTEMPTS:
             trace = self._sampler(
                 counts,
                 draws=settings.draws * length,
-                tune=500 * length,
+                tune=min(500 * length, 2000),
                 chains=settings.chains,
                 target_accept=acceptance,
                 seed=seed % 2**31,
@@ -58,7 +59,7 @@ class Source(ABC):
 
     @cached_property
     def _sampler(self) -> Callable[..., xr.DataTree]:
-        """Rows are left out by weight, so shapes, bases and priors stay, and one compilation serves.
+        """Rows are left out by weight, so shapes and priors stay, and one compilation serves.
 
         A group whose rows all have no weight is drawn from its population, as a new one would be.
         """
