@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.arrays import Array
-from bayespp.errors import SpecError, suggestion
+from bayespp.errors import BayesppWarning, SpecError, suggestion
 from bayespp.fitted import Fit
 from bayespp.model import Labelled
 from bayespp.predictive import ClassBlock, NumericPredictive, Predictive
@@ -43,6 +43,13 @@ def idata_with(fit: Fit, groups: tuple[str, ...], seed: Seed) -> xr.DataTree:
     for group in groups:
         if group not in makers:
             raise SpecError(f"There is no group {group!r} to add. {suggestion(group, makers)}")
+    if "log_likelihood" in groups and fit.model.choices:
+        warnings.warn(
+            "This model was chosen by looking at the targets, so az.loo and az.compare will "
+            "flatter it. Policy.evaluate repeats that choice without the rows it scores.",
+            BayesppWarning,
+            stacklevel=3,
+        )
     idata = fit.idata.copy()
     for group in groups:
         idata[group] = makers[group]()
@@ -67,13 +74,18 @@ def simulate(fit: Fit, rows: Any, seed: Seed, prior: bool) -> pd.DataFrame:
 
 def observed_data(fit: Fit, rows: Labelled) -> xr.Dataset:
     """Classes are their positions in `fit.classes`."""
-    y, name = _whole_if_possible(rows.y.copy()), _observed_name(fit)
-    return xr.Dataset({name: (f"{name}_dim_0", y)}, {f"{name}_dim_0": np.arange(len(y))})
+    name, coords = _observed(fit, len(rows.y))
+    return xr.Dataset({name: (list(coords), _whole_if_possible(rows.y.copy()))}, coords)
 
 
-def _observed_name(fit: Fit) -> str:
-    source = _own_source(fit)
-    return "outcome" if source is None else source.outcome.rv.name
+def _observed(fit: Fit, rows: int) -> tuple[str, dict[str, Array]]:
+    """The observed variable's name and coordinates, as PyMC would give them."""
+    if (source := _own_source(fit)) is None:
+        return "outcome", {"outcome_dim_0": np.arange(rows)}
+    name = source.outcome.rv.name
+    dim = source.model.named_vars_to_dims.get(name, [None])[0] or f"{name}_dim_0"
+    labels = pd.Index(source.model.coords.get(dim) or range(rows), tupleize_cols=False)
+    return name, {dim: labels.to_numpy()}
 
 
 def _own_source(fit: Fit) -> Any:
@@ -83,9 +95,8 @@ def _own_source(fit: Fit) -> Any:
 
 def _by_row(fit: Fit, values: Array) -> xr.Dataset:
     """From (rows, draws) to ArviZ's layout."""
-    name, posterior = _observed_name(fit), fit.posterior
-    coords = {dim: posterior[dim].to_numpy() for dim in ("chain", "draw")}
-    coords[f"{name}_dim_0"] = np.arange(len(values))
+    name, of_rows = _observed(fit, len(values))
+    coords = {dim: fit.posterior[dim].to_numpy() for dim in ("chain", "draw")} | of_rows
     shaped = values.T.reshape([len(labels) for labels in coords.values()])
     return xr.Dataset({name: (list(coords), shaped)}, coords)
 

@@ -92,14 +92,14 @@ class Fit:
         """
         from bayespp.external.from_pymc import from_pymc
 
-        return from_pymc(model, idata, inputs, data, observed, target, classes, seed)
+        return Fit.of(*from_pymc(model, idata, inputs, data, observed, target, classes, seed))
 
     @staticmethod
     def from_bambi(model: Any, idata: Any, *, seed: int = 0) -> "Fit":
         """Wrap a Bambi model and its draws, changing neither."""
         from bayespp.external.from_bambi import from_bambi
 
-        return from_bambi(model, idata, seed)
+        return Fit.of(*from_bambi(model, idata, seed))
 
     @property
     def family(self) -> str:

@@ -1,4 +1,4 @@
-"""From a user's model, draws and training table to a `Fit`, with the checks that this needs."""
+"""From a user's model, draws and training table to the parts of a `Fit`, checked."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -17,10 +17,11 @@ from bayespp.external.graphs import copied, kind_of
 from bayespp.external.model import PROBE_ROWS, External, one_chain
 from bayespp.external.outcome import has_classes
 from bayespp.external.source import Source
-from bayespp.fitted import Fit
 from bayespp.inference.convergence import diagnose
 from bayespp.model import Labelled, Recipe, Trained
 from bayespp.tables import Label, Table
+
+type Adopted = tuple[Trained, Recipe, Labelled, str]  # the arguments of `Fit.of`
 
 
 def adopt(
@@ -35,7 +36,7 @@ def adopt(
     classes: Sequence[Label] | None = None,
     remarks: Sequence[str] = (),
     seed: int = 0,
-) -> Fit:
+) -> Adopted:
     """`columns` says of each one whether it holds categories; `y` is what the model observed."""
     posterior = posterior_of(idata)[list(source.variables)].copy(deep=True)
     rv, counts = source.outcome.rv, np.ones(len(table))
@@ -73,7 +74,7 @@ def adopt(
     diagnostics = diagnose(model.parameters(posterior), sampler, diverging)
     recipe = Recipe.of(formula, chains=posterior.sizes["chain"], seed=seed)
     trained = Trained(model, posterior, diagnostics, diverging, lambda: copied(source.model))
-    return Fit.of(trained, recipe, rows, rows.fingerprint(Inputs.read(learned, table).values))
+    return trained, recipe, rows, rows.fingerprint(Inputs.read(learned, table).values)
 
 
 def holds_categories(table: Table, name: str, coded: Collection[str]) -> bool:

@@ -10,12 +10,11 @@ import xarray as xr
 
 from bayespp.arrays import Array
 from bayespp.errors import SpecError
-from bayespp.external.adopting import adopt, holds_categories
+from bayespp.external.adopting import Adopted, adopt, holds_categories
 from bayespp.external.draws import posterior_of
 from bayespp.external.graphs import LOCK, copied
 from bayespp.external.outcome import Outcome, has_classes
 from bayespp.external.source import Source
-from bayespp.fitted import Fit
 from bayespp.tables import Table
 
 ROW = "__obs__"
@@ -41,7 +40,7 @@ class BambiSource(Source):
         return self.bambi.compute_log_prior(idata, inplace=False)["log_prior"].to_dataset()
 
 
-def from_bambi(bambi: Any, idata: Any, seed: int) -> Fit:
+def from_bambi(bambi: Any, idata: Any, seed: int) -> Adopted:
     if getattr(getattr(bambi, "backend", None), "model", None) is None:
         raise SpecError("Expected a bambi.Model that has been fitted or built, and then its draws.")
     posterior, model = posterior_of(idata), copied(bambi.backend.model)

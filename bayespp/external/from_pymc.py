@@ -11,13 +11,12 @@ import xarray as xr
 
 from bayespp.arrays import Array
 from bayespp.errors import DataError, SpecError, listing, suggestion
-from bayespp.external.adopting import adopt, holds_categories
+from bayespp.external.adopting import Adopted, adopt, holds_categories
 from bayespp.external.containers import Container, Filling, recovered_table
 from bayespp.external.draws import posterior_of
 from bayespp.external.graphs import copied, depends_on, is_index
 from bayespp.external.outcome import Outcome
 from bayespp.external.source import Source
-from bayespp.fitted import Fit
 from bayespp.tables import Label, Table
 
 
@@ -39,7 +38,7 @@ def from_pymc(
     target: str | None,
     classes: Sequence[Label] | None,
     seed: int,
-) -> Fit:
+) -> Adopted:
     if not isinstance(model, pm.Model):
         raise SpecError(f"Expected a pm.Model and then its draws, not a {type(model).__name__}.")
     posterior, model = posterior_of(idata), _as_sampled(model, idata)

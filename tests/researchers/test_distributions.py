@@ -47,7 +47,7 @@ def fit_of(as_idata):
             lambda m, **y: pm.LogNormal("y", m, 0.3, **y),
             stats.lognorm(0.3, 0, np.exp(MEANS)),
         ),
-        case("gamma", lambda m, **y: pm.Gamma("y", 3, m, **y), stats.gamma(3, 0, 1 / MEANS), True),
+        case("gamma", lambda m, **y: pm.Gamma("y", 3, m, **y), stats.gamma(3, 0, 1 / MEANS)),
         case("exponential", lambda m, **y: pm.Exponential("y", m, **y), stats.expon(0, 1 / MEANS)),
         case("poisson", lambda m, **y: pm.Poisson("y", m, **y), stats.poisson(MEANS)),
         case(

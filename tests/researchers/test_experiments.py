@@ -110,6 +110,13 @@ def test_every_family_has_every_group(family, loans):
         assert fit.simulate(seed=0, prior=prior)["y"].notna().all()
 
 
+@pytest.mark.slow
+def test_loo_of_a_searched_model_comes_with_a_warning(points):
+    fit = bp.fit("t", points, seed=0)
+    with pytest.warns(bp.BayesppWarning, match="flatter"):
+        fit.idata_with("log_likelihood")
+
+
 def test_mistakes_are_named(points, tmp_path):
     fit = bp.fit("t ~ x", points, priors={"weights": bp.Prior("Flat")}, seed=0)
     with pytest.raises(SpecError, match="Did you mean 'log_prior'"):

@@ -1,5 +1,6 @@
 import pickle
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -106,6 +107,12 @@ def test_rules_and_reasons(own, built_in, lending, loans):
     assert bp.Policy(own, lending).explain(rows)["column_1"].tolist() == ["income", "debt"]
     a, b = (bp.Policy(fit, lending, bp.Minimax()).decide(loans) for fit in (own, built_in))
     assert (a["action"] == b["action"]).mean() > 0.97
+
+
+def test_arviz_groups_carry_the_models_own_names(own, built_in):
+    theirs, ours = (fit.idata_with("log_likelihood") for fit in (own, built_in))
+    assert theirs["observed_data"]["y"].dims == theirs["log_likelihood"]["y"].dims[2:]
+    assert az.loo(theirs).elpd == pytest.approx(az.loo(ours).elpd, abs=0.5)
 
 
 def test_saving_refuses(own, lending, tmp_path):
