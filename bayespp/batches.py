@@ -15,6 +15,7 @@ from bayespp.tables import Table
 
 SHARE_DRAWS = 100  # posterior draws under which the batch's class rates are estimated
 MOST_ROWS_BY_DRAW = 5000
+RATE_DRAWS = 4000
 
 
 class Batch(Protocol):
@@ -59,7 +60,7 @@ def class_share_draws(fit: Fit, rows: Labelled, seed: int) -> Array:
 def estimated_rates(
     fit: Fit, share_draws: Array, probabilities: Array, batch: Batch, seed: int
 ) -> Array:
-    """Draws (classes, the fit's draws) of the batch's class rates, given its rows' probabilities."""
+    """Draws (classes, draws) of the batch's class rates, from its probabilities."""
     step = -(-max(len(probabilities), 1) // MOST_ROWS_BY_DRAW)
     by_draw = batch.map(
         lambda table, start: probabilities_by_draw(
@@ -69,7 +70,7 @@ def estimated_rates(
     likelihoods = probabilities / share_draws.mean(axis=1)
     part_by_draw = np.concatenate(list(by_draw)) / share_draws
     return rate_draws(
-        likelihoods, likelihoods[::step], part_by_draw, fit.draw_count, np.random.default_rng(seed)
+        likelihoods, likelihoods[::step], part_by_draw, RATE_DRAWS, np.random.default_rng(seed)
     )
 
 

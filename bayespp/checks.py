@@ -2,15 +2,20 @@
 
 import math
 from numbers import Integral, Real
+from typing import Any
 
 from bayespp.errors import SpecError
 
 
 def number(value: object, name: str, above: float = -math.inf, below: float = math.inf) -> float:
     """`value` as a float, which must be finite and strictly between the bounds."""
-    if not isinstance(value, bool) and isinstance(value, Real) and abs(value) < 1e308:
-        if above < float(value) < below:
-            return float(value)
+    real: Any = value
+    if (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and max(above, -1e308) < real < min(below, 1e308)
+    ):
+        return float(real)
     bounds = [
         f"{word} {at:g}" for word, at in (("above", above), ("below", below)) if abs(at) < math.inf
     ]

@@ -28,7 +28,7 @@ except ImportError:
 
 
 def decide_partitions(fit: Fit, strategy: Strategy, rows: Any) -> Any:
-    """A lazy Dask DataFrame of decisions. The input is audited, and any batch rule solved, at once."""
+    """A lazy Dask DataFrame. The input is audited, and any rule about the batch solved, first."""
     parts, columns = rows.to_delayed(), fit.model.columns
     audits = _Partitions(parts, [0] * len(parts)).map(
         lambda table, _: Audit.of(Inputs.read(columns, table).notes, len(table))

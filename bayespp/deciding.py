@@ -73,8 +73,8 @@ def for_classes(loss: Loss, classes: Sequence[Label]) -> ClassLoss:
 def for_numbers(loss: Loss) -> NumericLoss:
     if not isinstance(_a_loss(loss), NumericLoss):
         raise SpecError(
-            f"{type(loss).__name__} is a loss for classes, but the target is a number. Use Squared, "
-            "Linear or CustomLoss; or, if the numbers are codes, write C(target) in the formula."
+            f"{type(loss).__name__} is a loss for classes, but the target is a number. Use "
+            "Squared, Linear or CustomLoss; or, if the numbers are codes, write C(target) ~ ..."
         )
     assert isinstance(loss, NumericLoss)
     loss.numeric_actions()
@@ -184,6 +184,7 @@ def _a_loss(loss: Loss) -> Loss:
 def _numeric(predictive: Predictive) -> NumericPredictive:
     if not isinstance(predictive, NumericPredictive):
         raise SpecError(
-            f"Expected a predictive, from fit.predict(rows) or from_draws(), not a {type(predictive).__name__}."
+            f"Expected a predictive, from fit.predict(rows) or from_draws(), "
+            f"not a {type(predictive).__name__}."
         )
     return predictive

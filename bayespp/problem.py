@@ -85,8 +85,8 @@ def _toml(path: Path) -> dict[str, Any]:
         raise SpecError("This is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise SpecError(
-            f"This is not valid TOML: {error}. Text goes in straight quotes, decimals take a point, "
-            "and paths take forward slashes."
+            f"This is not valid TOML: {error}. Text goes in straight quotes, decimals take "
+            "a point, and paths take forward slashes."
         ) from None
 
 
@@ -129,7 +129,7 @@ def _prior(key: str, value: Any) -> Any:
 def _built[T](table: dict[str, Any], kinds: Mapping[str, type[T]], also: Collection[str] = ()) -> T:
     """The loss or rule that `type` names, from the keys beside it."""
     name = _text(table, "type")
-    if name not in kinds:
+    if name is None or name not in kinds:
         problem = "The key 'type' is missing." if name is None else f"There is no type {name!r}."
         raise SpecError(f"{problem} {suggestion(name, kinds)}")
     settings = [field for field in fields(kinds[name]) if field.init]  # type: ignore[arg-type]

@@ -85,9 +85,7 @@ def reason_columns(fit: Fit, table: Table, measure: Measure, count: int) -> dict
                 + f" (typical: {_shown(typical[name])[0]})"
             )
         columns[f"reason_{place + 1}"] = pd.array(words, dtype="str")
-        columns[f"column_{place + 1}"] = pd.array(
-            np.where(pushing, names[chosen], None), dtype="str"
-        )
+        columns[f"column_{place + 1}"] = pd.Series(names[chosen], dtype="str").where(pushing).array
         columns[f"push_{place + 1}"] = np.where(pushing, pushes[rows, chosen], np.nan)
     return columns
 

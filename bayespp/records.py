@@ -34,8 +34,9 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         case None | str() | int() | float():
             return value
         case np.ndarray():
-            arrays.append(value)
-            return {"array": len(arrays) - 1}
+            if not any(value is array for array in arrays):
+                arrays.append(value)
+            return {"array": [value is array for array in arrays].index(True)}
         case Record():
             value.check_savable()
             state = {

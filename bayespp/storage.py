@@ -17,7 +17,7 @@ from bayespp.tables import atomic_path
 
 FORMAT = 1
 # Importing these defines every record that a file may hold.
-_RECORD_MODULES = ("regression.model", "strategy")
+_RECORD_MODULES = ("regression.model", "automatic.bases", "generative.model", "strategy")
 
 
 def save(path: str | Path, contents: dict[str, Any], posterior: xr.Dataset) -> None:

@@ -122,6 +122,13 @@ class ClassStrategy(Strategy):
             )[0]
         return drawn(self.rule.chances(self.stance, probabilities, costs), luck)
 
+    def model_probabilities(self, block: ClassBlock) -> Array:
+        """At the training class priors, but softened by any doubt about estimated ones."""
+        if self.rate_draws is None:
+            return block.marginal()[0]
+        undone = self._shifted(block).marginal()[0] / self.stance.mean_ratios
+        return undone / undone.sum(axis=1, keepdims=True)
+
     def deployed(self, probabilities: Array) -> Array:
         """The model's probabilities at the class priors that the rule settled on."""
         shifted = (probabilities + 1e-300) * self.stance.mean_ratios
@@ -138,7 +145,8 @@ class ClassStrategy(Strategy):
         return replace(self, stance=stance, rate_draws=rates)
 
     def rate_intervals(self) -> pd.DataFrame:
-        rates = pd.DataFrame(np.transpose(self.rate_draws), columns=self.classes)
+        assert self.rate_draws is not None
+        rates = pd.DataFrame(self.rate_draws.T, columns=self.classes)
         return pd.DataFrame(
             {"mean": rates.mean(), "q05": rates.quantile(0.05), "q95": rates.quantile(0.95)}
         )
@@ -161,8 +169,10 @@ class ClassStrategy(Strategy):
     def _shifted(self, block: ClassBlock) -> ClassBlock:
         ratios = self.stance.mean_ratios
         block = block.shifted(ratios) if (ratios != 1).any() else block
-        rates = self.rate_draws
-        return block if rates is None else block.tilted(rates / rates.mean(axis=1, keepdims=True))
+        if self.rate_draws is None:
+            return block
+        rates = self.rate_draws.take(range(block.probabilities.shape[2]), axis=1, mode="wrap")
+        return block.tilted(rates / self.rate_draws.mean(axis=1, keepdims=True))
 
     def _table(self, predictive: Predictive, start: int) -> pd.DataFrame:
         if self.rule == Bayes():
@@ -185,12 +195,7 @@ class ClassStrategy(Strategy):
             if self.assigned is not None:
                 action = self.assigned[start:][rows].astype(int)
             else:
-                own = (
-                    block.marginal()[0]
-                    if self.rate_draws is None
-                    else shifted.marginal()[0] / self.stance.mean_ratios
-                )
-                chances = self.rule.chances(self.stance, own, costs)
+                chances = self.rule.chances(self.stance, self.model_probabilities(block), costs)
                 action = drawn(chances, luck[rows])
                 chance = np.minimum(chances[np.arange(len(block)), action].round(12), 1)
                 extras = [np.where(action == NO_ACTION, np.nan, chance)] * self.rule.needs_tuning

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayespp.design.formula import Formula, parse
+from bayespp.design.formula import Formula, every_column, parse
 from bayespp.model import Labelled, Recipe, Trained
 from bayespp.regression.sampling import sample
 from bayespp.regression.specify import specify
@@ -17,9 +17,16 @@ def train(recipe: Recipe, rows: Labelled) -> Trained:
         from bayespp.generative.training import train_generative
 
         return train_generative(recipe, formula, rows, rng)
-    assert formula.terms
-    family = recipe.family or _plain_family(formula, rows)
-    return sample(specify(formula.terms, rows, family, recipe.priors), recipe.settings, rng)
+    if formula.terms is None:
+        from bayespp.automatic.search import search
+
+        side = every_column(rows.table, {formula.target, *recipe.ignored})
+        family = recipe.family or (_plain_family(formula, rows) if rows.target.classes else None)
+        specified = search(side, rows, family, recipe.priors, recipe.seed)
+    else:
+        family = recipe.family or _plain_family(formula, rows)
+        specified = specify(formula.terms, rows, family, recipe.priors)
+    return sample(specified, recipe.settings, rng)
 
 
 def _plain_family(formula: Formula, rows: Labelled) -> str:

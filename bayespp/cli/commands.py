@@ -145,11 +145,9 @@ def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: i
         f"{action} {count:,.0f}" for action, count in actions.sort_values(ascending=False).items()
     ]
     counts += [f"no action {totals.undecided:,}"] if totals.undecided else []
-    lines = [
-        f"Decided {totals.rows:,} rows{': ' if counts else ''}{', '.join(counts)}. {totals.noted:,} have notes."
-    ]
+    detail = f": {', '.join(counts)}" if counts else ""
+    lines = [f"Decided {totals.rows:,} rows{detail}. {totals.noted:,} have notes."]
     for label, rate in attributes.get("class_priors", {}).items():
-        lines.append(
-            f"Estimated rate of {label}: {rate['mean']:.1%} (90%: {rate['q05']:.1%} to {rate['q95']:.1%})"
-        )
+        interval = f"{rate['q05']:.1%} to {rate['q95']:.1%}"
+        lines.append(f"Estimated rate of {label}: {rate['mean']:.1%} (90% interval {interval})")
     return "\n".join(lines)

@@ -49,10 +49,7 @@ def starter_problem(
     loss, rule = _NUMERIC_LOSS, '# type = "cvar"  # guards against the worst outcomes'
     if holds_classes(target, table):
         classes = [str(label) for label in learn_classes(target, table).classes or ()]
-        lines = [
-            f"costs.{_key(guess)} = {{ {', '.join(f'{_key(c)} = {int(c != guess)}' for c in classes)} }}"
-            for guess in classes
-        ]
+        lines = [_cost_line(guess, classes) for guess in classes]
         loss, rule = _CLASS_LOSS + "\n".join(lines), '# type = "minimax"  # for unknown class rates'
     return _TEMPLATE.format(
         train=_value(Path(os.path.relpath(data.resolve(), problem.resolve().parent)).as_posix()),
@@ -63,6 +60,11 @@ def starter_problem(
         loss=loss,
         rule=rule,
     )
+
+
+def _cost_line(guess: str, classes: list[str]) -> str:
+    costs = ", ".join(f"{_key(truth)} = {int(truth != guess)}" for truth in classes)
+    return f"costs.{_key(guess)} = {{ {costs} }}"
 
 
 def _value(value: str | int) -> str:

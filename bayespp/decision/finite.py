@@ -6,6 +6,7 @@ import numpy as np
 
 from bayespp.arrays import Array
 from bayespp.predictive import ClassBlock
+from bayespp.predictive.averages import average
 
 TIE = 1e-9  # relative to the size of the terms that were summed
 NO_ACTION = -1
@@ -61,13 +62,7 @@ def weigh(block: ClassBlock, costs: Array, action: Array | None = None) -> Verdi
     nearest = least(margins)
     margin_shares = np.einsum("rc,rcb->rb", extra_costs[rows, nearest], shares)
 
-    # Costs are brought near one, so that their units cannot overflow single precision.
-    unit = np.maximum(abs(extra_costs).max(axis=(1, 2)), 1e-300)
-    regrets = (extra_costs / unit[:, None, None]).astype(
-        block.probabilities.dtype
-    ) @ block.probabilities
-    lead = regrets[:, 0] if len(others) == 1 else regrets.min(axis=1)
-    np.minimum(lead, 0, out=lead)
+    p_best, evpi = _doubt(block, extra_costs)
     undecided = np.where(np.isnan(margins).any(axis=1) | (action == NO_ACTION), np.nan, 0)
     return Verdict(
         action=np.where(undecided == 0, action, NO_ACTION),
@@ -75,7 +70,26 @@ def weigh(block: ClassBlock, costs: Array, action: Array | None = None) -> Verdi
         runner_up=np.where(undecided == 0, rivals[rows, nearest], NO_ACTION),
         margin=margins[rows, nearest] + undecided,
         margin_mcse=np.linalg.norm(margin_shares, axis=1) + undecided,
-        p_best=block.average(lead == 0) + undecided,
-        evpi=abs(block.average(lead)) * unit + undecided,
+        p_best=p_best + undecided,
+        evpi=evpi + undecided,
         probabilities=probabilities,
     )
+
+
+def _doubt(block: ClassBlock, extra_costs: Array) -> tuple[Array, Array]:
+    """How often no rival wins under a draw, and the mean amount by which the best rival does."""
+    p_best, evpi = np.ones(len(block)), np.zeros(len(block))
+    # Most rows are settled by each class's extreme probabilities, which is much quicker.
+    low, high = (edge(block.probabilities, axis=2)[:, None] for edge in (np.min, np.max))
+    worst = np.minimum(extra_costs * low, extra_costs * high).sum(axis=2).min(axis=1)
+    rows = np.flatnonzero(worst < 0)
+    # Costs are brought near one, so that their units cannot overflow single precision.
+    unit = abs(extra_costs[rows]).max(axis=(1, 2))
+    scaled = (extra_costs[rows] / unit[:, None, None]).astype(block.probabilities.dtype)
+    regrets = scaled @ block.probabilities[rows]
+    shortfall = regrets[:, 0] if scaled.shape[1] == 1 else regrets.min(axis=1)
+    np.minimum(shortfall, 0, out=shortfall)
+    weights = None if block.weights is None else block.weights[rows]
+    evpi[rows] = abs(average(shortfall, weights)) * unit
+    p_best[rows] = average(np.equal(shortfall, 0, out=shortfall), weights)
+    return p_best, evpi

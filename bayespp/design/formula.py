@@ -143,7 +143,7 @@ class _Parser:
             for term in part.terms:
                 if sign == "-":
                     terms.pop(frozenset(term), None)
-                elif frozenset(term) not in terms or not any(f.from_dot for f in term):
+                elif frozenset(term) not in terms or _from_dot(terms[frozenset(term)]):
                     terms[frozenset(term)] = term
             limits.WEIGHTS.check(len(terms), "The formula")
             groups |= dict.fromkeys(part.groups)
@@ -263,6 +263,10 @@ class _Parser:
     def _fail(self, problem: str) -> NoReturn:
         text = self.text if len(self.text) < 120 else self.text[:117] + "..."
         raise SpecError(f"The formula {text!r} {problem}{'' if problem.endswith('?') else '.'}")
+
+
+def _from_dot(term: Term) -> bool:
+    return any(factor.from_dot for factor in term)
 
 
 def _distinct(terms: list[Term]) -> Terms:

@@ -16,7 +16,7 @@ from bayespp.records import Record
 
 @dataclass(frozen=True, eq=False)
 class Term(Record):
-    """The row-by-row product of its bases. A smooth has a scale of its own; an offset, no weight."""
+    """The row-by-row product of its bases. A smooth has its own scale; an offset, no weight."""
 
     bases: tuple[Basis, ...]
     role: Literal["weight", "smooth", "offset"] = "weight"

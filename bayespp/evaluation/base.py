@@ -55,10 +55,11 @@ class Evaluation(ABC):
     @property
     def baselines(self) -> pd.DataFrame:
         """Each baseline's cost, and the policy's saving over it with its paired standard error."""
+        own = self.losses.to_numpy()
         table = {
             name: (
                 *self.mean_and_error(losses),
-                *self.mean_and_error(losses - self.losses.to_numpy()),
+                *self.mean_and_error(np.where(np.isclose(losses, own, 1e-9, 0), 0, losses - own)),
             )
             for name, losses in self.baseline_losses.items()
         }
@@ -81,7 +82,7 @@ class Evaluation(ABC):
         raise SpecError("Sensitivity to the costs needs a target with classes.")
 
     def mean_and_error(self, values: Any, among: Array | None = None) -> tuple[float, float]:
-        """The weighted mean over decided rows. Its error counts cases, or groups, as independent."""
+        """The weighted mean over decided rows. Its error takes cases or groups as independent."""
         values = np.asarray(values, dtype=float)
         used = (
             self.losses.notna().to_numpy() & (self.weights > 0) & (True if among is None else among)
@@ -90,7 +91,7 @@ class Evaluation(ABC):
             return np.nan, np.nan
         values, weights, counts = values[used], self.weights[used], self.rows.counts[used]
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            mean = weights @ values / weights.sum()
+            mean = weights @ values / weights.sum() if np.ptp(values) else values[0]
             shares = weights * (values - mean) / weights.sum()
             if self.groups is None:
                 variance, units = (shares**2 / counts).sum(), counts.sum()
@@ -118,21 +119,15 @@ class Evaluation(ABC):
     def _details(self) -> dict[str, Any]: ...
 
     def __repr__(self) -> str:
-        refits = self.refitted_rows if self.refitted_rows < len(self.losses) else 0
+        count = len(self.losses)
+        refits = f" ({self.refitted_rows:,} by refitting)" * (0 < self.refitted_rows < count)
         lines = [
-            f"Cost per row: {self.cost:.4g} ± {self.se:.2g}, by {self.method} on {len(self.losses):,} rows"
-            + (f" ({refits:,} by refitting)" if refits else "")
-            + f". The model promised {self.promised:.4g}.",
-            *(
-                f"  {name}: {row.cost:.4g}"
-                + (
-                    f" (the policy saves {row.saving:.4g} ± {row.saving_se:.2g})"
-                    if name != "perfect information"
-                    else ""
-                )
-                for name, row in self.baselines.iterrows()
-            ),
+            f"Cost per row: {self.cost:.4g} ± {self.se:.2g} (promised: {self.promised:.4g})",
+            f"Measured on {count:,} rows{refits}, by {self.method}. For comparison:",
         ]
+        for name, row in self.baselines.iterrows():
+            saving = f" (the policy saves {row.saving:.4g} ± {row.saving_se:.2g})"
+            lines.append(f"  {name}: {row.cost:.4g}{saving * (name != 'perfect information')}")
         if self.undecided:
             lines.append(f"{self.undecided:,} rows have no action, so are not counted.")
         return "\n".join(lines)

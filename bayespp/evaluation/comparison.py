@@ -24,12 +24,10 @@ def compare(policies: Mapping[str, Any], rows: Any = None, *, groups: Any = None
     }
     ranked = sorted(evaluations, key=lambda name: evaluations[name].cost)
     best, table = evaluations[ranked[0]], []
-    for name in ranked:
+    for rank, name in enumerate(ranked):
         each = evaluations[name]
         extra = _aligned(each, best, f"{name!r} and {ranked[0]!r}") - best.losses.to_numpy()
-        table.append(
-            (len(table), each.cost, each.se, *best.mean_and_error(extra, ~np.isnan(extra)))
-        )
+        table.append((rank, each.cost, each.se, *best.mean_and_error(extra, ~np.isnan(extra))))
     return pd.DataFrame(table, ranked, ["rank", "cost", "se", "difference", "difference_se"])
 
 

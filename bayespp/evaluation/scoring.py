@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.arrays import Array
-from bayespp.batches import Stream, marginal
+from bayespp.batches import Stream
 from bayespp.deciding import cost_columns, labelled, solved
 from bayespp.decision.expression import Columns
 from bayespp.decision.finite import NO_ACTION, conditional_risks, least
@@ -41,19 +41,21 @@ def evaluate(fit: Fit, strategy: Strategy, data: Any = None, groups: Any = None)
             return left_out(fit, rows, summarise, clusters)
         return LeftOut(summarise(fit.predict(rows.table), np.arange(len(rows.y))), "holding out")
 
+    kind: type[Evaluation]
     if isinstance(strategy, NumericStrategy):
         found = unseen(lambda predictive, at: _numeric_results(strategy, predictive, rows.y[at]))
         kind, fields = NumericEvaluation, _numeric_fields(strategy.loss, rows, *found.results)
     else:
         assert isinstance(strategy, ClassStrategy)
-        found = unseen(lambda predictive, _: [marginal(predictive)])
+        if strategy.share_draws is not None:
+            strategy = strategy.at_rates(strategy.rates(fit, Stream(lambda: [rows.table])))
+        read = strategy.model_probabilities
+        found = unseen(lambda predictive, _: predictive.collect(lambda block, _: [read(block)]))
         [probabilities] = found.results
         if is_training and clusters is None and strategy.rule.needs_tuning:
             probabilities = with_ties_kept(fit, rows, probabilities)
-        kind, fields = (
-            ClassEvaluation,
-            _class_fields(fit, strategy, rows, probabilities, is_training, clusters),
-        )
+        kind = ClassEvaluation
+        fields = _class_fields(fit, strategy, rows, probabilities, is_training, clusters)
     for name in ("actions", "losses", "expected_losses"):
         fields[name] = pd.Series(fields[name], name=name).set_axis(rows.table.index)
     if fields["losses"].isna().all():
@@ -74,8 +76,6 @@ def _class_fields(
     groups: Array | None,
 ) -> dict[str, Any]:
     cases, weights = cases_of(strategy, rows, probabilities), rows.counts
-    if strategy.share_draws is not None:
-        strategy = strategy.at_rates(strategy.rates(fit, Stream(lambda: [rows.table])))
     if strategy.class_priors and is_training:
         priors = np.array(list(strategy.class_priors.values()))
         weights = weights * priors[cases.y] / np.bincount(cases.y, rows.counts)[cases.y]
@@ -198,7 +198,8 @@ def _group_codes(groups: Any, rows: Labelled) -> Array:
     codes = table.codes(name, table.levels(name))
     if len(codes) != len(rows.y):
         raise DataError(
-            f"groups has {len(codes):,} labels for {len(rows.y):,} labelled rows. Name a column instead."
+            f"groups has {len(codes):,} labels for {len(rows.y):,} labelled rows. "
+            "Name a column instead."
         )
     codes = np.unique(codes, return_inverse=True)[1]
     if codes.max() == 0:

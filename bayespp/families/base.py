@@ -62,7 +62,7 @@ class Family(ABC):
 
     @abstractmethod
     def score(self, y: Array) -> Sequence[Array]:
-        """The derivatives of `logpdf` by eta (with or without its outputs axis) and by each parameter."""
+        """Derivatives of `logpdf`: by eta (a lone output needs no axis), then by each parameter."""
 
     @classmethod
     def outputs(cls, classes: int) -> int:

@@ -9,7 +9,7 @@ or apart from the rest, shows as autocorrelation and lowers the effective sample
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,7 +22,10 @@ from bayespp.progress import Advance, task
 
 WALKERS = 32
 WARM_UP_WINDOWS = (3, 5, 10, 6)  # transitions; the frame is refitted between windows
-MOST_STEPS = 48
+QUARTER_TURN = np.pi / 2
+ENOUGH_TURN = 1.25  # radians, for the slowest coordinate
+LONGEST = 6  # quarter turns
+MOST_STEPS = 64
 DIVERGENT_ENERGY = 1000
 
 
@@ -34,7 +37,7 @@ def hamiltonian(
 
     def chain(rng: np.random.Generator) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
-            walkers = _Walkers(Frame.around(transport), rng, 0.8 if effort == 1 else 0.93, advance)
+            walkers = _Walkers(Frame.around(transport), rng, 0.8 if effort == 1 else 0.9, advance)
             walkers.warm_up([effort * window for window in WARM_UP_WINDOWS])
             thetas, diverged = [], []
             for _ in range(kept):
@@ -55,38 +58,55 @@ class _Walkers:
     target_acceptance: float
     advance: Advance
     step: float = 0.5
+    length: float = 1.0  # of a trajectory, in quarter turns
+    z: Array = field(init=False)
+    gradient: Array = field(init=False)
+    energy: Array = field(init=False)
 
     def __post_init__(self) -> None:
         self._place(self.rng.standard_normal((self.frame.transport.size, WALKERS)))
 
     def warm_up(self, windows: list[int]) -> None:
         for number, window in enumerate(windows, 1):
-            visited, moved = [], np.zeros(WALKERS, bool)
+            points, gradients = [self.z], [self.gradient]
             for _ in range(window):
-                before = self.energy
                 acceptance, _ = self.move()
-                moved |= self.energy != before
                 change = (acceptance - self.target_acceptance) / (1 - self.target_acceptance)
                 self.step *= math.exp(max(0.5 * change, -1.5) / (number + 1))
-                self.step = float(np.clip(self.step, np.pi / 2 / MOST_STEPS, np.pi / 2))
-                visited.append((self.z, self.gradient))
-            if number < len(windows) and moved.any():
+                self.step = float(np.clip(self.step, QUARTER_TURN / MOST_STEPS, QUARTER_TURN))
+                points.append(self.z)
+                gradients.append(self.gradient)
+            path = np.stack(points[1:], axis=2)
+            moved = np.flatnonzero((path[0] != points[0][0, :, None]).any(axis=1))
+            if number > 2:
+                self._lengthen(path)
+            if number < len(windows) and len(moved):
                 # A walker that began somewhere too steep to leave restarts from another.
-                chosen = np.where(
-                    moved, np.arange(WALKERS), self.rng.choice(np.flatnonzero(moved), WALKERS)
-                )
+                chosen = np.concatenate([moved, self.rng.choice(moved, WALKERS - len(moved))])
                 x = self.frame.x(self.z[:, chosen])
-                points, gradients = (
-                    np.hstack([a[:, moved] for a in part[1:]])
-                    for part in zip(*visited, strict=True)
+                slopes = np.stack(gradients[1:], axis=2)
+                self.frame = self.frame.refitted(
+                    *(a[:, moved].reshape(len(x), -1) for a in (path, slopes))
                 )
-                self.frame = self.frame.refitted(points, gradients)
                 self._place(self.frame.z(x))
+
+    def _lengthen(self, path: Array) -> None:
+        """Travel further if accepted moves leave some coordinate close to where it was."""
+        jumps = np.diff(path, axis=2)
+        accepted = max(np.count_nonzero(jumps[0]), 1)
+        correlation = 1 - np.min(
+            (jumps**2).sum(axis=(1, 2)) / accepted / (2 * path.var(axis=(1, 2)))
+        )
+        turned = np.arccos(np.clip(np.nan_to_num(correlation), 0, 0.99))
+        self.length = min(self.length * np.clip(ENOUGH_TURN / turned, 1, 3), LONGEST)
 
     def move(self) -> tuple[float, Array]:
         """One transition of every walker; returns the mean acceptance, and who diverged."""
-        steps = math.ceil(np.pi / 2 / self.step)
-        angle = np.pi / 2 / steps * self.rng.uniform(0.8, 1.3, WALKERS)
+        # The length varies, so that no coordinate keeps coming back to where it began.
+        length = QUARTER_TURN * max(self.length * self.rng.uniform(0.6, 1.2), 1)
+        steps = math.ceil(length / self.step)
+        angle = length / steps * self.rng.uniform(0.8, 1.25, WALKERS)
+        steps = min(steps, MOST_STEPS)
         cos, sin = np.cos(angle), np.sin(angle)
         z, gradient = self.z, self.gradient
         momentum = self.rng.standard_normal(z.shape)
@@ -99,10 +119,8 @@ class _Walkers:
         error = 0.5 * np.einsum("is,is->s", momentum, momentum) - log_density - before
         error = np.nan_to_num(error, nan=np.inf)
         accepted = self.rng.exponential(size=WALKERS) > error
-        self.z, self.gradient = (
-            np.where(accepted, z, self.z),
-            np.where(accepted, gradient, self.gradient),
-        )
+        self.z = np.where(accepted, z, self.z)
+        self.gradient = np.where(accepted, gradient, self.gradient)
         self.energy = np.where(accepted, -log_density, self.energy)
         self.advance(1)
         return float(np.exp(-np.maximum(error, 0)).mean()), error > DIVERGENT_ENERGY

@@ -16,7 +16,6 @@ from bayespp.inference.likelihood import Curvature
 from bayespp.inference.posterior import Posterior
 from bayespp.parallel import stop_if_abandoned
 
-MOST_ITERATIONS = 60
 SCALE_UPDATES = 2  # per pass over the rows
 SETTLED_SCALE = 0.1  # a step in a log scale, in its posterior deviations
 
@@ -72,11 +71,11 @@ class Laplace:
     hyper_sd: Array
 
 
-def approximate(posterior: Posterior, tolerance: float = 1e-2) -> Laplace:
+def approximate(posterior: Posterior, tolerance: float = 1e-2, iterations: int = 60) -> Laplace:
     """Raises LinAlgError if the posterior has no curvature in some direction."""
     search = _Search(posterior)
     with np.errstate(all="ignore"):
-        for _ in range(MOST_ITERATIONS):
+        for _ in range(iterations):
             stop_if_abandoned()
             decrement, scale_change = search.improve()
             if decrement < tolerance and scale_change < SETTLED_SCALE:
@@ -157,7 +156,7 @@ class _Search:
         self.theta[self.noise] += self._log_step(slope, share * residual, self.noise)
 
     def _log_step(self, slope: Array, count: Array | float, positions: Array) -> Array:
-        """The step that zeroes `slope` if it is a sum of `count` squares over a variance, less `count`."""
+        """The step in log sd that zeroes a slope of the form squares / variance - count."""
         count = count + self.posterior.positive_curvatures(self.theta)[positions] / 2 + 0.5
         return 0.5 * np.log(np.clip(1 + slope / count, 0.02, 50))
 

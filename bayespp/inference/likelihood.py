@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, combinations_with_replacement
+from itertools import accumulate, combinations_with_replacement, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -52,7 +52,9 @@ class Predictor:
         return np.ones((rows.stop - rows.start, 1)) if self.dense is None else self.dense[rows]
 
     def astype(self, precision: type) -> "Predictor":
-        dense = None if self.dense is None else np.ascontiguousarray(self.dense, precision)
+        dense: Array | None = (
+            None if self.dense is None else self.dense.astype(precision, "C", copy=False)
+        )
         scattered = None if self.scattered is None else self.scattered.astype(precision)
         return replace(self, dense=dense, scattered=scattered)
 
@@ -77,8 +79,8 @@ class Likelihood:
 
     @cached_property
     def spans(self) -> list[slice]:
-        ends = list(accumulate((each.size for each in self.predictors), initial=0))
-        return [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
+        ends = accumulate((each.size for each in self.predictors), initial=0)
+        return [slice(*pair) for pair in pairwise(ends)]
 
     @property
     def dense_size(self) -> int:
@@ -146,6 +148,11 @@ class Likelihood:
                 blocks = weights[:, -outputs:, -outputs:], np.arange(count), np.arange(count + 1)
                 among += spread.T @ sparse.bsr_array(blocks).tocsr() @ spread
         return Curvature(dense, cross, among)
+
+    def row_scores(self, coefficients: Array, rows: slice) -> Array:
+        """Each row's derivative by eta, (rows, outputs, 1)."""
+        etas = self.etas(coefficients, rows)
+        return self._scores(self._family(etas), etas, rows)[-1]
 
     def row_curvatures(self, coefficients: Array, rows: slice) -> Array:
         """Each row's information on its predictors (rows, channels, channels), by differences."""

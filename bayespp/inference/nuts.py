@@ -1,8 +1,7 @@
-"""nutpie's NUTS on any PyMC model's own log density, in coordinates whitened by rough draws."""
+"""nutpie's NUTS on any PyMC model's own log density, in coordinates learned from rough draws."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,30 +9,92 @@ from bayespp.arrays import Array
 from bayespp.inference.settings import Run, Settings
 from bayespp.progress import task
 
-type Variables = dict[str, Array]  # a model's free variables by name, each (chain, draw, ...)
+if TYPE_CHECKING:
+    from bayespp.inference.space import Space
 
 RETRY_LENGTH = 3
+TUNING_DRAWS = 400
 
 
 def nuts_runs(
-    model: Any, pilot: Mapping[str, Array], settings: Settings, rng: np.random.Generator
-) -> Iterator[Run[Variables]]:
+    model: Any,
+    pilot: Mapping[str, Array],
+    settings: Settings,
+    rng: np.random.Generator,
+    scales: Mapping[str, str] | None = None,
+) -> Iterator[Run[dict[str, Array]]]:
     """One run, then a longer and more careful one.
 
-    `pilot` holds rough draws of the free variables. They only choose coordinates.
+    `pilot` holds rough draws of the free variables, which only choose the coordinates. `scales`
+    names, for any variable that the model multiplies by a positive one, that other variable.
     """
     with task("Compiling the PyMC model"):
-        space = _Space(model)
+        from bayespp.inference.space import Space
+
+        space = Space(model)
     rough = space.unconstrained(pilot)
+    pairs = [
+        (space.spans[name], space.spans[scale].start) for name, scale in (scales or {}).items()
+    ]
     for length, acceptance in ((1, 0.85), (RETRY_LENGTH, 0.97)):
-        points, diverging = _sample(space, rough, settings, length, acceptance, rng)
+        chart = _Chart(rough, pairs)
+        z, diverging = _sample(space, chart, settings, length, acceptance, rng)
+        points = chart.point(z)
         yield Run("nuts", space.constrained(points), diverging)
-        rough = np.vstack([rough, *points])
+        rough = (
+            points.reshape(-1, rough.shape[1])
+            if z[..., 0].size >= len(rough)
+            else np.vstack([rough, *points])
+        )
+
+
+class _Chart:
+    """A map from nearly standard normal z to the model's vector.
+
+    A value that is multiplied by a scale is first partly centred (Gorinova, Moore and Hoffman,
+    arXiv:1906.03028): by the power of the scale that leaves it least dependent on the scale.
+    """
+
+    def __init__(self, rough: Array, pairs: list[tuple[slice, int]]) -> None:
+        self.size = rough.shape[1]
+        self.scales = [scale for _, scale in pairs]
+        self.origin = rough[:, self.scales].mean(axis=0)
+        logs, options = rough[:, self.scales] - self.origin, np.linspace(0, 1, 11)
+        self.powers = np.zeros((len(pairs), self.size))
+        for row, (values, _) in enumerate(pairs):
+            spreads = [
+                (rough[:, values] * np.exp(power * logs[:, [row]])).std(axis=0) for power in options
+            ]
+            self.powers[row, values] = options[np.argmin(spreads, axis=0)]
+        centred = rough * np.exp(logs @ self.powers)
+        self.centre, spread = centred.mean(axis=0), centred.std(axis=0)
+        self.spread, self.root = np.where(spread > 0, spread, 1), None
+        if len(rough) >= 2.5 * self.size:  # enough draws to learn correlations from
+            standard = (centred - self.centre) / self.spread / np.sqrt(len(rough))
+            self.root = np.linalg.qr(np.vstack([standard, 1e-7 * np.eye(self.size)]), mode="r")
+
+    def point(self, z: Array) -> Array:
+        return self._forward(z)[0]
+
+    def with_gradient(self, z: Array, space: "Space") -> tuple[float, Array]:
+        point, log_factors = self._forward(z)
+        value, by_point = space.with_gradient(point)
+        gradient = by_point * np.exp(log_factors)
+        gradient[self.scales] -= self.powers @ (by_point * point + 1)
+        gradient *= self.spread
+        return float(
+            value + log_factors.sum()
+        ), gradient if self.root is None else self.root @ gradient
+
+    def _forward(self, z: Array) -> tuple[Array, Array]:
+        centred = self.centre + self.spread * (z if self.root is None else z @ self.root)
+        log_factors = (self.origin - centred[..., self.scales]) @ self.powers
+        return centred * np.exp(log_factors), log_factors
 
 
 def _sample(
-    space: "_Space",
-    rough: Array,
+    space: "Space",
+    chart: _Chart,
     settings: Settings,
     length: int,
     acceptance: float,
@@ -42,107 +103,30 @@ def _sample(
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    centre, stretch, stretch_gradient = _whitening(rough)
-
-    def log_density(z: Array) -> tuple[float, Array]:
-        value, gradient = space.with_gradient(centre + stretch(z))
-        return float(value), stretch_gradient(gradient)
-
     compiled = from_pyfunc(
-        len(centre),
-        lambda: log_density,
+        chart.size,
+        lambda: np.errstate(all="ignore")(lambda z: chart.with_gradient(z, space)),
         lambda *_: lambda z: {"z": z},
         [np.dtype(float)],
-        [centre.shape],
+        [(chart.size,)],
         ["z"],
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, len(centre)),
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, chart.size),
     )
-    draws, tune = settings.draws * length, 400 * length
+    draws, tune = settings.draws * length, TUNING_DRAWS * length
     with task("Sampling with NUTS", settings.chains * (draws + tune)) as advance:
         trace = nutpie.sample(
             compiled,
             draws=draws,
             tune=tune,
             chains=settings.chains,
-            cores=1,  # the density holds Python's lock, so further threads would only queue
+            cores=1,  # the density has one set of buffers, and holds Python's lock
             seed=int(rng.integers(2**31)),
             target_accept=acceptance,
             save_warmup=False,
             progress_bar=False,
             progress_callback=_reporter(advance),
         )
-    points = centre + stretch(trace.posterior["z"].to_numpy())
-    return points, trace.sample_stats["diverging"].to_numpy()
-
-
-class _Space:
-    """A model's free variables as one unconstrained vector."""
-
-    def __init__(self, model: Any) -> None:
-        import pymc as pm
-        import pytensor.tensor as pt
-        from pytensor.graph.replace import graph_replace
-
-        self.model = model
-        start = model.initial_point()
-        self.start = {rv: start[model.rvs_to_values[rv].name] for rv in model.free_RVs}
-        self.ends = np.cumsum([value.size for value in self.start.values()])
-        vector = pt.vector("point")
-        replacements = {
-            model.rvs_to_values[rv]: model.rvs_to_values[rv].type.filter_variable(
-                vector[end - value.size : end].reshape(value.shape)
-            )
-            for (rv, value), end in zip(self.start.items(), self.ends, strict=True)
-        }
-        density = pm.pytensorf.rewrite_pregrad(graph_replace(model.logp(), replacements))
-        self._function = pm.compile([vector], [density, pt.grad(density, vector)], trust_input=True)
-        self._lock = threading.Lock()
-
-    def with_gradient(self, point: Array) -> tuple[Array, Array]:
-        with self._lock:  # a compiled function has one set of buffers
-            return self._function(point)
-
-    def unconstrained(self, variables: Mapping[str, Array]) -> Array:
-        """(draws, size). Values outside a prior's support are moved to its centre."""
-        columns = []
-        for rv, start in self.start.items():
-            values = variables[rv.name].reshape(-1, *variables[rv.name].shape[2:])
-            with np.errstate(all="ignore"):
-                values = self._transformed(rv, values, "forward")
-            scatter = np.random.default_rng(0).standard_normal(values.shape)
-            columns.append(
-                np.where(np.isfinite(values), values, start + scatter).reshape(len(values), -1)
-            )
-        return np.hstack(columns)
-
-    def constrained(self, points: Array) -> Variables:
-        parts = np.split(points, self.ends[:-1], axis=-1)
-        return {
-            rv.name: self._transformed(
-                rv, part.reshape(*points.shape[:2], *start.shape), "backward"
-            )
-            for (rv, start), part in zip(self.start.items(), parts, strict=True)
-        }
-
-    def _transformed(self, rv: Any, values: Array, direction: str) -> Array:
-        import pytensor.tensor as pt
-
-        transform = self.model.rvs_to_transforms.get(rv)
-        if transform is None:
-            return values
-        graph = getattr(transform, direction)(pt.as_tensor(values), *rv.owner.inputs)
-        return graph.eval(mode="FAST_COMPILE")
-
-
-def _whitening(rough: Array) -> tuple[Array, Callable[[Array], Array], Callable[[Array], Array]]:
-    """The mean, a covariance root and its transpose. Too few draws give only the variances."""
-    centre, spread = rough.mean(axis=0), rough.std(axis=0)
-    spread = np.where(spread > 0, spread, 1)
-    if len(rough) < 2.5 * len(centre):
-        return centre, lambda z: z * spread, lambda gradient: gradient * spread
-    standard = (rough - centre) / spread / np.sqrt(len(rough))
-    root = np.linalg.qr(np.vstack([standard, 1e-7 * np.eye(len(centre))]), mode="r") * spread
-    return centre, lambda z: z @ root, lambda gradient: root @ gradient
+    return trace.posterior["z"].to_numpy(), trace.sample_stats["diverging"].to_numpy()
 
 
 def _reporter(advance: Callable[[float], None]) -> Callable[[list[Any]], None]:

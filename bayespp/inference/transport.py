@@ -54,7 +54,7 @@ class _Response:
 
 
 class Transport:
-    """The posterior as a density over x (size, draws): hyperparameters, then dense, then scattered."""
+    """The posterior as a density over x (size, draws): hyperparameters, dense, scattered."""
 
     def __init__(self, posterior: Posterior, laplace: Laplace) -> None:
         self.posterior, self.laplace, self.size = posterior, laplace, posterior.size

@@ -11,9 +11,12 @@ BATCHES = 40
 
 
 def average(values: Array, weights: Array | None) -> Array:
-    if weights is None:
-        return values.mean(axis=-1, dtype=float)
-    return (values * weights).sum(axis=-1, dtype=float)
+    if weights is not None:
+        return np.einsum("...i,...i->...", values, weights)
+    draws = values.shape[-1]
+    if values.dtype == np.float32:  # short runs are added in single precision, and they in double
+        return _batch_sums(values, min(BATCHES, draws)).sum(axis=-1) / draws
+    return values.sum(axis=-1) / draws
 
 
 def batch_errors(values: Array, weights: Array | None) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from bayespp.predictive.notes import Note
 from bayespp.tables import Table
 
 CHUNK_ROWS = 2048  # one thread's task
-BLOCK_VALUES = 2**18  # rows times draws held at once, sized for the processor's cache
+BLOCK_VALUES = 2**20  # per-draw values held at once, sized for the processor's cache
 
 
 def block_rows(values_per_row: int) -> int:
@@ -147,7 +147,7 @@ def other_labels(given: Any) -> list[pd.Index]:
 
 
 def _row_labels(given: Any, count: int) -> pd.Index:
-    return next(iter(other_labels(given)), pd.RangeIndex(count))
+    return next(iter(other_labels(given)), pd.RangeIndex(count)).infer_objects()
 
 
 def _table(rows: Any) -> Table:

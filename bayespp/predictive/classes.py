@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayespp.arrays import Array
 from bayespp.errors import DataError
-from bayespp.predictive.averages import average, batch_errors
+from bayespp.predictive.averages import batch_errors
 from bayespp.predictive.base import GivenDraws, Predictive, other_labels
 from bayespp.tables import Label
 
@@ -35,9 +35,6 @@ class ClassBlock:
         weights = None if self.weights is None else self.weights[:, None]
         mean, shares = batch_errors(self.probabilities, weights)
         return mean / mean.sum(axis=1, keepdims=True), shares
-
-    def average(self, values: Array) -> Array:
-        return average(values, self.weights)
 
     def log_likelihood(self, observed: Array) -> Array:
         """log p(observed class | draw), for class positions (rows,)."""

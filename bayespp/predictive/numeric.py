@@ -56,7 +56,7 @@ class NumericPredictive(Predictive[Mixture]):
 
         def simulate(mixture: Mixture, rows: slice) -> list[Array]:
             rng = np.random.default_rng([entropy, rows.start])
-            outcomes = mixture.outcomes(rng.uniform(1e-16, 1, mixture.means.shape)).copy()
+            outcomes = mixture.outcomes(np.maximum(rng.random(mixture.means.shape), 1e-16)).copy()
             if mixture.weights is not None:
                 for row, weights in zip(outcomes, mixture.weights, strict=True):
                     row[:] = rng.choice(row, len(row), p=weights)

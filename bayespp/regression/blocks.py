@@ -36,6 +36,12 @@ class Block(Record):
         return self.kind != "pooled" and not isinstance(self.prior, Prior)
 
     @property
+    def constant(self) -> float | Array:
+        """The number given in place of a prior."""
+        assert not isinstance(self.prior, Prior)
+        return self.prior
+
+    @property
     def learns_scale(self) -> bool:
         return self.kind == "pooled" and isinstance(self.prior, Prior)
 
@@ -54,22 +60,27 @@ class Block(Record):
 
     def coefficients(self, free: Mapping[str, Any], outputs: int, ones: Any, xp: Any) -> Any:
         """(..., columns, outputs), by NumPy or PyTensor (`xp`). `ones` is (..., 1, 1)."""
-        values = self.prior if self.is_fixed else free[self.variable]
         if self.kind == "positive":
-            return xp.log(values * ones[..., 0, 0])[..., None, None]
+            value = self.constant if self.is_fixed else free[self.variable]
+            return xp.log(value * ones[..., 0, 0])[..., None, None]
         if self.is_fixed:
-            values = ones * np.broadcast_to(
-                values, (len(self.columns), outputs - self.first_output)
+            values = ones * (
+                self.constant + np.zeros((len(self.columns), outputs - self.first_output))
             )
-        elif outputs == 1:
-            values = values[..., None]
+        else:
+            values = free[self.variable] if outputs > 1 else free[self.variable][..., None]
         if self.kind == "pooled":
             values = values * (
-                free[self.scale_variable][..., None, None] if self.learns_scale else self.prior
+                self.scale(free)[..., None, None] if self.learns_scale else self.constant
             )
         return values @ np.eye(outputs)[1:] if self.first_output else values
 
+    def scale(self, free: Mapping[str, Any]) -> Any:
+        return free[self.scale_variable] if self.learns_scale else self.constant
+
     def describe(self) -> str:
         if not isinstance(self.prior, Prior):
-            return f"fixed at {np.max(self.prior):.4g}"
+            by_column = np.atleast_2d(self.prior).max(axis=1)
+            low, high = f"{by_column.min():.4g}", f"{by_column.max():.4g}"
+            return f"fixed at {low}" if low == high else f"fixed, from {low} to {high}"
         return f"{self.lower:.3g} + {self.prior}" if self.lower else str(self.prior)

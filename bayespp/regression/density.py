@@ -21,20 +21,22 @@ class Density:
     def __init__(self, specified: Specified) -> None:
         self.specified, self.model = specified, specified.model
         self.exact = True
-        likelihood = _likelihood(specified)
+        self.by_row = _likelihood(specified)
+        likelihood = self.by_row.compressed()
         size = likelihood.spans[-1].stop
         self.places = {block: self._places(block, likelihood) for block in self.model.blocks}
         self.scaled = [block for block in self.model.blocks if block.learns_scale]
 
         value, mean, precision = np.zeros((3, size))
         pools, is_free = np.zeros((size, len(self.scaled))), np.zeros(size, bool)
-        positive, scale_priors, noise = {}, [], None
+        scale_priors: list[Prior] = []
+        positive, noise = {}, None
         value[likelihood.spans[-1]][: self.model.outputs] = specified.defaults.centre
         for block, places in self.places.items():
             is_free[places] = not block.is_fixed
             if block.kind == "positive":
                 default = specified.defaults.parameters[block.predictor]
-                value[places] = np.log(block.prior if block.is_fixed else default.start)
+                value[places] = np.log(block.constant if block.is_fixed else default.start)
                 if isinstance(block.prior, Prior):
                     positive[places.item()] = self._positive(block.prior, default.prior)
                     if (
@@ -92,7 +94,7 @@ class Density:
                 )
                 values = values / scale[..., None, None]
             elif block.kind != "direct":
-                values = np.exp(values) if block.kind == "positive" else values / block.prior
+                values = np.exp(values) if block.kind == "positive" else values / block.constant
             shape = block.shape(self.model.outputs_of(block))
             variables[block.variable] = values.reshape(*theta.shape[:2], *shape)
         return variables
@@ -147,4 +149,4 @@ def _likelihood(specified: Specified) -> Likelihood:
         ),
         Predictor(dense, scattered, model.outputs, unit=specified.defaults.unit),
     ]
-    return Likelihood(model.likelihood, rows.y, rows.counts, predictors).compressed()
+    return Likelihood(model.likelihood, rows.y, rows.counts, predictors)

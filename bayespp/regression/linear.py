@@ -16,7 +16,7 @@ LARGEST_SINGLE_SUM = 500
 
 
 class LinearPredictor:
-    """`coefficients` are (draws, columns, outputs). With no design, all rows share their one value."""
+    """`coefficients` are (draws, columns, outputs). With no design, rows share the one value."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class LinearPredictor:
         standard = design is not None and (width == 1 or design.transform[0, 1:].any())
         small = np.linalg.norm(coefficients, axis=1).max() * np.sqrt(width) < LARGEST_SINGLE_SUM
         precision = precision if standard and small else np.float64
-        self.coefficients = np.ascontiguousarray(coefficients.transpose(1, 2, 0), precision)
+        self.coefficients: Array = np.ascontiguousarray(coefficients.transpose(1, 2, 0), precision)
         self.dense = self.coefficients[:width].reshape(width, -1)
 
     def blocks(self, inputs: Inputs, chunk: slice) -> Iterator[Array]:

@@ -20,6 +20,8 @@ from bayespp.regression.linear import LinearPredictor
 
 type Quantities = dict[str, tuple[tuple[str, ...], Any]]  # by name: dimensions and values
 
+NUMERIC_WORKSPACE = 8  # a quantile search holds about this many values per row and draw
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Regression(Model):
@@ -113,7 +115,7 @@ class Regression(Model):
         )
 
     def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
-        constant = self.blocks[0].is_fixed and not np.any(self.blocks[0].prior)
+        constant = self.blocks[0].is_fixed and not np.any(self.blocks[0].constant)
         scalars = [block.name for block in self.positive]
         names = [
             *([] if constant else [("Intercept", "Intercept")]),
@@ -140,11 +142,11 @@ class Regression(Model):
         }
         coefficients = self.coefficients(free, np.ones((count, 1, 1)))
         group_scales = [
-            free[block.scale_variable] if block.learns_scale else block.prior
+            block.scale(free)
             for block in self.blocks
             if block.columns[0] >= self.design.width and block.predictor == ETA
         ]
-        size = block_rows(count * max(len(self.target.classes or ()), 2))
+        size = block_rows(count * (len(self.target.classes or ()) or NUMERIC_WORKSPACE))
         *of_parameters, of_eta = (
             LinearPredictor(design, values, group_scales, size, family.precision)
             for design, values in zip(self.designs, coefficients, strict=True)

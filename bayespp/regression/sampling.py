@@ -56,7 +56,8 @@ def sample(specified: Specified, settings: Settings, rng: np.random.Generator) -
             pilot = density.variables(
                 transport.theta(rng.standard_normal((transport.size, count)))[:, None]
             )
-            for each in nuts_runs(definition(), pilot, settings, rng):
+            scales = {block.variable: block.scale_variable for block in density.scaled}
+            for each in nuts_runs(definition(), pilot, settings, rng, scales):
                 assert each.diverging is not None
                 yield labelled(each, each.diverging.shape)
 

@@ -233,7 +233,8 @@ class _Given:
         for form in self.priors.keys() - {self._form(key) for key in self.known}:
             key = self.written[form]
             raise SpecError(
-                f"The model has nothing called {key!r} to take a prior. {suggestion(key, self.known)}"
+                f"The model has nothing called {key!r} to take a prior. "
+                + suggestion(key, self.known)
             )
 
     def _form(self, key: str) -> frozenset[str]:

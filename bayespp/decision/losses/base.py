@@ -84,7 +84,7 @@ def columns_of(*expressions: Expression) -> tuple[str, ...]:
 
 
 def stacked(costs: Sequence[Sequence[Array]]) -> Array:
-    """Nested costs[action][class], each one number or one per row, as (rows or 1, actions, classes)."""
+    """costs[action][class], each a number or one per row, as (rows or 1, actions, classes)."""
     cells = np.broadcast_arrays(*(np.atleast_1d(cell) for row in costs for cell in row))
     return np.stack(cells, axis=1).reshape(len(cells[0]), len(costs), len(costs[0])).astype(float)
 

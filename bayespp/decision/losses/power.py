@@ -31,7 +31,9 @@ class Minkowski(NumericLoss):
         if self.q == 2:
             mean, error = average_and_error(mixture.means, mixture.weights)
             return Solution(mean, mixture.variance, error)
-        return (Absolute() if self.q == 1 else super()).solve(mixture, columns)
+        if self.q == 1:
+            return Absolute().solve(mixture, columns)
+        return super().solve(mixture, columns)
 
 
 @dataclass(frozen=True, repr=False)

@@ -39,12 +39,14 @@ class Labels:
         rates = {self.class_(c): number(rate, f"The prior of {c!r}") for c, rate in given.items()}
         if len(rates) != len(self.classes) or len(given) != len(rates):
             raise SpecError(
-                f"class_priors names {listing(given)}; give one for each of {listing(self.classes)}."
+                f"class_priors names {listing(given)}; "
+                f"give one rate for each of {listing(self.classes)}."
             )
         priors = np.array([rates[position] for position in range(len(rates))])
         if (priors < 0).any() or abs(priors.sum() - 1) > 1e-6:
             raise SpecError(
-                f"Class priors must not be negative, and must sum to 1; these sum to {priors.sum():.6g}."
+                "Class priors must not be negative, and must sum to 1; "
+                f"these sum to {priors.sum():.6g}."
             )
         return priors / priors.sum()
 

@@ -63,7 +63,7 @@ class Capacity(Rule):
 
 
 def cheapest_assignment(risks: Array, room: Array) -> tuple[Array, Array]:
-    """Solve the transportation problem exactly. Among equal rows, earlier ones get the better action."""
+    """Solve the transportation problem exactly. Of equal rows, the earlier is served first."""
     regrets = risks - risks.min(axis=1, keepdims=True)
     kinds = pd.DataFrame(regrets).groupby(list(range(len(room))), sort=False).ngroup().to_numpy()
     rows = np.argsort(kinds, kind="stable")
@@ -118,7 +118,7 @@ def _linear_programme(costs: Array, supply: Array, room: Array) -> tuple[Array, 
     limited = np.flatnonzero(np.isfinite(room))
     result = linprog(
         costs.ravel(),
-        A_ub=sparse.kron(np.ones((1, count)), np.eye(actions)[limited]),
+        A_ub=sparse.kron(sparse.coo_array(np.ones((1, count))), np.eye(actions)[limited]),
         b_ub=room[limited],
         A_eq=sparse.kron(sparse.eye_array(count), np.ones((1, actions))),
         b_eq=supply,

@@ -51,10 +51,11 @@ class Minimax(Rule):
         return game, game.best_risks() if self.regret else np.zeros(len(game.corners))
 
     def tune(self, stance: Stance, cases: Cases, labels: Labels, seed: int) -> Stance:
-        """Solve the game on the model's probabilities, corrected where the labels contradict them."""
+        """Solve the game on the model's probabilities, corrected where labels contradict them."""
         for absent in set(range(len(labels.classes))) - set(cases.y.tolist()):
             raise DataError(
-                f"Minimax needs rows of every class to tune on; there are none of {labels.classes[absent]!r}."
+                "Minimax needs rows of every class to tune on; "
+                f"there are none of {labels.classes[absent]!r}."
             )
         reply, shares = bayes_reply(cases)
         game, allowances = self.game(reply, labels)

@@ -81,9 +81,9 @@ class NeymanPearson(Rule):
 
     def _too_few(self, detail: str) -> DataError:
         return DataError(
-            f"A limit of {self.at_most:g} at confidence {self.confidence:g} needs {self.rows_needed:,} "
-            f"held-out rows of class {self.given!r}, {detail}. Add rows, or relax the limit or "
-            "the confidence."
+            f"A limit of {self.at_most:g} at confidence {self.confidence:g} needs "
+            f"{self.rows_needed:,} held-out rows of class {self.given!r}, {detail}. "
+            "Add rows, or relax the limit or the confidence."
         )
 
 

@@ -1,0 +1,1 @@
+"""The automatic model: an additive regression, stacked with forests for the interactions."""

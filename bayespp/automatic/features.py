@@ -1,0 +1,83 @@
+"""The additive model's terms, for every column of a table. They never look at the target."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayespp import limits
+from bayespp.arrays import Array
+from bayespp.automatic.bases import Clipped
+from bayespp.automatic.forest import Splits
+from bayespp.design import formula
+from bayespp.design.bases import Gap, Levels, Ranks, Waves
+from bayespp.design.catalogue import Catalogue
+from bayespp.design.columns import CategoryColumn, NumberColumn
+from bayespp.design.matrix import Design, GroupTerm, Term, standardise
+from bayespp.design.terms import label, learn_group
+
+CLIP = 3  # deviations from the mean
+WAVES, WAVE_DECAY = 16, 1.25
+WEIGHT_BUDGET = 1500  # the smooths get what the other terms leave of this
+MOST_DENSE_LEVELS = 60  # a larger category becomes a group term
+MOST_FLAGS = 32
+RESERVED = ("Intercept", "weights", "sigma", "alpha", "nu", "forests")
+
+
+@dataclass(frozen=True)
+class Features:
+    catalogue: Catalogue
+    design: Design
+    matrix: Array
+    splits: Splits
+
+    @classmethod
+    def learn(cls, side: formula.Terms, catalogue: Catalogue, outputs: int) -> Self:
+        terms: list[Term] = []
+        groups: list[GroupTerm] = []
+        ranks, smooths, flags = [], [], []
+        for [factor] in side.terms:
+            column, name = catalogue.feature(factor), label(factor, RESERVED)
+            if isinstance(column, CategoryColumn):
+                common = np.argsort(-column.shares, kind="stable")
+                flags.append((column.key, common[: 1 if len(common) == 2 else MOST_FLAGS]))
+                if len(common) > MOST_DENSE_LEVELS:
+                    groups.append(learn_group(formula.Group(column.name), catalogue))
+                else:
+                    terms.append(Term((Levels(name, column.key, column.level_names, True),)))
+            elif isinstance(column, NumberColumn):
+                if column.had_gaps:
+                    terms.append(Term((Gap(f"{column.name}[(missing)]", column.key),)))
+                if column.sd:
+                    values = catalogue.values[column.key]
+                    terms.append(Term((_clipped(name, column),)))
+                    ranks.append(Ranks.of(column, values))
+                    distinct = len(np.unique(values[~np.isnan(values)]))
+                    smooths.append(
+                        (
+                            f"s({column.name})",
+                            ranks[-1],
+                            min(distinct - 2, len(ranks[-1].knots) - 2),
+                        )
+                    )
+        taken = outputs * (1 + sum(term.width for term in terms))
+        limits.WEIGHTS.check(taken, "The model")
+        affordable = min((WEIGHT_BUDGET - taken) // outputs // max(len(smooths), 1), WAVES)
+        terms += [
+            Term((Waves(name, of_rank, count, WAVE_DECAY),), "smooth")
+            for name, of_rank, most in smooths
+            if (count := min(affordable, most)) > 0
+        ]
+        transform, matrix = standardise(terms, catalogue.values, catalogue.counts, (), True)
+        design = Design(tuple(terms), transform, tuple(groups))
+        return cls(catalogue, design, matrix, Splits(tuple(ranks), tuple(flags)))
+
+    def kinds(self) -> Array:
+        """For each term: 0 for a straight line, 1 for a smooth, 2 for indicators."""
+        kind = {Clipped: 0, Waves: 1}
+        return np.array([kind.get(type(term.bases[0]), 2) for term in self.design.terms], int)
+
+
+def _clipped(name: str, column: NumberColumn) -> Clipped:
+    reach = CLIP * column.sd
+    return Clipped(name, column.key, column.mean, column.mean - reach, column.mean + reach)

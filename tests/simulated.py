@@ -1,0 +1,87 @@
+"""Simulated tables with known truths, and shared fits of them."""
+
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import bayespp as bp
+from bayespp.families import FAMILIES, ClassFamily
+from bayespp.training import GENERATIVE
+
+CLASS_FAMILIES = [name for name, family in FAMILIES.items() if issubclass(family, ClassFamily)]
+NUMERIC_FAMILIES = [name for name in FAMILIES if name not in CLASS_FAMILIES]
+ALL_FAMILIES = [*FAMILIES, *GENERATIVE]
+LOAN_COSTS = {"approve": {"good": 0, "bad": 5}, "decline": {"good": 1, "bad": 0}}
+
+
+def table(family, rows=200, seed=0):
+    """Columns x, z, colour and clinic, and a target y that suits the family."""
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(size=(2, rows))
+    colour = rng.choice(["blue", "green", "red"], rows, p=[0.5, 0.3, 0.2])
+    eta = 0.8 * x - 0.4 * z + 0.6 * (colour == "red")
+    latent = 2 * eta + rng.logistic(size=rows)
+    outcomes = {
+        "logistic": np.where(latent > 0, "yes", "no"),
+        "ordinal": np.digitize(latent, [-1.5, 0, 1.5]),
+        "normal": eta + rng.normal(size=rows),
+        "student": eta + rng.standard_t(4, rows),
+        "lognormal": rng.lognormal(eta / 2, 0.5),
+        "gamma": rng.gamma(3, np.exp(eta / 2) / 3),
+        "poisson": rng.poisson(np.exp(1 + eta / 2)),
+        "negbin": rng.poisson(rng.gamma(2, np.exp(1 + eta / 2) / 2)),
+    }
+    y = outcomes.get(family, np.array(["a", "b", "c"])[np.digitize(latent, [-1, 1])])
+    clinic = np.char.add("c", rng.integers(6, size=rows).astype(str))
+    return pd.DataFrame({"x": 50 + 10 * x, "z": z, "colour": colour, "clinic": clinic, "y": y})
+
+
+@cache
+def fitted(family):
+    return bp.fit("y ~ x + z + colour", table(family), family=family, seed=0)
+
+
+def loans(rows=600, seed=0, bad_rate=0.3):
+    """Income is normal within each class, so a logistic model is right at any default rate."""
+    rng = np.random.default_rng(seed)
+    bad = rng.random(rows) < bad_rate
+    return pd.DataFrame(
+        {
+            "income": rng.normal(np.where(bad, 40, 55), 12),
+            "debt": rng.normal(np.where(bad, 12, 10), 4),
+            "home": np.where(rng.random(rows) < expit(np.where(bad, 0.5, -0.5)), "rent", "own"),
+            "amount": rng.integers(1, 20, rows) * 100.0,
+            "status": np.where(bad, "bad", "good"),
+        }
+    )
+
+
+@cache
+def loan_fit():
+    return bp.fit("status ~ income + debt + home", loans(), seed=0)
+
+
+def assert_same_posterior(first, second, errors=5):
+    """Means, deviations and tails of (chain, draw, parameter) agree to Monte Carlo error."""
+    from arviz_stats.base import array_stats
+
+    a, b = (np.moveaxis(np.asarray(each), -1, 0) for each in (first, second))
+    varying = a.std(axis=(1, 2)) > 0
+    a, b = a[varying], b[varying]
+    checks = [(np.mean, {"method": "mean"}), (np.std, {"method": "sd"})]
+    for level in (0.025, 0.975):
+        quantile = lambda x, axis, level=level: np.quantile(x, level, axis)  # noqa: E731
+        checks.append((quantile, {"method": "quantile", "prob": level}))
+    for statistic, method in checks:
+        error = np.hypot(array_stats.mcse(a, **method), array_stats.mcse(b, **method))
+        gap = abs(statistic(a, axis=(1, 2)) - statistic(b, axis=(1, 2)))
+        assert (gap / error).max() < errors, method
+
+
+def run_python(code, *arguments, **options):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)

@@ -1,0 +1,142 @@
+"""The automatic model: it finds what a line misses, and is not flattered by its own search."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+from simulated import ALL_FAMILIES, GENERATIVE, table
+
+import bayespp as bp
+from bayespp.automatic.candidate import Candidate
+from bayespp.automatic.forest import Splits, grow
+from bayespp.design.formula import parse
+from bayespp.regression.specify import specify
+
+QUICK = {"seed": 0, "draws": 500, "chains": 2}
+
+
+def bumpy(rows, seed):
+    rng = np.random.default_rng(seed)
+    a, b, c, idle = rng.normal(size=(4, rows))
+    signal = np.sin(2 * a) + 2 * ((b > 0) & (c > 0))
+    return pd.DataFrame({"a": a, "b": b, "c": np.exp(3 * c), "idle": idle}), signal, rng
+
+
+@cache
+def bumpy_policy():
+    columns, signal, rng = bumpy(1000, 0)
+    return bp.Policy(
+        bp.fit("y", columns.assign(y=signal + rng.normal(0, 0.5, 1000)), **QUICK), bp.Squared()
+    )
+
+
+def test_curves_skew_and_interactions_are_found_with_honest_intervals():
+    columns, signal, rng = bumpy(1000, 1)
+    evaluation = bumpy_policy().evaluate(columns.assign(y=signal + rng.normal(0, 0.5, 1000)))
+    assert evaluation.cost < 0.36  # the noise is 0.25, and no additive model can pass 0.5
+    assert evaluation.coverage == pytest.approx(0.9, abs=0.035)
+    assert "Stacking weights" in repr(bumpy_policy())
+    assert (bumpy_policy().explain(columns[:60]).column_1 == "idle").mean() < 0.1
+
+
+def test_class_probabilities_are_near_the_truth():
+    columns, signal, rng = bumpy(1500, 0)
+    fit = bp.fit("y", columns.assign(y=rng.random(1500) < expit(2 * signal - 1)), **QUICK)
+    fresh, signal, _ = bumpy(500, 1)
+    assert abs(fit.predict(fresh).probabilities()[True] - expit(2 * signal - 1)).mean() < 0.1
+
+
+def test_it_reloads_and_decides_gaps_and_single_rows_alike(tmp_path):
+    rows = bumpy(6, 2)[0].mask(np.eye(6, 4, dtype=bool))
+    bumpy_policy().save(tmp_path / "policy.nc")
+    loaded = bp.Policy.load(tmp_path / "policy.nc")
+    singly = pd.concat(loaded.decide(rows.iloc[[row]]) for row in range(6))
+    pd.testing.assert_frame_equal(singly, bumpy_policy().decide(rows), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("truth", "suitable"),
+    [("negbin", {"negbin"}), ("lognormal", {"lognormal", "gamma"}), ("normal", {"normal"})],
+)
+def test_the_likelihood_suits_the_target(truth, suitable):
+    assert bp.fit("y", table(truth, 600), **QUICK).family in suitable
+
+
+@pytest.mark.parametrize("family", [name for name in ALL_FAMILIES if name not in GENERATIVE])
+def test_any_family_can_be_asked_for_and_its_pymc_model_gives_the_same_weights(family):
+    data = table(family, 250).assign(shop=np.arange(250) % 70).astype({"shop": "category"})
+    fit = bp.fit("y", data, family=family, **QUICK)
+    assert (fit.family, fit.diagnostics.ok) == (family, True)
+    model, draw = fit.pymc_model, fit.posterior.isel(chain=0, draw=0)
+    point = {variable: draw[variable.name].to_numpy() for variable in model.free_RVs}
+    weights = model["weights"].eval(point, mode="FAST_COMPILE", on_unused_input="ignore")
+    np.testing.assert_allclose(weights, draw["weights"])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [{"y": [1.0, 2, 4]}, {"x": [1, 2, 3, 4], "y": list("abab")}, {"x": range(40), "y": [3.0] * 40}],
+)
+def test_tiny_and_degenerate_tables_fit(data):
+    assert bp.fit("y", data, seed=0).diagnostics.ok
+
+
+def test_the_array_forest_gives_scikit_learns_predictions(monkeypatch):
+    from sklearn.ensemble import RandomForestRegressor
+
+    grown, real_fit = [], RandomForestRegressor.fit
+    monkeypatch.setattr(
+        RandomForestRegressor, "fit", lambda *a, **k: grown.append(real_fit(*a, **k))
+    )
+    rng = np.random.default_rng(0)
+    values = {key: rng.integers(6, size=300) for key in "ab"}
+    splits = Splits((), tuple((key, np.arange(6)) for key in "ab"))
+    target = rng.normal(values["a"] * values["b"])[:, None]
+    forest, out_of_bag = grow("test", splits, values, target, np.ones(300), "identity", 3, 0)
+    expected = grown[0].predict(splits(values)) * forest.size + forest.centre
+    np.testing.assert_allclose(forest(values)[:, 0], expected, atol=1e-5)
+    assert np.mean((out_of_bag[:, 0] - target[:, 0]) ** 2) > np.mean((expected - target[:, 0]) ** 2)
+
+
+def test_the_quick_leave_one_out_is_exact_for_a_gaussian_model():
+    data = table("normal", 120).assign(clinic=np.arange(120) % 80)
+    formula, priors = (
+        "y ~ z + (1 | clinic)",
+        {
+            "weights": bp.Prior("Normal"),
+            "Intercept": bp.Prior("Normal"),
+            "sigma": 1.0,
+            "sd(1|clinic)": 0.5,
+        },
+    )
+    rows = bp.fit(formula, data, priors=priors, **QUICK).training
+    mean, variance = Candidate.of(
+        specify(parse(formula, rows.table).terms, rows, "normal", priors)
+    ).left_out
+    clinic, z = data.clinic.to_numpy(), data.z.to_numpy()
+    precision = np.linalg.inv(1 + np.outer(z, z) + 0.25 * (clinic[:, None] == clinic) + np.eye(120))
+    np.testing.assert_allclose(
+        mean[:, 0], data.y - precision @ data.y / np.diag(precision), atol=1e-6
+    )
+    np.testing.assert_allclose(variance[:, 0], 1 / np.diag(precision) - 1, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("classes", [False, True])
+def test_on_pure_noise_its_estimated_cost_matches_fresh_rows(classes):
+    costs = []
+    for seed in range(8):
+        noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(1100, 51))).add_prefix("x")
+        noise = noise.assign(x0=noise.x0 > 0) if classes else noise
+        policy = bp.Policy(
+            bp.fit("x0", noise[:100], **QUICK), bp.ZeroOne() if classes else bp.Squared()
+        )
+        costs.append([policy.evaluate(rows).cost for rows in (None, noise[100:], noise[:99])])
+    left_out, fresh, in_sample = np.transpose(costs)
+    print(
+        f"left out {left_out.mean():.3f}, fresh {fresh.mean():.3f}, in sample {in_sample.mean():.3f}"
+    )
+    assert left_out.mean() == pytest.approx(fresh.mean(), abs=3 * stats.sem(left_out - fresh))

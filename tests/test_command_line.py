@@ -1,0 +1,188 @@
+"""The commands, as a user runs them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from simulated import LOAN_COSTS, loan_fit, loans, run_python, table
+
+import bayespp as bp
+from bayespp.cli import main
+
+COMMAND = [sys.executable, "-m", "bayespp"]
+PROBLEMS = sorted(
+    str(path.relative_to(path.parents[2]))
+    for path in (Path(__file__).parents[1] / "models").glob("*/*.toml")
+)
+PROBLEM = """
+[data]
+train = "loans.csv"
+new = "loans.csv"
+[model]
+formula = "status ~ income"
+[loss]
+type = "zero_one"
+"""
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bp.Policy(loan_fit(), bp.CostMatrix(LOAN_COSTS)).save("policy.nc")
+    loans().to_csv("loans.csv", index=False)
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_each_worked_problem_runs_and_its_saved_policy_decides_alike(problem, workspace, capsys):
+    from bayespp.problem import Problem
+
+    assert main(["run", problem]) == 0
+    assert "can be trusted" in capsys.readouterr().out
+    assert sorted(os.listdir("out")) == [
+        "decisions.csv",
+        "evaluation.json",
+        "policy.nc",
+        "report.html",
+    ]
+    figures = json.loads(Path("out/evaluation.json").read_text())
+    assert figures["cost"] < figures["baselines"]["best constant action"]["cost"]
+    assert main(["decide", "out/policy.nc", str(Problem.read(Path(problem)).new)]) == 0
+    assert capsys.readouterr().out == Path("out/decisions.csv").read_text()
+
+
+@pytest.mark.parametrize("labels", [['say "no"', "=是 ü"], [0, 1], None])
+def test_init_writes_a_problem_that_runs(labels, workspace, capsys):
+    data = table("logistic" if labels else "normal", 25).rename(columns={"y": "the (target)"})
+    data.replace(["no", "yes"], labels or ["no", "yes"]).to_csv(
+        "my data.csv", sep=";", decimal=",", index=False
+    )
+    assert main(["init", "my data.csv", "--target", "the (target)"]) == 0
+    assert main(["run", "problem.toml"]) == 0
+    assert "Automatic model" in capsys.readouterr().out
+    assert main(["init", "my data.csv", "--target", "x"]) == 2
+    assert "already exists" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("formula", "formla", "[model] There is no key 'formla'. Did you mean 'formula'?"),
+        ("[loss]", "[los]", "Did you mean 'loss'?"),
+        ("zero_one", "zeroone", "Did you mean 'zero_one'?"),
+        ('"zero_one"', '"linear"\nunder = 1', "'over' is missing"),
+        (
+            '"zero_one"',
+            '"zero_one"\n[rule]\nclass_prior = "estimate"',
+            "Did you mean 'class_priors'?",
+        ),
+        (
+            '"zero_one"',
+            '"zero_one"\n[rule]\ntype = "capacity"\nlimits.bda = 0.1',
+            "no action 'bda'",
+        ),
+        ('"zero_one"', "“zero_one”", "not valid TOML"),
+        ('train = "loans', 'train = "nothing', "nothing.csv"),
+        ('new = "loans.csv"', 'new = "out/decisions.csv"', "would overwrite"),
+        ("[loss]", "seed = -1\n[loss]", "seed must be"),
+        ("[loss]", "priors.income = { type = 'Normal', sigma = 0 }\n[loss]", "above 0"),
+    ],
+)
+def test_mistakes_in_a_problem_file_are_named(old, new, message, saved, capsys):
+    Path("out").mkdir()
+    Path("out/decisions.csv").write_text("kept")
+    Path("problem.toml").write_text(PROBLEM.replace(old, new), encoding="utf-8")
+    assert main(["run", "problem.toml"]) == 2
+    assert message in capsys.readouterr().err
+    assert [path.read_text() for path in Path("out").iterdir()] == ["kept"]
+
+
+def test_a_failure_late_in_a_run_leaves_every_earlier_output(saved, capsys):
+    Path("problem.toml").write_text(PROBLEM)
+    assert main(["run", "problem.toml"]) == 0
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    Path("new.csv").write_text("income\n5\n6\n7\nlots\n")
+    Path("problem.toml").write_text(PROBLEM.replace('new = "loans', 'new = "new'))
+    assert main(["run", "problem.toml"]) == 2
+    assert "new.csv, row 5" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
+def test_ids_reasons_and_parquet_reach_the_output(saved):
+    bp.Policy(loan_fit(), bp.CostMatrix(LOAN_COSTS), id="ref").save("policy.nc")
+    loans(3).assign(ref=["007", "=1+1", "NA"]).to_csv("rows.csv", index=False)
+    assert main(["decide", "policy.nc", "rows.csv", "--out", "out.parquet", "--reasons", "2"]) == 0
+    decisions = pd.read_parquet("out.parquet")
+    assert list(decisions.ref) == ["007", "=1+1", "NA"]
+    assert list(decisions.filter(like="reason_")) == ["reason_1", "reason_2"]
+    assert main(["decide", "policy.nc", "rows.csv", "--out", "rows.csv"]) == 2
+
+
+def test_evaluate_recognises_the_training_file(saved, capsys):
+    assert main(["evaluate", "policy.nc", "loans.csv", "--json"]) == 0
+    figures = json.loads(capsys.readouterr().out)
+    assert figures["method"] == "leave-one-out"
+    assert figures["cost"] == pytest.approx(
+        bp.Policy(loan_fit(), bp.CostMatrix(LOAN_COSTS)).evaluate().cost
+    )
+
+
+def test_help_loads_no_numerical_library():
+    code = "import sys, bayespp.cli; bayespp.cli._parser().format_help(); print('numpy' in sys.modules)"
+    assert run_python(code).stdout == "False\n"
+
+
+def test_a_closed_pipe_is_quiet(saved):
+    loans(20_000).to_csv("many.csv", index=False)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, "decide", "policy.nc", "many.csv"], **pipes) as process:
+        assert process.stdout.readline().startswith(b"action,")
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_a_full_disk_leaves_the_earlier_policy(saved):
+    before = Path("policy.nc").read_bytes()
+    code = """
+import resource, bayespp as bp
+policy = bp.Policy.load("policy.nc")
+resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+policy.save("policy.nc")
+"""
+    assert "Cannot write policy.nc" in run_python(code).stderr
+    assert Path("policy.nc").read_bytes() == before
+    assert sorted(os.listdir()) == ["loans.csv", "policy.nc"]
+
+
+def test_ctrl_c_stops_a_long_fit(saved):
+    data = loans(60_000)
+    data.loc[0, "status"] = None
+    data.to_csv("loans.csv", index=False)
+    Path("problem.toml").write_text(
+        PROBLEM.replace("[loss]", "draws = 250000\nsampler = 'hamiltonian'\n[loss]")
+    )
+    code = """
+import signal, sys
+from bayespp.cli import main
+from bayespp.inference.hamiltonian import _Walkers
+signal.signal(signal.SIGINT, signal.default_int_handler)
+_Walkers.warm_up = lambda *_: print(flush=True)
+sys.exit(main(["run", "problem.toml"]))
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert process.communicate(timeout=30)[1] == b"bayespp: interrupted\n"
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert not Path("out").exists()

@@ -1,0 +1,44 @@
+"""The manual's examples run, and its links and names are real."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import bayespp as bp
+from bayespp.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_examples_run(page, workspace):
+    names = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+
+
+def test_the_documented_problem_file_runs(workspace):
+    [text] = blocks(ROOT / "docs/command-line.md", "toml")
+    Path("problem.toml").write_text(text)
+    assert main(["run", "problem.toml"]) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)[^)]*\)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert [
+        name for name in bp.__all__ if f"`{name}`" not in reference or not getattr(bp, name).__doc__
+    ] == []

@@ -1,0 +1,141 @@
+"""Every regression family: its arrays against PyMC and SciPy, and sampler against sampler."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from simulated import CLASS_FAMILIES, NUMERIC_FAMILIES, assert_same_posterior, fitted, table
+
+import bayespp as bp
+from bayespp.design.formula import parse
+from bayespp.families import FAMILIES
+from bayespp.model import Labelled
+from bayespp.regression.definition import define
+from bayespp.regression.density import Density
+from bayespp.regression.sampling import locate
+from bayespp.regression.specify import specify
+from bayespp.tables import Table
+
+SCIPY = {
+    "normal": lambda eta, sigma: stats.norm(eta, sigma),
+    "student": lambda eta, sigma, nu: stats.t(nu, eta, sigma),
+    "lognormal": lambda eta, sigma: stats.lognorm(sigma, scale=np.exp(eta)),
+    "gamma": lambda eta, alpha: stats.gamma(alpha, scale=np.exp(eta) / alpha),
+    "poisson": lambda eta: stats.poisson(np.exp(eta)),
+    "negbin": lambda eta, alpha: stats.nbinom(alpha, alpha / (alpha + np.exp(eta))),
+}
+
+
+def rich_model(family, groups):
+    """Every kind of block at once: pooled, the user's own, fixed, smooth, grouped and weighted."""
+    data = table(family, rows=150)
+    data = data.assign(n=np.arange(150) % 3 + 1, clinic=np.arange(150) % groups, w=data.z**2)
+    formula = "y ~ s(x) + z + w + colour * z + (z | clinic)"
+    formula += " + noise(z)" if FAMILIES[family].noise and groups > 6 else ""
+    priors = {"z": bp.Prior("Normal", mu=0.2, sigma=2), "w": 0.1}
+    rows = Labelled.read(Table.of(data), fitted(family).model.target, "n")
+    return specify(parse(formula, rows.table).terms, rows, family, priors)
+
+
+@pytest.mark.parametrize("groups", [6, 40])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, groups):
+    specified = rich_model(family, groups)
+    density, model = Density(specified), define(specified)
+    transport = locate(density)
+    transport.posterior = density.posterior  # in double precision
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(transport.size, 4))
+    theta = transport.theta(x)
+    variables = density.variables(theta[:, None])
+
+    logp, expected = model.compile_logp(mode="FAST_COMPILE"), []
+    for draw in range(4):
+        point = {}
+        for variable in model.free_RVs:
+            value = variables[variable.name][0, draw]
+            is_logged = model.rvs_to_transforms[variable] is not None
+            point[model.rvs_to_values[variable].name] = np.log(value) if is_logged else value
+        # PyMC's variables are weights over their scale; the arrays hold the weights.
+        scales = theta[len(density.posterior.free) :, draw]
+        expected.append(logp(point) - density.posterior.pool_sizes @ scales)
+    np.testing.assert_allclose(
+        np.diff(density.posterior.log_density(theta)), np.diff(expected), atol=1e-5
+    )
+
+    direction = rng.normal(size=x.shape) * 1e-5
+    rise = (transport.log_density(x + direction) - transport.log_density(x - direction)) / 2
+    slope = (transport.with_gradient(x)[1] * direction).sum(axis=0)
+    np.testing.assert_allclose(slope, rise, rtol=1e-4, atol=1e-9)
+
+    steps = 1e-6 * np.eye(transport.size)
+    jacobians = [
+        (transport.theta(p[:, None] + steps) - transport.theta(p[:, None] - steps)) for p in x.T
+    ]
+    volumes = [np.linalg.slogdet(jacobian)[1] for jacobian in jacobians]
+    claimed = transport.log_density(x) - density.posterior.log_density(theta)
+    np.testing.assert_allclose(np.diff(claimed), np.diff(volumes), atol=1e-4)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_fast_samplers_agree(family):
+    fits = [
+        bp.fit("y ~ x + z + colour", table(family, 1500), family=family, sampler=sampler, seed=0)
+        for sampler in ("metropolis", "hamiltonian")
+    ]
+    assert [fit.diagnostics.sampler[:8] for fit in fits] == ["independ", "Hamilton"]
+    assert_same_posterior(*(fit.model.parameters(fit.posterior) for fit in fits))
+
+
+@pytest.mark.parametrize("family", NUMERIC_FAMILIES)
+def test_numeric_predictive_is_the_mixture_of_scipys_distributions(family):
+    predictive = fitted(family).thinned(400).predict(table(family, 5, seed=1))
+    draws = predictive.to_xarray().drop_vars(["mean", "std"]).stack(sample=("chain", "draw"))
+    each = SCIPY[family](*(values.to_numpy() for values in draws.values()))
+    discrete, at = FAMILIES[family].discrete, np.array([1.0, 2, 3, 4, 9])
+
+    np.testing.assert_allclose(predictive.mean(), each.mean().mean(axis=1))
+    np.testing.assert_allclose(
+        predictive.std() ** 2, each.var().mean(axis=1) + each.mean().var(axis=1)
+    )
+    np.testing.assert_allclose(predictive.cdf(at), each.cdf(at[:, None]).mean(axis=1))
+    density = (each.pmf if discrete else each.pdf)(at[:, None]).mean(axis=1)
+    np.testing.assert_allclose(predictive.logpdf(at), np.log(density))
+    for level in (1e-4, 0.3, 0.9999):
+        quantile = predictive.quantile(level).to_numpy()[:, None]
+        if discrete:
+            assert (each.cdf(quantile).mean(axis=1) >= level).all()
+            assert (each.cdf(quantile - 1).mean(axis=1) < level).all()
+        else:
+            np.testing.assert_allclose(each.cdf(quantile).mean(axis=1), level, atol=1e-7)
+    below = (predictive.sample(seed=0) <= at).mean(("chain", "draw"))
+    np.testing.assert_allclose(below, predictive.cdf(at), atol=4 * 0.5 / np.sqrt(400))
+
+
+@pytest.mark.parametrize("family", CLASS_FAMILIES)
+def test_class_probabilities_are_the_exponentials_of_the_density(family):
+    outputs, rng = FAMILIES[family].outputs(4), np.random.default_rng(0)
+    gaps = rng.uniform(0.5, 2, (2 * (family == "ordinal"), 1, 7))
+    at_draws = FAMILIES[family].at(rng.normal(size=(5, outputs, 7)) * 10, *gaps)
+    probabilities = at_draws.probabilities()
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    for position in range(probabilities.shape[1]):
+        density = at_draws.logpdf(np.full((5, 1), float(position)))
+        np.testing.assert_allclose(np.exp(density), probabilities[:, position], rtol=1e-9)
+
+
+@pytest.mark.parametrize("family", ["logistic", "softmax"])
+def test_single_precision_is_far_inside_monte_carlo_error_even_for_tiny_probabilities(family):
+    from scipy.special import softmax
+
+    fit, x = fitted(family), np.linspace(-150, 250, 41)
+    draws = fit.model.parameters(fit.posterior).stack(sample=("chain", "draw"))
+    logits = [np.zeros((41, 4000))]
+    for label in [""] if family == "logistic" else ["[b]", "[c]"]:
+        intercept, slope = (
+            draws.sel(parameter=name + label).to_numpy() for name in ("Intercept", "x")
+        )
+        logits.append(intercept + np.outer(x, slope))
+    exact = softmax(logits, axis=0).mean(axis=2).T
+    assert exact.min() < 1e-8
+    found = fit.predict({"x": x, "z": 0 * x, "colour": ["blue"] * 41}).probabilities()
+    np.testing.assert_allclose(found, exact, rtol=2e-5)

@@ -1,0 +1,185 @@
+"""Formulas and expressions: their meaning, their limits, and fuzzing."""
+
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from simulated import run_python, table
+
+import bayespp as bp
+from bayespp.decision.expression import Expression
+from bayespp.design.formula import parse
+from bayespp.design.target import Target
+from bayespp.errors import SpecError
+from bayespp.model import Labelled
+from bayespp.regression.specify import specify
+from bayespp.tables import Table
+
+DATA = Table.of(table("normal", 30).drop(columns="clinic").assign(k=np.arange(30) % 3))
+ROWS = Labelled.read(DATA, Target("y"))
+FUZZ = settings(max_examples=600, derandomize=True, database=None, deadline=None)
+
+
+def specified(formula):
+    return specify(parse(formula, DATA).terms, ROWS, "normal", {})
+
+
+@pytest.mark.parametrize(
+    ("formula", "names"),
+    [
+        ("y ~ 1", ""),
+        ("y ~ . - colour", "x z k"),
+        ("y ~ . + log(x) - colour - k", "z log(x)"),
+        ("y ~ x * z - x", "z x:z"),
+        ("y ~ z:x + x:z + `x`", "x z:x"),
+        ("y ~ (x + z):k", "x:k z:k"),
+        ("y ~ 0 + colour + C(k)", "colour[blue] colour[green] colour[red] C(k)[1] C(k)[2]"),
+        ("y ~ colour - 1", "colour[blue] colour[green] colour[red]"),
+        ("y ~ z * colour", "z colour[green] colour[red] z:colour[green] z:colour[red]"),
+        ("y ~ z:colour", "z:colour[blue] z:colour[green] z:colour[red]"),
+        ("y ~ poly(z, 2)", "poly(z,2)[1] poly(z,2)[2]"),
+    ],
+)
+def test_formulas_give_these_weights(formula, names):
+    assert [
+        name.replace(" ", "") for name in specified(formula).model.design.names
+    ] == names.split()
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ y + x", "it is the target"),
+        ("y ~ colr", "Did you mean 'colour'"),
+        ("y ~ np.savetxt(x)", "calls np.savetxt"),
+        ("y ~ x^2", r"has '\^'"),
+        ("y ~ log(z)", "has no log"),
+        ("log(y) ~ x", "lognormal"),
+        ("y ~ s(x):z", "only between columns"),
+        ("y ~ (colour | k)", "number"),
+        ("y ~", "ends where a column"),
+    ],
+)
+def test_mistakes_in_formulas_are_named(formula, message):
+    with pytest.raises(bp.BayesppError, match=message):
+        specified(formula)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("max(a - 2, 0)", [0, 1, np.nan]),
+        ("-a ** 2 / 2 + `b c`", [9.5, 5.5, np.nan]),
+        ("(a > 2) * col('b c')", [0, 10, np.nan]),
+        ("where(a == 1, 5, sqrt(abs(-4)))", [5, 2, np.nan]),
+    ],
+)
+def test_expressions_are_elementwise_and_pass_gaps_on(text, expected):
+    np.testing.assert_allclose(
+        Expression(text)({"a": np.array([1, 3, np.nan]), "b c": 10}), expected
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a.tofile('x')", "__import__('os')", "a ^ 2", "0,75 * a", "1; 2", "a[0]", "'a'", "1 / 0", ""],
+)
+def test_anything_else_is_not_an_expression(text):
+    with pytest.raises(SpecError):
+        Expression(text)
+
+
+def soup(*tokens):
+    return st.lists(st.sampled_from(tokens), max_size=12).map("".join) | st.text(max_size=12)
+
+
+PARTS = [
+    "x",
+    "z",
+    "colour",
+    "k",
+    "y",
+    ".",
+    "0",
+    "1",
+    "s(x)",
+    "C(k)",
+    "log(x)",
+    "poly(z,2)",
+    "offset(z)",
+]
+SENTENCES = st.recursive(
+    st.sampled_from(PARTS),
+    lambda inner: st.builds(
+        str.format,
+        st.sampled_from(["{}+{}", "{}-{}", "{}*{}", "{}:{}", "({}|{})", "({}+{})", "noise({})+{}"]),
+        inner,
+        inner,
+    ),
+    max_leaves=5,
+)
+
+
+@FUZZ
+@given(
+    SENTENCES | soup(*PARTS, *"+-*:()|`,~ ", "poly(", "s(", "log(", "noise(", "ordered("),
+    st.booleans(),
+)
+def test_any_formula_gives_a_finite_design_or_bayespps_own_error(text, has_target):
+    with contextlib.suppress(bp.BayesppError):
+        if side := parse("y ~ " * has_target + text, DATA).terms:
+            assert np.isfinite(specify(side, ROWS, "normal", {}).matrices[-1]).all()
+
+
+@FUZZ
+@given(
+    soup(
+        *"a190.+-*/()<=,`' \\\n\0", "**", "max(", "col(", "where(", "1e999", "lambda:", "j", "True"
+    )
+)
+def test_any_expression_gives_numbers_or_bayespps_own_error(text):
+    with contextlib.suppress(bp.BayesppError):
+        expression = Expression(text)
+        assert expression(dict.fromkeys(expression.columns, np.arange(3.0))).dtype == float
+
+
+def test_each_limit_refuses_under_a_cap_on_memory_and_time(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(50_000, 30))).add_prefix("x")
+    data.assign(
+        label=data.index.map("c{}".format), many=(data.index % 9000).map("m{}".format)
+    ).to_parquet(tmp_path / "d.parquet")
+    code = """
+import resource, pandas as pd, bayespp as bp
+from bayespp import fit
+data = pd.read_parquet("d.parquet")
+taken = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (taken + 2**30,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+for attempt in [
+    lambda: fit("x0 ~ " + "*".join(data.columns[1:30]), data),
+    lambda: fit("x0 ~ many", data),
+    lambda: fit("x0 ~ x1 + noise(many)", data),
+    lambda: fit("label ~ x1", data),
+    lambda: fit("x0 ~ poly(x1, 1000000000)", data),
+    lambda: fit("x0 ~ x1", data, draws=10**9),
+    lambda: fit("x0 ~ (1 | label)", data, draws=10**5),
+    lambda: fit("x0 ~ " + "x1 + " * 10**5 + "1", data),
+    lambda: fit("x0 ~ " + "(" * 5000 + "x1" + ")" * 5000, data),
+    lambda: fit("x0 ~ " + "s(log(" * 5000 + "x1" + "))" * 5000, data),
+    lambda: bp.Linear("a + " * 10**5 + "1", 1),
+    lambda: bp.Linear("-" * 1500 + "a", 1),
+    lambda: bp.Linear("9**9**9", 1),
+]:
+    try:
+        attempt()
+    except bp.BayesppError as error:
+        print(error)
+"""
+    result = run_python(code, cwd=tmp_path)
+    messages = result.stdout.splitlines()
+    assert (len(messages), result.stderr) == (13, "")
+    assert sum("the limit is" in message for message in messages) >= 11

@@ -1,0 +1,109 @@
+"""Saved files: what they hold, what they must not, and how they fail."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from simulated import LOAN_COSTS, fitted, loan_fit, loans
+
+import bayespp as bp
+from bayespp import storage
+from bayespp.errors import DataError, SpecError
+
+FIXTURES = Path(__file__).parent / "saved"
+
+
+def every_number(path):
+    found = []
+    tree = xr.load_datatree(path)
+    json.loads(tree.attrs["bayespp"], parse_float=found.append, parse_int=found.append)
+    arrays = [
+        values.to_numpy().ravel() for group in tree.children.values() for values in group.values()
+    ]
+    return np.concatenate([np.array(found, float), *arrays]), tree
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("status ~ s(income) + poly(debt, 2) + (income | home)", None),
+        ("status", None),
+        ("status", "qda"),
+        ("debt", None),
+    ],
+)
+def test_no_training_value_is_saved(formula, family, tmp_path):
+    data = loans(211).assign(ref=[f"PLANTED-{k}" for k in range(211)])
+    data.loc[0, "income"], data.loc[1, "debt"] = 987.654321, -123.456789
+    fit = bp.fit(formula, data, family=family, seed=0, draws=500, chains=2)
+    policy = (
+        bp.Policy(fit, bp.CostMatrix(LOAN_COSTS), bp.Minimax())
+        if fit.classes
+        else bp.Policy(fit, bp.Squared())
+    )
+    policy.save(tmp_path / "policy.nc")
+    numbers, tree = every_number(tmp_path / "policy.nc")
+    assert not np.isin(data[["income", "debt"]].round(8), numbers.round(8)).any()
+    assert b"PLANTED" not in (tmp_path / "policy.nc").read_bytes()
+    assert set(tree.children) == {"posterior", "state"}
+    assert not any(211 in group.sizes.values() for group in tree.children.values())
+
+
+def test_an_expression_is_saved_but_a_function_is_not(tmp_path):
+    path, rows = tmp_path / "policy.nc", {"x": [50], "z": [0], "colour": ["red"]}
+    policy = bp.Policy(
+        fitted("normal"), bp.CustomLoss("abs(action - outcome) ** 1.5", bounds=(0, 1))
+    )
+    policy.save(path)
+    with pytest.raises(SpecError, match="Write it as an expression"):
+        bp.Policy(fitted("normal"), bp.CustomLoss(lambda a, y: abs(a - y))).save(path)
+    pd.testing.assert_frame_equal(bp.Policy.load(path).decide(rows), policy.decide(rows))
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_damaged_foreign_and_newer_files_get_clear_errors(tmp_path, monkeypatch):
+    path = tmp_path / "fit.nc"
+    loan_fit().save(path)
+    whole = path.read_bytes()
+    with pytest.raises(DataError, match="no loss"):
+        bp.Policy.load(path)
+    weight = whole.index(loan_fit().posterior["weights_z"].to_numpy().tobytes()[:64])
+    flipped = whole[:weight] + bytes([whole[weight] ^ 1]) + whole[weight + 1 :]
+    foreign = bytes(xr.Dataset({"a": 1}).to_netcdf(engine="h5netcdf"))
+    for content in (b"", b"a,b\n1,2\n", whole[: len(whole) // 2], flipped, foreign):
+        path.write_bytes(content)
+        with pytest.raises(DataError, match=r"fit\.nc is not a file saved by bayespp"):
+            bp.Fit.load(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", 99)
+        loan_fit().save(path)
+    with pytest.raises(DataError, match=r"format 99.*Upgrade"):
+        bp.Fit.load(path)
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        {"record": "system", "fields": {"command": "touch ran"}},
+        {"record": "CustomLoss", "fields": {"loss": "action + open('ran', 'w')"}},
+    ],
+)
+def test_loading_runs_nothing_from_the_file(forged, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(storage, "encode", lambda *_: forged)
+    loan_fit().save("forged.nc")
+    with pytest.raises(DataError):
+        bp.Fit.load("forged.nc")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("name", ["formula", "automatic", "generative"])
+def test_files_of_format_1_still_give_their_decisions(name):
+    decisions = bp.Policy.load(FIXTURES / f"format1_{name}.nc").decide(
+        pd.read_csv(FIXTURES / "rows.csv")
+    )
+    expected = pd.read_csv(FIXTURES / f"format1_{name}.csv").fillna({"notes": ""})
+    pd.testing.assert_frame_equal(decisions, expected, rtol=1e-4, atol=1e-5, check_dtype=False)
