@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _worker = threading.local()
@@ -27,14 +28,18 @@ def threaded[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
     if hasattr(_worker, "abandoned"):
         return [work(piece) for piece in pieces]
     abandoned = threading.Event()
-    pool = ThreadPoolExecutor(
-        cores(), initializer=setattr, initargs=(_worker, "abandoned", abandoned)
-    )
+    pool = ThreadPoolExecutor(cores(), initializer=_start_worker, initargs=(abandoned,))
     with _serial_blas(), pool:
         try:
             return list(pool.map(work, pieces))
         finally:
             abandoned.set()
+
+
+def _start_worker(abandoned: threading.Event) -> None:
+    _worker.abandoned = abandoned
+    # NumPy copies broadcast operands whose rows are shorter than its buffer, at twice the cost.
+    np.setbufsize(256)
 
 
 def stop_if_abandoned() -> None:

@@ -41,7 +41,7 @@ def stan(folder):
 
 
 def bambi(name, data, formula, family, priors):
-    """`priors` maps Bambi's names to a distribution and its arguments. For groups it is the sd's."""
+    """`priors` maps Bambi's names to a distribution and its arguments. A group's is its sd's."""
     theirs = {key: bmb.Prior(kind, **arguments) for key, (kind, arguments) in priors.items()}
     theirs |= {
         key: bmb.Prior("Normal", mu=0, sigma=prior) for key, prior in theirs.items() if "|" in key

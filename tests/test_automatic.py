@@ -136,7 +136,5 @@ def test_on_pure_noise_its_estimated_cost_matches_fresh_rows(classes):
         )
         costs.append([policy.evaluate(rows).cost for rows in (None, noise[100:], noise[:99])])
     left_out, fresh, in_sample = np.transpose(costs)
-    print(
-        f"left out {left_out.mean():.3f}, fresh {fresh.mean():.3f}, in sample {in_sample.mean():.3f}"
-    )
+    print("left out, fresh, in sample:", np.mean(costs, axis=0))
     assert left_out.mean() == pytest.approx(fresh.mean(), abs=3 * stats.sem(left_out - fresh))

@@ -1,4 +1,4 @@
-"""Leave-one-out cost against brute force and fresh rows; held-out figures against hand arithmetic."""
+"""Leave-one-out cost against brute force and fresh rows; held-out figures against arithmetic."""
 
 import json
 
@@ -54,9 +54,7 @@ def test_on_pure_noise_leave_one_out_matches_fresh_rows(classes):
         )
         costs.append([policy.evaluate(rows).cost for rows in (None, fresh, data[:-1])])
     left_out, fresh, in_sample = np.transpose(costs)
-    print(
-        f"left out {left_out.mean():.3f}, fresh {fresh.mean():.3f}, in sample {in_sample.mean():.3f}"
-    )
+    print("left out, fresh, in sample:", np.mean(costs, axis=0))
     assert left_out.mean() == pytest.approx(fresh.mean(), abs=3 * stats.sem(left_out - fresh))
     assert in_sample.mean() < 0.5 * fresh.mean()
 

@@ -77,7 +77,7 @@ class Candidate:
         return np.vstack(means), np.vstack(variances)
 
     def badness(self) -> float:
-        """Leave-one-out log loss, plus log squared error so that a fine shape cannot hide a bad mean."""
+        """Leave-one-out log loss, plus log squared error lest a fine shape hide a bad mean."""
         rows, (mean, variance) = self.specified.rows, self.left_out
         nodes = ndtri((np.arange(NODES) + 0.5) / NODES)
         eta = mean + np.sqrt(variance) * nodes / nodes.std()

@@ -57,7 +57,7 @@ def _working_targets(additive: Candidate, eta: Array) -> tuple[Array, Link, Arra
 
 
 def _weights(additive: Candidate, parts: Array) -> Array:
-    """The likeliest weights, none negative, for parts (rows, outputs, parts), with free intercepts."""
+    """The likeliest weights of `parts` (rows, outputs, parts), none negative."""
     rows, family = additive.specified.rows, additive.specified.model.likelihood
     unit, alone = additive.specified.defaults.unit, np.eye(parts.shape[2])[0]
     level, parts = parts[..., 0].mean(axis=0), parts - parts.mean(axis=0)

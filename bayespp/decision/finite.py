@@ -78,18 +78,13 @@ def weigh(block: ClassBlock, costs: Array, action: Array | None = None) -> Verdi
 
 def _doubt(block: ClassBlock, extra_costs: Array) -> tuple[Array, Array]:
     """How often no rival wins under a draw, and the mean amount by which the best rival does."""
-    p_best, evpi = np.ones(len(block)), np.zeros(len(block))
-    # Most rows are settled by each class's extreme probabilities, which is much quicker.
-    low, high = (edge(block.probabilities, axis=2)[:, None] for edge in (np.min, np.max))
-    worst = np.minimum(extra_costs * low, extra_costs * high).sum(axis=2).min(axis=1)
-    rows = np.flatnonzero(worst < 0)
     # Costs are brought near one, so that their units cannot overflow single precision.
-    unit = abs(extra_costs[rows]).max(axis=(1, 2))
-    scaled = (extra_costs[rows] / unit[:, None, None]).astype(block.probabilities.dtype)
-    regrets = scaled @ block.probabilities[rows]
-    shortfall = regrets[:, 0] if scaled.shape[1] == 1 else regrets.min(axis=1)
-    np.minimum(shortfall, 0, out=shortfall)
+    unit = np.maximum(abs(extra_costs).max(axis=(1, 2)), 1e-300)
+    rows, regrets = block.contested((extra_costs / unit[:, None, None]).astype(block.precision))
+    shortfall = regrets[:, 0] if regrets.shape[1] == 1 else regrets.min(axis=1)
+    shortfall.clip(-np.inf, 0, out=shortfall)  # NumPy vectorises clip, but not minimum
+    p_best, evpi = np.ones(len(block)), np.zeros(len(block))
     weights = None if block.weights is None else block.weights[rows]
-    evpi[rows] = abs(average(shortfall, weights)) * unit
+    evpi[rows] = abs(average(shortfall, weights)) * unit[rows]
     p_best[rows] = average(np.equal(shortfall, 0, out=shortfall), weights)
     return p_best, evpi

@@ -1,6 +1,7 @@
 """Deciding labelled rows as if they were new, and scoring the actions."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def evaluate(fit: Fit, strategy: Strategy, data: Any = None, groups: Any = None)
 
     kind: type[Evaluation]
     if isinstance(strategy, NumericStrategy):
-        found = unseen(lambda predictive, at: _numeric_results(strategy, predictive, rows.y[at]))
+        found = unseen(partial(_numeric_results, strategy, rows.y))
         kind, fields = NumericEvaluation, _numeric_fields(strategy.loss, rows, *found.results)
     else:
         assert isinstance(strategy, ClassStrategy)
@@ -136,10 +137,8 @@ def _cross_fitted(
     return taken
 
 
-def _numeric_results(
-    strategy: NumericStrategy, predictive: NumericPredictive, y: Array
-) -> list[Array]:
-    columns = cost_columns(strategy.loss, predictive.table)
+def _numeric_results(strategy: NumericStrategy, every_y: Array, predictive: NumericPredictive, positions: Array) -> list[Array]:
+    y, columns = every_y[positions], cost_columns(strategy.loss, predictive.table)
 
     def visit(mixture: Mixture, rows: slice) -> list[Array]:
         own = {name: values[rows] for name, values in columns.items()}

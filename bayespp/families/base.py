@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayespp.arrays import Array
-from bayespp.predictive import Distribution, Tails
+from bayespp.predictive import ClassBlock, Distribution, Tails
 from bayespp.priors import Prior
 
 LOGIT_UNIT = 2.0
@@ -89,6 +89,9 @@ class ClassFamily(Family):
     @abstractmethod
     def probabilities(self) -> Array:
         """(rows, classes, draws)."""
+
+    def block(self) -> ClassBlock:
+        return ClassBlock(self.probabilities())
 
 
 class NumericFamily(Family, Distribution):

@@ -4,16 +4,19 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 
 from bayespp.arrays import Array
 from bayespp.families.base import LOGIT_UNIT, ClassFamily, Defaults
+from bayespp.predictive import ClassBlock
+from bayespp.predictive.binary import BinaryBlock
 
 LARGEST_LOGIT = 80  # its exponential, and the reciprocal of that, fit single precision
 
 
 @dataclass(frozen=True)
 class Logistic(ClassFamily):
-    """Written in place, pass by pass, since fitting and deciding spend their time here."""
+    """Written in place, pass by pass, since fitting spends its time here."""
 
     eta: Array
 
@@ -39,7 +42,7 @@ class Logistic(ClassFamily):
 
     def logpdf(self, y: Array) -> Array:
         against = self.eta * (1 - 2 * y)
-        loss = np.minimum(against, LARGEST_LOGIT)
+        loss = against.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
         np.exp(loss, out=loss)
         loss += 1
         np.log(loss, out=loss)
@@ -54,12 +57,7 @@ class Logistic(ClassFamily):
         return [np.divide(sign, odds, out=odds)]
 
     def probabilities(self) -> Array:
-        """Neither class is found by subtraction, so both stay accurate when tiny."""
-        both = np.empty((2, *self.eta.shape), self.eta.dtype)
-        first, second = both
-        np.clip(self.eta, -LARGEST_LOGIT, LARGEST_LOGIT, out=second)
-        np.exp(second, out=second)
-        np.add(second, 1, out=first)
-        np.divide(1, first, out=first)
-        second *= first
-        return both.transpose(1, 0, 2)
+        return np.stack([expit(-self.eta), expit(self.eta)], axis=1)
+
+    def block(self) -> ClassBlock:
+        return BinaryBlock(self.eta)

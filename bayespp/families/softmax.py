@@ -53,5 +53,5 @@ class Softmax(ClassFamily):
     def _exponentials(self) -> tuple[Array, Array, Array]:
         highest = self.eta.max(axis=1, keepdims=True)
         odds = self.eta - highest
-        np.exp(np.maximum(odds, -LARGEST_LOGIT, out=odds), out=odds)
+        np.exp(odds.clip(-LARGEST_LOGIT, 0, out=odds), out=odds)
         return highest, odds, odds.sum(axis=1, keepdims=True)

@@ -37,7 +37,7 @@ class Space:
 
     def unconstrained(self, variables: Mapping[str, Array]) -> Array:
         """(draws, size). Values outside a prior's support are scattered around its centre."""
-        columns = []
+        columns: list[Array] = []
         for rv, start in self.start.items():
             values = variables[rv.name].reshape(-1, *variables[rv.name].shape[2:])
             with np.errstate(all="ignore"):

@@ -28,12 +28,12 @@ def batch_errors(values: Array, weights: Array | None) -> tuple[Array, Array]:
     draws = values.shape[-1]
     batches = min(BATCHES, draws)
     if weights is None:
-        weights = np.full(draws, 1 / draws)
         totals = _batch_sums(values, batches) / draws
+        sizes = (draws // batches + (np.arange(batches) < draws % batches)) / draws
     else:
-        totals = _batch_sums(values * weights, batches)
+        totals, sizes = _batch_sums(values * weights, batches), _batch_sums(weights, batches)
     mean = totals.sum(axis=-1)
-    shares = totals - mean[..., None] * _batch_sums(weights, batches)
+    shares = totals - mean[..., None] * sizes
     return mean, shares * np.sqrt(batches / max(batches - 1, 1))
 
 

@@ -20,7 +20,8 @@ BLOCK_VALUES = 2**20  # per-draw values held at once, sized for the processor's 
 
 
 def block_rows(values_per_row: int) -> int:
-    return max(1, BLOCK_VALUES // values_per_row)
+    """A power of two, so that blocks fill a chunk."""
+    return min(2 ** (max(BLOCK_VALUES // values_per_row, 1).bit_length() - 1), CHUNK_ROWS)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

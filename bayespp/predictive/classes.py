@@ -28,6 +28,10 @@ class ClassBlock:
     def __len__(self) -> int:
         return len(self.probabilities)
 
+    @property
+    def precision(self) -> np.dtype:
+        return self.probabilities.dtype
+
     def marginal(self) -> tuple[Array, Array]:
         """The probabilities (rows, classes), and each batch's share of their error."""
         if self.exact is not None:
@@ -35,6 +39,15 @@ class ClassBlock:
         weights = None if self.weights is None else self.weights[:, None]
         mean, shares = batch_errors(self.probabilities, weights)
         return mean / mean.sum(axis=1, keepdims=True), shares
+
+    def contested(self, costs: Array) -> tuple[Array, Array]:
+        """The rows where some draw's average of `costs` (rows, options, classes) is negative.
+
+        With them come those rows' averages under each draw, (rows, options, draws).
+        """
+        averages = costs @ self.probabilities
+        rows = np.flatnonzero(averages.min(axis=(1, 2)) < 0)
+        return rows, averages[rows]
 
     def log_likelihood(self, observed: Array) -> Array:
         """log p(observed class | draw), for class positions (rows,)."""

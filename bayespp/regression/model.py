@@ -146,7 +146,7 @@ class Regression(Model):
             for block in self.blocks
             if block.columns[0] >= self.design.width and block.predictor == ETA
         ]
-        size = block_rows(count * (len(self.target.classes or ()) or NUMERIC_WORKSPACE))
+        size = block_rows(count * (len(self.target.classes) - 1 if self.target.classes else NUMERIC_WORKSPACE))
         *of_parameters, of_eta = (
             LinearPredictor(design, values, group_scales, size, family.precision)
             for design, values in zip(self.designs, coefficients, strict=True)
@@ -160,7 +160,7 @@ class Regression(Model):
 
         if issubclass(family, ClassFamily):
             return ClassPredictive(
-                blocks=lambda chunk: (ClassBlock(each.probabilities()) for each in at_draws(chunk)),
+                blocks=lambda chunk: (each.block() for each in at_draws(chunk)),
                 classes=self.target.classes or (),
                 **layout,
             )

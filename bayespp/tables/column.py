@@ -62,7 +62,7 @@ class Column:
         text, counts, filled = self._text, self._counts, ~numbers.is_absent(self._text)
         if not filled.any():
             return "category" if (text != "").sum() > 1 else "empty"
-        if self._is_code:
+        if self._is_code or not text.str.contains("[0-9]").any():
             return "category"
         half = counts[filled].sum() / 2
         if counts[dates.is_date(text)].sum() > half:
