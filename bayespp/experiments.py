@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,18 @@ import xarray as xr
 
 from bayespp.arrays import Array
 from bayespp.errors import BayesppWarning, SpecError, suggestion
-from bayespp.fitted import Fit
 from bayespp.model import Labelled
 from bayespp.predictive import ClassBlock, NumericPredictive, Predictive
 from bayespp.predictive.numeric import Seed
 from bayespp.tables import Table
 
+if TYPE_CHECKING:
+    from bayespp.fitted import Fit
+
 PRIOR_DRAWS = 1000
 
 
-def idata_with(fit: Fit, groups: tuple[str, ...], seed: Seed) -> xr.DataTree:
+def idata_with(fit: "Fit", groups: tuple[str, ...], seed: Seed) -> xr.DataTree:
     rows, _ = fit.labelled()
     entropy = (
         fit.provenance.recipe.seed if seed is None else np.random.default_rng(seed).integers(2**62)
@@ -56,7 +58,7 @@ def idata_with(fit: Fit, groups: tuple[str, ...], seed: Seed) -> xr.DataTree:
     return idata
 
 
-def simulate(fit: Fit, rows: Any, seed: Seed, prior: bool) -> pd.DataFrame:
+def simulate(fit: "Fit", rows: Any, seed: Seed, prior: bool) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     table = fit.labelled()[0].table if rows is None else Table.of(rows)
     if prior:
@@ -72,13 +74,13 @@ def simulate(fit: Fit, rows: Any, seed: Seed, prior: bool) -> pd.DataFrame:
     return table.frame.assign(**{table.find(name) if table.has(name) else name: outcomes})
 
 
-def observed_data(fit: Fit, rows: Labelled) -> xr.Dataset:
+def observed_data(fit: "Fit", rows: Labelled) -> xr.Dataset:
     """Classes are their positions in `fit.classes`."""
     name, coords = _observed(fit, len(rows.y))
     return xr.Dataset({name: (list(coords), _whole_if_possible(rows.y.copy()))}, coords)
 
 
-def _observed(fit: Fit, rows: int) -> tuple[str, dict[str, Array]]:
+def _observed(fit: "Fit", rows: int) -> tuple[str, dict[str, Array]]:
     """The observed variable's name and coordinates, as PyMC would give them."""
     if (source := _own_source(fit)) is None:
         return "outcome", {"outcome_dim_0": np.arange(rows)}
@@ -88,12 +90,12 @@ def _observed(fit: Fit, rows: int) -> tuple[str, dict[str, Array]]:
     return name, {dim: labels.to_numpy()}
 
 
-def _own_source(fit: Fit) -> Any:
+def _own_source(fit: "Fit") -> Any:
     """The user's own model, if the fit came from one."""
     return getattr(fit.model, "source", None)
 
 
-def _by_row(fit: Fit, values: Array) -> xr.Dataset:
+def _by_row(fit: "Fit", values: Array) -> xr.Dataset:
     """From (rows, draws) to ArviZ's layout."""
     name, of_rows = _observed(fit, len(values))
     coords = {dim: fit.posterior[dim].to_numpy() for dim in ("chain", "draw")} | of_rows
@@ -101,7 +103,7 @@ def _by_row(fit: Fit, values: Array) -> xr.Dataset:
     return xr.Dataset({name: (list(coords), shaped)}, coords)
 
 
-def _log_likelihood(fit: Fit, rows: Labelled) -> Array:
+def _log_likelihood(fit: "Fit", rows: Labelled) -> Array:
     y = rows.y if fit.classes is None else rows.y.astype(int)
 
     def of_block(block: Any, at: slice) -> list[Array]:
@@ -133,7 +135,7 @@ def _whole_if_possible(values: Array) -> Array:
     return values.astype(np.int64) if whole else values
 
 
-def _prior_fit(fit: Fit, draws: int, rng: np.random.Generator) -> Fit:
+def _prior_fit(fit: "Fit", draws: int, rng: np.random.Generator) -> "Fit":
     """The same model with draws from its prior."""
     import pymc as pm
 
@@ -161,7 +163,7 @@ def _prior_fit(fit: Fit, draws: int, rng: np.random.Generator) -> Fit:
     return replace(fit, posterior=prior if source is None else source.restated(prior))
 
 
-def _log_prior(fit: Fit) -> xr.Dataset:
+def _log_prior(fit: "Fit") -> xr.Dataset:
     import pymc as pm
 
     idata = xr.DataTree.from_dict({"posterior": fit.posterior.copy(deep=True)})

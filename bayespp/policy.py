@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -150,3 +151,6 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"{self._fit!r}\n{self._strategy.describe()}"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self._strategy.describe())}</pre>{self._fit._repr_html_()}"

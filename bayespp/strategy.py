@@ -35,7 +35,7 @@ class Strategy(Record, ABC):
         return partial(self._for_batch(fit, batch)._decide, fit, reasons)
 
     def describe(self) -> str:
-        return f"Loss: {self.loss!r}\nRule: {self.rule!r}"
+        return f"Loss: {self.loss.describe()}\nRule: {self.rule!r}"
 
     def _for_batch(self, fit: Fit, batch: Batch) -> "Strategy":
         return self

@@ -135,6 +135,6 @@ def test_on_pure_noise_its_estimated_cost_matches_fresh_rows(classes):
             bp.fit("x0", noise[:100], **QUICK), bp.ZeroOne() if classes else bp.Squared()
         )
         costs.append([policy.evaluate(rows).cost for rows in (None, noise[100:], noise[:99])])
-    left_out, fresh, in_sample = np.transpose(costs)
+    left_out, fresh, _ = np.transpose(costs)
     print("left out, fresh, in sample:", np.mean(costs, axis=0))
     assert left_out.mean() == pytest.approx(fresh.mean(), abs=3 * stats.sem(left_out - fresh))

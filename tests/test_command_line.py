@@ -133,7 +133,9 @@ def test_evaluate_recognises_the_training_file(saved, capsys):
 
 
 def test_help_loads_no_numerical_library():
-    code = "import sys, bayespp.cli as cli; cli._parser().format_help(); print('numpy' in sys.modules)"
+    code = (
+        "import sys, bayespp.cli as cli; cli._parser().format_help(); print('numpy' in sys.modules)"
+    )
     assert run_python(code).stdout == "False\n"
 
 

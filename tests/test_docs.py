@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import bayespp as bp
 from bayespp.cli import main
@@ -42,3 +44,15 @@ def test_the_reference_lists_every_public_name():
     assert [
         name for name in bp.__all__ if f"`{name}`" not in reference or not getattr(bp, name).__doc__
     ] == []
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_run_and_keep_their_pictures(path):
+    def pictures():
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+        return sum("image/png" in output.get("data", {}) for output in outputs)
+
+    notebook = nbformat.read(path, as_version=4)
+    stored = pictures()
+    NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()
+    assert pictures() == stored > 0

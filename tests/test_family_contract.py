@@ -111,6 +111,20 @@ def test_numeric_predictive_is_the_mixture_of_scipys_distributions(family):
     np.testing.assert_allclose(below, predictive.cdf(at), atol=4 * 0.5 / np.sqrt(400))
 
 
+def test_the_quick_distribution_functions_are_scipys_everywhere():
+    nu, z = np.geomspace(1, 1e7, 60)[None], np.sinh(np.linspace(-30, 30, 4001))[:, None]
+    found, exact = FAMILIES["student"](0 * nu, 1 + 0 * nu, nu).cdf(z), stats.t.cdf(z, nu)
+    np.testing.assert_allclose(found, exact, atol=1e-9, rtol=0)
+    np.testing.assert_allclose(found[exact > 1e-17], exact[exact > 1e-17], rtol=1e-5)
+    eta = np.linspace(-8, 8, 50)[None]
+    for counts in (np.arange(-2, 80, 0.5)[:, None], np.arange(-2.0, 4000)[:, None]):
+        for family, parameters in (("poisson", []), ("negbin", [eta * 0 + 0.3])):
+            found = FAMILIES[family](eta, *parameters).cdf(counts)
+            np.testing.assert_allclose(
+                found, SCIPY[family](eta, *parameters).cdf(counts), atol=1e-12
+            )
+
+
 @pytest.mark.parametrize("family", CLASS_FAMILIES)
 def test_class_probabilities_are_the_exponentials_of_the_density(family):
     outputs, rng = FAMILIES[family].outputs(4), np.random.default_rng(0)

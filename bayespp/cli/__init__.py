@@ -1,6 +1,7 @@
 """The command line. Only the parser loads at first, so that `--help` answers at once."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ from bayespp.errors import BayesppError, BayesppWarning
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels may be in a script the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A polite kill unwinds like Ctrl-C, so that partial files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -55,9 +55,10 @@ class Inputs:
 
     def with_typical(self, name: str) -> "Inputs":
         """These rows, with one table column set to its typical value throughout."""
-        row = Table.of(typical_row(self.columns)[[name]])
         typical = {
-            column.key: np.repeat(column.read(row).values, len(self.table))
+            column.key: np.repeat(
+                column.read(Table.of(typical_row([column]))).values, len(self.table)
+            )
             for column in self.columns
             if column.name == name
         }

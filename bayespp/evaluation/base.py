@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -131,3 +132,8 @@ class Evaluation(ABC):
         if self.undecided:
             lines.append(f"{self.undecided:,} rows have no action, so are not counted.")
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        cost, method, *rest = (escape(line) for line in repr(self).splitlines() if line[0] != " ")
+        table = self.baselines.to_html(float_format="{:.4g}".format)
+        return f"<p><b>{cost}</b><br>{method}</p>{table}{''.join(rest)}"

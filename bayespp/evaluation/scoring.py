@@ -137,7 +137,9 @@ def _cross_fitted(
     return taken
 
 
-def _numeric_results(strategy: NumericStrategy, every_y: Array, predictive: NumericPredictive, positions: Array) -> list[Array]:
+def _numeric_results(
+    strategy: NumericStrategy, every_y: Array, predictive: NumericPredictive, positions: Array
+) -> list[Array]:
     y, columns = every_y[positions], cost_columns(strategy.loss, predictive.table)
 
     def visit(mixture: Mixture, rows: slice) -> list[Array]:

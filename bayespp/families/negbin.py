@@ -15,6 +15,7 @@ from bayespp.families.base import (
     log_link_defaults,
     rate,
 )
+from bayespp.families.cdfs import count_cdf
 from bayespp.priors import Prior
 
 
@@ -60,8 +61,14 @@ class NegativeBinomial(NumericFamily):
         return mean + mean**2 / self.alpha
 
     def cdf(self, y: Array) -> Array:
-        success = self.alpha / (self.alpha + self.mean())
-        return np.where(y < 0, 0, betainc(self.alpha, np.floor(y) + 1, success))
+        mean, alpha = self.mean(), self.alpha
+        failure = mean / (alpha + mean)
+        return count_cdf(
+            y,
+            np.exp(-alpha * np.log1p(mean / alpha)),
+            lambda k: failure * ((alpha + k - 1) / k),
+            lambda: betainc(alpha, np.floor(y) + 1, alpha / (alpha + mean)),
+        )
 
     def quantile(self, level: Array) -> Array:
         # Wilson and Hilferty's cube root, for the gamma distribution with these moments.

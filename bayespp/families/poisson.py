@@ -8,6 +8,7 @@ from scipy.special import gammaincc, gammaln, ndtri
 
 from bayespp.arrays import Array
 from bayespp.families.base import Defaults, NumericFamily, is_count, log_link_defaults, rate
+from bayespp.families.cdfs import count_cdf
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,10 @@ class Poisson(NumericFamily):
         return self.mean()
 
     def cdf(self, y: Array) -> Array:
-        return np.where(y < 0, 0, gammaincc(np.floor(y) + 1, self.mean()))
+        mean = self.mean()
+        return count_cdf(
+            y, np.exp(-mean), lambda k: mean / k, lambda: gammaincc(np.floor(y) + 1, mean)
+        )
 
     def quantile(self, level: Array) -> Array:
         z = ndtri(level)  # Cornish and Fisher's expansion

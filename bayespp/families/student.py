@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, digamma, stdtr, stdtrit
+from scipy.special import betaln, digamma, stdtrit
 
 from bayespp.arrays import Array
 from bayespp.families.base import Defaults, NumericFamily, Parameter
+from bayespp.families.cdfs import student_cdf
 from bayespp.families.normal import Normal
 from bayespp.predictive import Tails
 from bayespp.priors import Prior
@@ -55,7 +56,7 @@ class Student(NumericFamily):
         return np.where(self.nu > 2, self.sigma**2 * self.nu / (self.nu - 2), np.inf)
 
     def cdf(self, y: Array) -> Array:
-        return stdtr(self.nu, self._standard(y))
+        return student_cdf(self.nu, self._standard(y))
 
     def quantile(self, level: Array) -> Array:
         return self.eta + self.sigma * stdtrit(self.nu, level)

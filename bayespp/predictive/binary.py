@@ -25,7 +25,7 @@ class BinaryBlock(ClassBlock):
         return len(self.rare)
 
     @cached_property
-    def probabilities(self) -> Array:  # type: ignore[override]
+    def probabilities(self) -> Array:
         return self._by_class(self.rare, 1 - self.rare)
 
     @property
@@ -37,9 +37,13 @@ class BinaryBlock(ClassBlock):
         return self._by_class(mean, 1 - mean), self._by_class(shares, -shares)
 
     def contested(self, costs: Array) -> tuple[Array, Array]:
-        of_rare, of_common = np.moveaxis(np.where(self.second_is_rare[:, None, None], costs[..., ::-1], costs), 2, 0)
+        of_rare, of_common = np.moveaxis(
+            np.where(self.second_is_rare[:, None, None], costs[..., ::-1], costs), 2, 0
+        )
         slope = of_rare - of_common
-        extreme = np.where(slope > 0, self.rare.min(axis=1)[:, None], self.rare.max(axis=1)[:, None])
+        extreme = np.where(
+            slope > 0, self.rare.min(axis=1)[:, None], self.rare.max(axis=1)[:, None]
+        )
         rows = np.flatnonzero((of_common + slope * extreme < 0).any(axis=1))
         averages = slope[rows, :, None] * self.rare[rows, None]
         averages += of_common[rows, :, None]

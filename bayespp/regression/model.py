@@ -13,7 +13,7 @@ from bayespp.design.inputs import Inputs
 from bayespp.design.matrix import Design
 from bayespp.families import FAMILIES, ClassFamily, Family, NumericFamily
 from bayespp.model import Model, flattened, layout_of
-from bayespp.predictive import ClassBlock, ClassPredictive, Mixture, NumericPredictive, Predictive
+from bayespp.predictive import ClassPredictive, Mixture, NumericPredictive, Predictive
 from bayespp.predictive.base import block_rows
 from bayespp.regression.blocks import ETA, Block
 from bayespp.regression.linear import LinearPredictor
@@ -146,7 +146,9 @@ class Regression(Model):
             for block in self.blocks
             if block.columns[0] >= self.design.width and block.predictor == ETA
         ]
-        size = block_rows(count * (len(self.target.classes) - 1 if self.target.classes else NUMERIC_WORKSPACE))
+        size = block_rows(
+            count * (len(self.target.classes) - 1 if self.target.classes else NUMERIC_WORKSPACE)
+        )
         *of_parameters, of_eta = (
             LinearPredictor(design, values, group_scales, size, family.precision)
             for design, values in zip(self.designs, coefficients, strict=True)

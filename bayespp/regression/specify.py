@@ -60,10 +60,8 @@ def specify(
     raw = {term: prior for term, prior in own.items() if prior is not None}
     transform, matrix = standardise(terms, catalogue.values, rows.counts, raw, bool(side.intercept))
     intercept = given.take("Intercept") if side.intercept else 0.0
-    if intercept not in (
-        None,
-        Prior("Flat"),
-    ):  # that prior is for columns at zero, not at their means
+    if intercept not in (None, Prior("Flat")):
+        # That prior is for columns at zero, not at their means.
         matrix[:, 1:] -= transform[0, 1:]
         transform[0, 1:] = 0
     design = Design(tuple(terms), transform, groups)

@@ -26,6 +26,9 @@ class Loss(Record, ABC):
         """The columns that costs are computed from."""
         return ()
 
+    def describe(self) -> str:
+        return repr(self)
+
     def __repr__(self) -> str:
         settings = ((f.name, getattr(self, f.name)) for f in fields(self) if f.init)
         shown = ", ".join(f"{name}={value!r}" for name, value in settings if value is not None)

@@ -61,6 +61,13 @@ class CostMatrix(ClassLoss):
             self._row(action, classes)
         return tuple(self.costs)
 
+    def describe(self) -> str:
+        rows = {
+            a: ", ".join(f"{cost} if {c}" for c, cost in row.items())
+            for a, row in self.costs.items()
+        }
+        return "\n  ".join(["the cost of each action", *(f"{a}: {row}" for a, row in rows.items())])
+
     def matrix(self, classes: Sequence[Label], columns: Columns) -> Array:
         return stacked([[cell(columns) for cell in self._row(a, classes)] for a in self.costs])
 
