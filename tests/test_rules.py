@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 from simulated import LOAN_COSTS, fitted, loan_fit, loans, table
 
 import bayespp as bp
 from bayespp.batches import Stream
+from bayespp.decision import assignment
 from bayespp.decision.game import corners
 from bayespp.decision.rules import RULES, Cases, Labels, Stance
-from bayespp.decision.rules.capacity import cheapest_assignment
 from bayespp.decision.rules.minimax import bayes_reply
 from bayespp.errors import DataError, SpecError
 from bayespp.tables import Table
@@ -151,22 +151,22 @@ def test_neyman_pearson_says_how_many_rows_it_needs_and_is_idle_when_not_binding
     assert list(slack.decide(rows).action) == list(bp.Policy(loan_fit(), LOSS).decide(rows).action)
 
 
-@pytest.mark.parametrize(("rows", "decimals"), [(12, 9), (60, 1), (3000, 9), (3000, 1)])
-def test_capacity_matches_an_integer_programme(rows, decimals):
-    from scipy import sparse
-
+@pytest.mark.parametrize(("rows", "decimals"), [(8, 9), (60, 1), (500, 9), (500, 1)])
+@pytest.mark.parametrize("auction_rounds", [0, 1, 12])
+def test_capacity_matches_an_integer_programme(rows, decimals, auction_rounds, monkeypatch):
+    monkeypatch.setattr(assignment, "AUCTION_ROUNDS", auction_rounds)
     risks = (np.random.default_rng(rows).random((rows, 4)) + np.array([0, 0, 0.3, 0.4])).round(
         decimals
     )
     room = np.array([rows // 10, rows // 4, rows // 2, np.inf])
-    actions, prices = cheapest_assignment(risks, room)
+    actions, prices = assignment.cheapest_assignment(risks, room)
     constraints = [
         optimize.LinearConstraint(sparse.kron(sparse.eye_array(rows), np.ones((1, 4))), 1, 1),
         optimize.LinearConstraint(np.tile(np.eye(4), rows), 0, room),
     ]
     exact = optimize.milp(risks.ravel(), constraints=constraints, integrality=np.ones(4 * rows))
     assert risks[np.arange(rows), actions].sum() == pytest.approx(exact.fun)
-    assert (np.bincount(actions) <= room).all()
+    assert (np.bincount(actions, minlength=4) <= room).all()
     np.testing.assert_allclose(
         (risks + prices)[np.arange(rows), actions], (risks + prices).min(axis=1), atol=1e-8
     )

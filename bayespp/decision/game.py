@@ -65,7 +65,9 @@ class Game:
         used = shares > 1e-9
         shares = shares[used] / shares[used].sum()
         class_risks = shares @ np.array(self.risks)[used]
-        return Equilibrium(shares, np.array(self.priors)[used], class_risks, priors, value, gap)
+        return Equilibrium(
+            shares, np.array(self.priors)[used], class_risks, priors, value, float(gap)
+        )
 
     def _add(self, priors: Array, risks: Array | None = None) -> None:
         self.priors.append(_interior(priors))
