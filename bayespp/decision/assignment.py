@@ -22,7 +22,7 @@ def cheapest_assignment(risks: Array, room: Array) -> tuple[Array, Array]:
     actions, prices = least(risks), np.zeros(len(room))
     for _ in range(AUCTION_ROUNDS):
         for action in np.flatnonzero(np.bincount(actions, minlength=len(room)) > room):
-            _price_out(action, int(room[action]), risks, actions, prices)
+            _price_out(int(action), int(room[action]), risks, actions, prices)
     _reroute(risks, room, actions, prices)
     return actions, prices
 

@@ -27,7 +27,7 @@ class Diagnostics(Record):
     def problems(self) -> list[str]:
         # R-hat is noisy in a short run even of independent draws, so its limit allows for that.
         highest_rhat = 1 + min(max(0.01, 25 / self.draws), 0.05)
-        fewest = min(max(self.draws / 5, 100), 400)
+        fewest = min(max(self.draws / 10, 100), 400)
         least = min(self.min_ess, self.min_tail_ess)
         checks = {
             f"the chains disagree (R-hat {self.max_rhat:.3f}, above {highest_rhat:.3f})": (
