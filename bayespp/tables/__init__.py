@@ -5,7 +5,7 @@ from bayespp.tables.options import ReadOptions
 from bayespp.tables.read import read_blocks, read_table
 from bayespp.tables.safety import atomic_path, refuse_overwrite
 from bayespp.tables.table import Table
-from bayespp.tables.write import write_table
+from bayespp.tables.write import output_format, write_table
 
 __all__ = [
     "MISSING",
@@ -15,6 +15,7 @@ __all__ = [
     "Table",
     "atomic_path",
     "match_label",
+    "output_format",
     "read_blocks",
     "read_table",
     "refuse_overwrite",

@@ -16,6 +16,8 @@ from bayespp.tables.labels import MISSING, UNSEEN, Label, Matcher, merge_spellin
 type Kind = Literal["number", "category", "date", "empty"]
 
 _ZERO_PADDED = r"0\d+"
+_SHEET_ERROR = r"#[A-Z/0]+[!?]"  # #DIV/0!, #NAME?, #WERT!
+_DAY_SERIAL = r"[1-6]\d{4}(?:[.,]\d+)?"  # 1927 to 2091
 _MOST_STEPS = 12  # of a scale such as 0, 1, 2, 3+
 
 
@@ -84,8 +86,20 @@ class Column:
         else:
             truth = self._text.str.lower().map({"true": 1.0, "false": 0.0}).to_numpy(dtype=float)
             readable = numbers.is_number(self._text) | numbers.is_absent(self._text)
+            faulty = ~readable & np.isnan(truth)
+            if faulty.any():
+                self._refuse(
+                    faulty & self._text.str.fullmatch(_SHEET_ERROR).to_numpy(dtype=bool),
+                    "is a spreadsheet error. Mend its formula, or leave the cell empty.",
+                )
+                if not numbers.is_number(self._text).any():
+                    self._refuse(
+                        faulty & dates.is_date(self._text),
+                        "is a date, but the column is used as numbers. If the training table has "
+                        "a spreadsheet's day numbers here, such as 45306, format them as dates.",
+                    )
             self._refuse(
-                ~readable & np.isnan(truth),
+                faulty,
                 "is not a number. Write a bare number or leave the cell empty; if the column "
                 "holds categories, say so with C(...) in the formula.",
             )
@@ -149,7 +163,13 @@ class Column:
             found = dates.readings(self._text[filled], known.get(self.name, dates.FORMATS))
             days[filled] = min(found.values(), key=lambda x: np.isnan(x).sum(), default=np.nan)
             remedy = "Write the column's dates as 2024-01-31, or leave the column out."
-            self._refuse(filled & np.isnan(days), f"cannot be read as a date. {remedy}")
+            if (unread := filled & np.isnan(days)).any():
+                self._refuse(
+                    unread & self._text.str.fullmatch(_DAY_SERIAL).to_numpy(dtype=bool),
+                    "looks like a spreadsheet's day number. Format the column as dates, and save "
+                    "it again.",
+                )
+                self._refuse(unread, f"cannot be read as a date. {remedy}")
             fitting = tuple(each for each in found if not np.isnan(found[each]).any())
             for spelling in fitting:
                 differs = filled.copy()

@@ -19,6 +19,7 @@ from bayespp.tables.options import ReadOptions
 from bayespp.tables.table import Origin
 
 _SEPARATORS = "\t;|,"  # the comma is last, as it also turns up inside names and numbers
+_SEPARATOR_LINE = re.compile(r'"?sep=([\t;|,:^~])"?\s*', re.IGNORECASE)  # written for Excel
 _SAMPLE_LINES = 50
 _BLOCK_CHARACTERS = 8_000_000  # parsing takes about ten times a block's size
 _LONGEST_CELL = 131_072
@@ -31,8 +32,11 @@ def read_delimited(
     """Blocks of cells from the header on, indexed by row number."""
     lines = islice(lines, options.skip_rows, None)
     first_row = options.skip_rows + 1
+    declared = None
     for header in lines:
-        if header.strip(_PADDING):
+        if hint := _SEPARATOR_LINE.fullmatch(header):
+            declared = hint[1]
+        elif header.strip(_PADDING):
             break
         first_row += 1
     else:
@@ -40,7 +44,7 @@ def read_delimited(
     if "\0" in header:
         raise UnicodeError("NUL in the header")
     sample = [header, *islice(lines, _SAMPLE_LINES)]
-    sep = options.sep or _separator(sample)
+    sep = options.sep or declared or _separator(sample)
     origin.conventions.assume_point = sep == ","
     width = _widths(sample, sep)[0]
     lines = chain(sample, lines)

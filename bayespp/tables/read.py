@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date, datetime
 from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError
+from python_calamine import CalamineError, CalamineWorkbook, CellError, CellErrorType
 
 from bayespp.errors import DataError, SpecError, listing, suggestion
 from bayespp.tables.column import Conventions
@@ -20,6 +21,7 @@ from bayespp.tables.delimited import read_delimited
 from bayespp.tables.labels import trim
 from bayespp.tables.options import ReadOptions
 from bayespp.tables.table import Origin, Table, from_arrow
+from bayespp.tables.totals import refusing_totals
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -61,9 +63,11 @@ def _open(path: Path, options: ReadOptions, rows: int) -> tuple[Origin, Iterator
     if suffix in _WORKBOOK_SUFFIXES:
         conventions.assume_point = False
         origin = Origin(str(path), advice.format("sheet"), conventions)
-        return origin, _under_header(_workbook(path, options), origin)
-    origin = Origin(str(path), advice.format("sep"), conventions)
-    return origin, _under_header(_text(path, origin, options, rows), origin)
+        cells = _workbook(path, options)
+    else:
+        origin = Origin(str(path), advice.format("sep"), conventions)
+        cells = _text(path, origin, options, rows)
+    return origin, refusing_totals(_under_header(cells, origin), origin)
 
 
 @contextmanager
@@ -95,7 +99,7 @@ def _workbook(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
     with (
         _reading(path, "a workbook"),
         path.open("rb") as file,
-        pd.ExcelFile(file, engine="calamine") as book,
+        CalamineWorkbook.from_filelike(file) as book,
     ):
         names = book.sheet_names
         sheets = {str(position): name for position, name in enumerate(names, 1)}
@@ -103,11 +107,22 @@ def _workbook(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
         wanted = names[0] if options.sheet is None else str(options.sheet)
         if wanted not in sheets:
             raise DataError(f"{path} has no sheet {wanted!r}. {suggestion(wanted, names)}")
-        cells = pd.read_excel(book, sheets[wanted], header=None, dtype=object, na_filter=False)
+        sheet = book.get_sheet_by_name(sheets[wanted], load_merged_cells=False)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    cells = pd.DataFrame([list(map(_workbook_cell, row)) for row in rows], dtype=object)
     cells = cells.set_axis(cells.index + 1).iloc[options.skip_rows :]
     cells = cells.mask(cells == "")
     if not (blank := _blank_rows(cells)).all():
         yield cells.iloc[blank.argmin() :]
+
+
+def _workbook_cell(cell: object) -> object:
+    """An error stays as its text, as in a CSV export, so that it cannot pass for a gap."""
+    if isinstance(cell, CellError):
+        return "" if cell.type == CellErrorType.NA else cell.value
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell)
+    return datetime(cell.year, cell.month, cell.day) if type(cell) is date else cell
 
 
 def _blank_rows(cells: pd.DataFrame) -> np.ndarray:

@@ -32,15 +32,21 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | Path | None) -> None
                 sys.stdout.write(text)
             sys.stdout.flush()
         return
-    suffix = Path(path).suffix.lower()
-    if suffix not in (*_SEPARATORS, *PARQUET_SUFFIXES):
-        raise SpecError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
+    suffix = output_format(path)
     with atomic_path(path) as temporary:
         if suffix in PARQUET_SUFFIXES:
             _write_parquet(frames, temporary)
         else:
             with temporary.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(_delimited(frames, _SEPARATORS[suffix]))
+
+
+def output_format(path: str | Path) -> str:
+    """The suffix that picks the format. One that cannot be written is refused."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (*_SEPARATORS, *PARQUET_SUFFIXES):
+        raise SpecError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
+    return suffix
 
 
 def _aligned(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:

@@ -209,3 +209,67 @@ def test_absent_empty_and_broken_files(tmp_path, name, content):
 def test_wrong_options_are_named(option):
     with pytest.raises(SpecError, match=next(iter(option))):
         ReadOptions(**option)
+
+
+SIX_LOANS = "id;Home;Income;Amount\n" + "".join(f"A{n};own;{n},5;{n}00\n" for n in range(1, 7))
+
+
+@pytest.mark.parametrize(
+    "last", ["Total;;24;2100", ";GRAND TOTAL:;4;", "合计;;;", ";;;2 100", "All;loans;24,0;2100"]
+)
+def test_a_totals_row_is_refused(saved, last):
+    with pytest.raises(DataError, match="row 9 looks like a totals row"):
+        read_table(saved(f"{SIX_LOANS}\n{last}\n;;;\n"))
+
+
+@pytest.mark.parametrize("rows", [1, 4, 100])
+def test_a_totals_row_is_refused_in_a_stream(saved, rows):
+    with pytest.raises(DataError, match="row 8 looks like a totals row: it starts with 'Total'"):
+        list(read_blocks(saved(f"{SIX_LOANS}Total;;24;2100\n\n"), rows=rows))
+
+
+@pytest.mark.parametrize(
+    "last", ["A7;;3;2100", "A7;total;1;1", "A7;own;x;2100", "total;;1;1\nTotal;;2;2", "A7;;;1e999"]
+)
+def test_a_last_row_that_only_resembles_totals_is_kept(saved, last):
+    assert len(read_table(saved(f"{SIX_LOANS}{last}\n"))) == 7 + last.count("\n")
+
+
+def test_a_workbook_with_unlabelled_totals_is_refused(tmp_path):
+    frame = pd.DataFrame({"id": [*"abcdef", None], "x": [0.1] * 6 + [0.6]})
+    frame.to_excel(path := tmp_path / "loans.xlsx", index=False)
+    with pytest.raises(DataError, match=r"row 8 .* its 'x' is the sum"):
+        read_table(path)
+
+
+def test_an_error_cell_in_a_workbook_is_not_a_gap(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["ratio", "looked up"], [0.5, "#N/A"], ["#DIV/0!", 2], [2, 3]]:
+        book.active.append(row)
+    assert book.active["A3"].data_type == "e"
+    book.save(path := tmp_path / "loans.xlsx")
+    table = read_table(path)
+    assert_array_equal(table.numbers("looked up"), [np.nan, 2, 3])
+    with pytest.raises(DataError, match="row 3, column 'ratio': '#DIV/0!' is a spreadsheet error"):
+        table.numbers("ratio")
+
+
+def test_an_empty_sheet_is_named(tmp_path):
+    openpyxl.Workbook().save(path := tmp_path / "loans.xlsx")
+    with pytest.raises(DataError, match="is empty"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("sep", ",;\t^")
+def test_excels_separator_line_is_obeyed(saved, sep):
+    table = read_table(saved(f"sep={sep}\r\n" + CLEAN.replace(",", sep)))
+    assert_is_clean(table)
+    assert table.place(0).endswith("row 3")
+
+
+def test_day_numbers_and_dates_are_not_taken_for_each_other(saved):
+    table = read_table(saved("serial,date\n45306,2024-01-15\n"))
+    with pytest.raises(DataError, match="'45306' looks like a spreadsheet's day number"):
+        table.days("serial")
+    with pytest.raises(DataError, match="'2024-01-15' is a date, but"):
+        table.numbers("date")
