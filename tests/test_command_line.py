@@ -188,3 +188,53 @@ sys.exit(main(["run", "problem.toml"]))
             process.kill()
     assert process.returncode == 130
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("new", "out", "message"),
+    [
+        ('new = "absent.csv"', "out", "absent.csv"),
+        ('new = "loans.csv"\nid = "ref"', "out", "no column 'ref'"),
+        ("", "policy.nc", "policy.nc is not a writable folder"),
+        ("", "policy.nc/out", "policy.nc is not a writable folder"),
+    ],
+)
+def test_run_meets_mistakes_in_files_before_it_fits(new, out, message, saved, capsys, monkeypatch):
+    monkeypatch.setattr("bayespp.fitting.fit_recipe", None)
+    Path("problem.toml").write_text(PROBLEM.replace('new = "loans.csv"', new))
+    assert main(["run", "problem.toml", "--out", out]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_decide_refuses_a_suffix_before_it_reads_anything(tmp_path, capsys):
+    assert main(["decide", "absent.nc", "absent.csv", "--out", str(tmp_path / "x.xlsx")]) == 2
+    assert "end its name with .csv" in capsys.readouterr().err
+
+
+def test_run_notes_an_unknown_id_and_stale_decisions(saved, capsys):
+    Path("out").mkdir()
+    Path("out/decisions.csv").write_text("old")
+    Path("problem.toml").write_text(PROBLEM.replace('new = "loans.csv"', 'id = "ref"'))
+    assert main(["run", "problem.toml"]) == 0
+    notes = capsys.readouterr().err
+    assert "no column 'ref'" in notes
+    assert "decisions.csv is from an earlier run" in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_id"),
+    [
+        ("Loan ID", [7, 8, 9], True),
+        ("applicant", ["A01", "A02", "A03"], True),
+        ("branch_id", [7, 7, 9], False),
+        ("paid", [7, 8, 9], False),
+        ("day", ["2024-01-01", "2024-01-02", "2024-01-03"], False),
+    ],
+)
+def test_init_finds_the_id(name, cells, is_id, tmp_path, monkeypatch):
+    from bayespp.problem import Problem
+
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({name: cells, "y": list("aba")}).to_csv("rows.csv", index=False)
+    assert main(["init", "rows.csv", "--target", "y"]) == 0
+    assert Problem.read(Path("problem.toml")).id == (name if is_id else None)

@@ -1,7 +1,9 @@
 """What each command does."""
 
 import json
+import os
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -14,13 +16,14 @@ from bayespp import progress
 from bayespp.batches import Batch, Stream
 from bayespp.checks import whole_number
 from bayespp.cli.starter import starter_problem
-from bayespp.errors import DataError
+from bayespp.errors import BayesppWarning, DataError, suggestion
 from bayespp.policy import Policy
 from bayespp.problem import Problem
 from bayespp.strategy import ClassStrategy
 from bayespp.tables import (
     ReadOptions,
     atomic_path,
+    output_format,
     read_blocks,
     read_table,
     refuse_overwrite,
@@ -51,11 +54,19 @@ def run(options: Namespace) -> None:
     names = ["policy.nc", "evaluation.json", "report.html", *["decisions.csv"] * bool(problem.new)]
     outputs = [options.out / name for name in names]
     refuse_overwrite(outputs, [options.problem, problem.train, problem.new, problem.tune_on])
+    _require_folder(options.out)
     train = read_table(problem.train, reading)
+    if problem.new is not None:
+        _check_new_rows(problem.new, reading, problem.id)
     tune_on = problem.tune_on and read_table(problem.tune_on, reading)
     recipe = problem.recipe
     if problem.id is not None and train.has(problem.id):
         recipe = replace(recipe, ignored=(train.find(problem.id),))
+    elif problem.id is not None and problem.new is None:  # a misspelt id would become a feature
+        _note(
+            f"{problem.train} has no column {problem.id!r}, which is given as the id. "
+            f"{suggestion(problem.id, train.names)}"
+        )
 
     # Nothing is replaced until everything is ready, so that the files always belong together.
     with progress.shown(), ExitStack() as pending:
@@ -84,12 +95,16 @@ def run(options: Namespace) -> None:
             json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False) + "\n", encoding="utf-8"
         )
         write_report(policy.fit, policy.strategy, evaluation, page)
+    if problem.new is None and (stale := options.out / "decisions.csv").exists():
+        _note(f"{stale} is from an earlier run: this problem names no new rows.")
     parts = [repr(policy), repr(evaluation), tally, f"Wrote {', '.join(names)} to {options.out}"]
     print("\n\n".join(filter(None, parts)))
 
 
 def decide(options: Namespace) -> None:
     refuse_overwrite([options.out], [options.policy, options.rows])
+    if options.out:
+        output_format(options.out)
     policy, reading = Policy.load(options.policy), _reading(options)
     batch: Batch = Stream(lambda: read_blocks(options.rows, reading))
     with ExitStack() as stack:
@@ -113,6 +128,27 @@ def evaluate(options: Namespace) -> None:
             read_table(options.rows, _reading(options)), groups=options.groups
         )
     print(json.dumps(evaluation.to_dict(), indent=2) if options.json else evaluation)
+
+
+def _require_folder(folder: Path) -> None:
+    """Refuse, before the fit, a folder that could not be made or written to after it."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise DataError(
+            f"Cannot write to {folder}: {nearest} is not a writable folder. "
+            "Name another with --out."
+        )
+
+
+def _check_new_rows(path: Path, reading: ReadOptions, identifier: str | None) -> None:
+    """Meet a wrong path, encoding or id before the fit, rather than after it."""
+    first = next(read_blocks(path, reading, rows=1000))
+    if identifier is not None:
+        first.find(identifier)
+
+
+def _note(message: str) -> None:
+    warnings.warn(message, BayesppWarning, stacklevel=2)
 
 
 def _reading(options: Namespace, otherwise: ReadOptions | None = None) -> ReadOptions:
@@ -146,7 +182,8 @@ def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: i
     ]
     counts += [f"no action {totals.undecided:,}"] if totals.undecided else []
     detail = f": {', '.join(counts)}" if counts else ""
-    lines = [f"Decided {totals.rows:,} rows{detail}. {totals.noted:,} have notes."]
+    rows, have = "row" if totals.rows == 1 else "rows", "has" if totals.noted == 1 else "have"
+    lines = [f"Decided {totals.rows:,} {rows}{detail}. {totals.noted:,} {have} notes."]
     for label, rate in attributes.get("class_priors", {}).items():
         interval = f"{rate['q05']:.1%} to {rate['q95']:.1%}"
         lines.append(f"Estimated rate of {label}: {rate['mean']:.1%} (90% interval {interval})")

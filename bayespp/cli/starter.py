@@ -9,11 +9,14 @@ from pathlib import Path
 from bayespp.design.target import holds_classes, learn_classes
 from bayespp.tables import ReadOptions, Table
 
+_ID_NAME = re.compile(r"(?i:(?:^|[ _.-])id$)|[a-z]I[dD]$")  # Loan ID, loan_id, loanId
+_CODE = r"[A-Za-z]+[-_]?\d+|0\d+"  # A00012, 004711
+
 _TEMPLATE = """\
 [data]  # paths are relative to this file
 train = {train}
 # new = "new_rows.csv"  # rows to decide; they need no target
-# id = "id"             # a column to copy to the decisions, and never use as a feature
+{id}  # a column to copy to the decisions, and never use as a feature
 {options}
 [model]
 # The target alone asks for the automatic model. For a model of your own, write a
@@ -29,8 +32,10 @@ seed = 0
 """
 
 _CLASS_LOSS = """\
-# One line for each action: its cost under each true class. Rename the actions, add
-# others, and put in your own costs. A cost may use columns, such as "0.75 * Amount".
+# One line for each action: costs.ACTION = { TRUE CLASS = cost, ... }. For now each
+# action guesses a class, and a wrong guess costs 1. Rename the actions, add others,
+# and put in your own costs. A cost may use columns, in backticks if they have spaces:
+#   costs.approve = { good = 0, bad = "0.75 * `Loan amount`" }
 type = "matrix"
 """
 
@@ -53,6 +58,7 @@ def starter_problem(
         loss, rule = _CLASS_LOSS + "\n".join(lines), '# type = "minimax"  # for unknown class rates'
     return _TEMPLATE.format(
         train=_value(Path(os.path.relpath(data.resolve(), problem.resolve().parent)).as_posix()),
+        id=f"id = {_value(name)}" if (name := _identifier(table, target)) else '# id = "id"',
         options="".join(
             f"{key} = {_value(value)}\n" for key, value in asdict(options).items() if value
         ),
@@ -60,6 +66,20 @@ def starter_problem(
         loss=loss,
         rule=rule,
     )
+
+
+def _identifier(table: Table, target: str) -> str | None:
+    """A column that names each row: one called an id, or a first column of codes."""
+    for position, name in enumerate(table.names):
+        called_id = _ID_NAME.search(name)
+        if name == target or not (called_id or position == 0):
+            continue
+        cells = table.raw(name).astype("str")
+        if cells.isna().any() or not cells.is_unique:
+            continue
+        if called_id or cells.str.fullmatch(_CODE).all():
+            return name
+    return None
 
 
 def _cost_line(guess: str, classes: list[str]) -> str:
