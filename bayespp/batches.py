@@ -8,6 +8,7 @@ import numpy as np
 
 from bayespp.arrays import Array
 from bayespp.decision.prevalence import rate_draws
+from bayespp.decision.rules.base import at_class_priors
 from bayespp.fitted import Fit
 from bayespp.model import Labelled
 from bayespp.predictive import ClassPredictive
@@ -49,10 +50,12 @@ def class_share_draws(fit: Fit, rows: Labelled, seed: int) -> Array:
     """
     rng = np.random.default_rng(seed)
     totals: Array = np.zeros(1)
+    # Rows with another mix of classes are first matched to the training mix.
+    scaling = at_class_priors(rows.y.astype(int), rows.counts, fit.class_shares) / rows.counts
     for start in range(0, len(rows.y), MOST_ROWS_BY_DRAW):
         part = slice(start, start + MOST_ROWS_BY_DRAW)
         probabilities = probabilities_by_draw(fit, rows.table.take(part))
-        weights = rng.gamma(rows.counts[part, None], size=probabilities[:, 0].shape)
+        weights = rng.gamma(rows.counts[part, None], scaling[part, None], probabilities[:, 0].shape)
         totals = totals + np.einsum("rcd,rd->cd", probabilities, weights)
     return totals / totals.sum(axis=0)
 

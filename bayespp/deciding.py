@@ -1,6 +1,7 @@
 """A predictive and a loss to a table of decisions."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,18 @@ def numeric_table(predictive: NumericPredictive, loss: NumericLoss, rule: Rule) 
     table = dict(
         zip([*Solution._fields, "mean", "q05", "q95"], predictive.collect(visit), strict=True)
     )
-    return _with_notes(table, predictive, np.isnan(table["action"]), columns)
+    width = table["q95"] - table["q05"]
+    shaky = Note(
+        "",
+        "a few extreme draws decide this action",
+        (table["action_mcse"] > width / 4) & (width > 0),
+    )
+    return _with_notes(
+        table,
+        replace(predictive, notes=(*predictive.notes, shaky)),
+        np.isnan(table["action"]),
+        columns,
+    )
 
 
 def solved(
@@ -135,6 +147,8 @@ def solved(
     _require_finite(loss, predictive, mixture, columns)
     solution = rule.solve(loss, mixture, columns)
     decided = np.isfinite(solution.action) & np.isfinite(solution.expected_loss)
+    if not loss.grows_as_a_power:
+        decided &= ~loss.outgrows(predictive.tails, mixture, solution.action, columns)
     return Solution(*(np.where(decided, values, np.nan) for values in solution))
 
 

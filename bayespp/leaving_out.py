@@ -7,16 +7,19 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayespp.arrays import Array
+from bayespp.errors import DataError
 from bayespp.fitted import Fit
 from bayespp.folds import LeftOut, Summarise, dealt
-from bayespp.model import Labelled, Recipe
+from bayespp.model import Labelled, Recipe, Trained
 from bayespp.predictive import Predictive
 from bayespp.predictive.averages import normalised
 from bayespp.progress import task
+from bayespp.training import retrain, train
 
 HIGHEST_PARETO_K = 0.7
 MILD_WEIGHT = 6  # times the mean; below this there is no tail to smooth
 REFIT_BUDGET = 2e6  # rows times parameters, summed over the refits
+REFIT_DRAWS = (500, 1000)  # the fewest and most in each of two chains
 FEWEST_FOLDS, MOST_FOLDS, MOST_FOLDS_OF_A_SEARCH = 5, 100, 10
 
 
@@ -24,6 +27,8 @@ def left_out(
     fit: Fit, rows: Labelled, summarise: Summarise, groups: Array | None = None
 ) -> LeftOut:
     """Summarise each row's leave-one-out predictive, or with `groups`, its leave-group-out one."""
+    if rows.counts.sum() < 2:
+        raise DataError("One row cannot be left out of one. Pass held-out rows.")
     everyone, folds = np.arange(len(rows.y)), _affordable_folds(fit, rows)
     if groups is not None:
         folds = min(max(folds, 10), groups.max() + 1)
@@ -68,18 +73,13 @@ def hold_back(fit: Fit, rows: Labelled, share: float) -> tuple[Fit, Labelled]:
     """A fit that has not seen this share of each class, and the rows it has not seen."""
     recipe = replace(fit.provenance.recipe, held_back=share)
     unseen = _held_back(rows, recipe)
-    smaller = _trained(fit, recipe, rows.counted(rows.counts - unseen))
+    seen = rows.counted(rows.counts - unseen)
+    smaller = _trusted(fit.model.retrained(recipe, seen) or train(recipe, seen), recipe, seen)
     choice = f"The rule keeps {share:.0%} of each class from the model, to set its limit on."
-    smaller = replace(
-        smaller,
-        model=replace(
-            smaller.model, choices=(*smaller.model.choices, choice), remarks=fit.model.remarks
-        ),
-    )
-    provenance = replace(
-        smaller.provenance, rows=len(rows.y), fingerprint=smaller.fingerprint(rows)
-    )
-    return replace(smaller, provenance=provenance, training=rows), rows.counted(unseen)
+    choices, fingerprint = (*smaller.model.choices, choice), smaller.fingerprint(rows)
+    model = replace(smaller.model, choices=choices, remarks=fit.model.remarks)
+    provenance = replace(smaller.provenance, rows=len(rows.y), fingerprint=fingerprint)
+    return replace(smaller, model=model, provenance=provenance, training=rows), rows.counted(unseen)
 
 
 def _held_back(rows: Labelled, recipe: Recipe) -> Array:
@@ -96,9 +96,8 @@ def _smoothed(log_likelihood: Array) -> tuple[Array, Array]:
     """Log weights proportional to 1 / likelihood, with ArviZ's smoothing, and their Pareto k."""
     log_likelihood = np.maximum(log_likelihood, -1e300)
     log_weights, pareto_k = -log_likelihood, np.zeros(len(log_likelihood))
-    for row in np.flatnonzero(
-        normalised(log_weights).max(axis=1, initial=0) * log_weights.shape[1] > MILD_WEIGHT
-    ):
+    largest = normalised(log_weights).max(axis=1, initial=0) * log_weights.shape[1]
+    for row in np.flatnonzero(largest > MILD_WEIGHT):
         try:
             # psislw negates its argument itself.
             log_weights[row], pareto_k[row] = array_stats.psislw(log_likelihood[row])
@@ -116,14 +115,8 @@ def _refitted(
     fit: Fit, rows: Labelled, summarise: Summarise, positions: Array, folds: Array, removed: Array
 ) -> list[Array]:
     """Results for `positions`, each from a fit without `removed` cases of every row in its fold."""
-    recipe = fit.provenance.recipe
-    settings = recipe.settings
-    recipe = replace(
-        recipe,
-        settings=replace(
-            settings, chains=min(settings.chains, 2), draws=min(fit.draw_count // 2, 1000)
-        ),
-    )
+    recipe, draws = fit.provenance.recipe, int(np.clip(fit.draw_count // 2, *REFIT_DRAWS))
+    recipe = replace(recipe, settings=replace(recipe.settings, chains=2, draws=draws))
     parts, order = [], np.argsort(folds, kind="stable")
     with task("Refitting", len(np.unique(folds))) as advance:
         for fold in np.unique(folds):
@@ -131,14 +124,17 @@ def _refitted(
             counts = rows.counts.copy()
             counts[members] -= removed[members]
             rest = rows.counted(counts)
-            refit = _trained(fit, recipe, rest.counted(rest.counts - _held_back(rest, recipe)))
+            rest = rest.counted(rest.counts - _held_back(rest, recipe))
+            refit = _trusted(
+                fit.model.retrained(recipe, rest) or retrain(fit.model, recipe, rest), recipe, rest
+            )
             predictive: Predictive = refit.predictive(rows.table.take(members))
             parts.append(summarise(predictive, members))
             advance(1)
     return [np.concatenate(pieces)[np.argsort(order)] for pieces in zip(*parts, strict=True)]
 
 
-def _trained(fit: Fit, recipe: Recipe, rows: Labelled) -> Fit:
-    refit = Fit.of(fit.model.retrained(recipe, rows), recipe, rows)
+def _trusted(trained: Trained, recipe: Recipe, rows: Labelled) -> Fit:
+    refit = Fit.of(trained, recipe, rows)
     refit.diagnostics.require_ok("be refitted without some of its rows")
     return refit

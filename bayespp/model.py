@@ -4,7 +4,6 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -128,9 +127,9 @@ class Model(Record, ABC):
     def priors(self) -> dict[str, str]:
         """Each prior in words, by the key that sets it."""
 
-    def retrained(self, recipe: Recipe, rows: Labelled) -> "Trained":
-        """The same recipe on other rows."""
-        return import_module("bayespp.training").train(recipe, rows)
+    def retrained(self, recipe: Recipe, rows: Labelled) -> "Trained | None":
+        """The same model on other rows, if the recipe alone cannot rebuild it."""
+        return None
 
     def class_shares(self, class_counts: Array) -> Array:
         return class_counts / class_counts.sum()

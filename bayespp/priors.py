@@ -20,6 +20,9 @@ _POSITIVE: dict[tuple[str, ...], Callable[..., Array]] = {
     ("HalfStudentT", "nu", "sigma"): lambda x, nu, sigma: (
         -(nu + 1) / 2 * np.log1p((x / sigma) ** 2 / nu)
     ),
+    ("Weibull", "alpha", "beta"): lambda x, alpha, beta: (
+        (alpha - 1) * np.log(x) - (x / beta) ** alpha
+    ),
     ("Exponential", "lam"): lambda x, lam: -lam * x,
     ("Gamma", "alpha", "beta"): lambda x, alpha, beta: (alpha - 1) * np.log(x) - beta * x,
     ("InverseGamma", "alpha", "beta"): lambda x, alpha, beta: -(alpha + 1) * np.log(x) - beta / x,

@@ -14,7 +14,7 @@ from bayespp.deciding import class_table, cost_columns, cost_matrices, numeric_t
 from bayespp.decision.finite import NO_ACTION, Verdict, conditional_risks, weigh
 from bayespp.decision.losses import ClassLoss, Loss, NumericLoss
 from bayespp.decision.rules import Bayes, Labels, Rule, Stance
-from bayespp.decision.rules.base import drawn
+from bayespp.decision.rules.base import certain, drawn
 from bayespp.fitted import Fit
 from bayespp.predictive import Audit, ClassBlock, ClassPredictive, NumericPredictive, Predictive
 from bayespp.reasons import Measure, class_measure, numeric_measure, reason_columns
@@ -114,13 +114,12 @@ class ClassStrategy(Strategy):
         )
         return (hashes >> np.uint64(11)) / 2.0**53
 
-    def choose(self, probabilities: Array, costs: Array, luck: Array) -> Array:
-        """A whole batch's actions, from the model's probabilities alone."""
-        if self.rule.is_about_batch:
-            return self.rule.assign(
-                conditional_risks(self.deployed(probabilities), costs), self.labels
-            )[0]
-        return drawn(self.rule.chances(self.stance, probabilities, costs), luck)
+    def chances(self, probabilities: Array, costs: Array) -> Array:
+        """A whole batch's chances of each action, from the model's probabilities alone."""
+        if not self.rule.is_about_batch:
+            return self.rule.chances(self.stance, probabilities, costs)
+        risks = conditional_risks(self.deployed(probabilities), costs)
+        return certain(self.rule.assign(risks, self.labels)[0], costs.shape[1])
 
     def model_probabilities(self, block: ClassBlock) -> Array:
         """At the training class priors, but softened by any doubt about estimated ones."""

@@ -3,9 +3,10 @@
 import numpy as np
 
 from bayespp.design.formula import Formula, every_column, parse
-from bayespp.model import Labelled, Recipe, Trained
+from bayespp.model import Labelled, Model, Recipe, Trained
+from bayespp.regression.model import Regression
 from bayespp.regression.sampling import sample
-from bayespp.regression.specify import specify
+from bayespp.regression.specify import Specified, specify
 
 GENERATIVE = ("qda", "lda", "naive_bayes")
 
@@ -27,6 +28,13 @@ def train(recipe: Recipe, rows: Labelled) -> Trained:
         family = recipe.family or _plain_family(formula, rows)
         specified = specify(formula.terms, rows, family, recipe.priors)
     return sample(specified, recipe.settings, rng)
+
+
+def retrain(model: Model, recipe: Recipe, rows: Labelled) -> Trained:
+    """On some of the training rows. A formula keeps its terms, which those rows may not support."""
+    if not isinstance(model, Regression) or parse(recipe.formula, rows.table).terms is None:
+        return train(recipe, rows)
+    return sample(Specified.on(model, rows), recipe.settings, np.random.default_rng(recipe.seed))
 
 
 def _plain_family(formula: Formula, rows: Labelled) -> str:

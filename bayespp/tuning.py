@@ -12,14 +12,16 @@ from bayespp.batches import SHARE_DRAWS, class_share_draws, marginal
 from bayespp.deciding import for_classes, for_numbers
 from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Cases, Labels, Rule, Stance
-from bayespp.errors import SpecError
+from bayespp.errors import DataError, SpecError
 from bayespp.fitted import Fit
+from bayespp.folds import dealt
 from bayespp.model import Labelled
 from bayespp.predictive import ClassPredictive
 from bayespp.strategy import ClassStrategy, NumericStrategy, Strategy
 from bayespp.tables import Label
 
 COMMON_ROWS = 30
+TUNING_FOLDS = 10
 
 
 def settle(
@@ -31,10 +33,8 @@ def settle(
     id: str | None,
 ) -> tuple[Fit, Strategy]:
     """The strategy, and the fit to use with it: another one, if the rule holds rows back."""
-    name, estimating = (
-        type(rule).__name__,
-        isinstance(class_priors, str) and class_priors == "estimate",
-    )
+    name = type(rule).__name__
+    estimating = isinstance(class_priors, str) and class_priors == "estimate"
     if tune_on is not None and not (rule.needs_tuning or estimating):
         raise SpecError(f"{name} needs no tuning, so tune_on would be ignored. Leave it out.")
     if fit.classes is None:
@@ -77,8 +77,10 @@ def settle(
     return _tuned(fit, strategy, tune_on) if rule.needs_tuning else (fit, strategy)
 
 
-def cases_of(strategy: ClassStrategy, rows: Labelled, probabilities: Array) -> Cases:
-    return Cases(probabilities, strategy.costs(rows.table), rows.y.astype(int), rows.counts)
+def cases_of(fit: Fit, strategy: ClassStrategy, rows: Labelled, probabilities: Array) -> Cases:
+    return Cases(
+        probabilities, strategy.costs(rows.table), rows.y.astype(int), rows.counts, fit.class_shares
+    )
 
 
 def with_ties_kept(fit: Fit, rows: Labelled, left_out: Array) -> Array:
@@ -90,6 +92,37 @@ def with_ties_kept(fit: Fit, rows: Labelled, left_out: Array) -> Array:
     own = marginal(_predict(fit, rows))
     kinds = pd.DataFrame(own).groupby(list(range(own.shape[1])), sort=False).ngroup().to_numpy()
     return np.where(np.bincount(kinds, rows.counts)[kinds, None] >= COMMON_ROWS, own, left_out)
+
+
+def cross_fitted_chances(
+    fit: Fit, strategy: ClassStrategy, cases: Cases, groups: Array | None
+) -> Array:
+    """Each fold's chances of each action, by the rule as tuned on the other folds.
+
+    A row that stands for many cases is spread over as many folds.
+    """
+    first = dealt(cases.y, TUNING_FOLDS, strategy.seed) if groups is None else groups
+    spread = np.clip(cases.counts // 1, 1, TUNING_FOLDS if groups is None else 1)
+    usable = ~np.isnan(cases.costs).any(axis=(1, 2))
+    start = Stance.plain(
+        strategy.labels, strategy.stance.mean_ratios if strategy.class_priors else None
+    )
+    chances, rng = np.zeros(cases.costs.shape[:2]), np.random.default_rng(strategy.seed)
+    for fold in range(TUNING_FOLDS):
+        scored = ((fold - first) % TUNING_FOLDS < spread) / spread
+        counts = cases.counts * (1 - scored) * usable
+        if share := fit.provenance.recipe.held_back:  # as few rows as the real rule was tuned on
+            counts = rng.binomial(counts.round().astype(int), share / (1 - 1 / TUNING_FOLDS))
+        others = replace(cases, counts=counts).take(np.flatnonzero(counts))
+        try:
+            stance = strategy.rule.tune(start, others, strategy.labels, strategy.seed + fold)
+        except DataError:  # every row of some class is needed to tune at all
+            stance = strategy.stance
+        own = np.flatnonzero(scored)
+        chances[own] += scored[own, None] * strategy.rule.chances(
+            stance, cases.probabilities[own], cases.costs[own]
+        )
+    return chances
 
 
 def _tuned(fit: Fit, strategy: ClassStrategy, tune_on: Any) -> tuple[Fit, ClassStrategy]:
@@ -109,7 +142,7 @@ def _tuned(fit: Fit, strategy: ClassStrategy, tune_on: Any) -> tuple[Fit, ClassS
     else:
         [found] = left_out(fit, rows, lambda predictive, _: [marginal(predictive)]).results
         probabilities = with_ties_kept(fit, rows, found)
-    cases = cases_of(strategy, rows, probabilities)
+    cases = cases_of(fit, strategy, rows, probabilities)
     cases = cases.take(np.flatnonzero(~np.isnan(cases.costs).any(axis=(1, 2))))
     stance = strategy.rule.tune(strategy.stance, cases, strategy.labels, strategy.seed)
     return fit, replace(strategy, stance=stance, tuned_on=fingerprint)

@@ -138,3 +138,12 @@ def test_on_pure_noise_its_estimated_cost_matches_fresh_rows(classes):
     left_out, fresh, _ = np.transpose(costs)
     print("left out, fresh, in sample:", np.mean(costs, axis=0))
     assert left_out.mean() == pytest.approx(fresh.mean(), abs=3 * stats.sem(left_out - fresh))
+
+
+@pytest.mark.parametrize("kind", ["exact", "offset"])
+def test_a_target_with_next_to_no_noise_converges_without_nuts(kind):
+    data = table("normal", 60)
+    exact = data.colour.map({"blue": 1.0, "green": 2.0, "red": 7.0})
+    fit = bp.fit("y", data.assign(y=exact if kind == "exact" else data.y + 1e9), **QUICK)
+    assert fit.diagnostics.ok
+    assert fit.diagnostics.sampler != "nuts"

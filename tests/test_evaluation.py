@@ -173,3 +173,17 @@ def test_reasons_name_the_columns_that_push_toward_the_action():
     )
     expected = fit.summary().loc["x", "mean"] * (20 - table("normal").x.median())
     assert (moved.column_1, moved.push_1) == ("x", pytest.approx(expected, rel=0.05))
+
+
+def test_groups_given_as_a_series_are_matched_by_label():
+    data = table("normal", 60).assign(y=lambda d: d.y + 5 * (d.clinic > "c2"))
+    policy = bp.Policy(bp.fit("y ~ (1 | clinic)", data, seed=0), bp.Squared())
+    assert policy.evaluate(groups=data.clinic[::-1]).cost == policy.evaluate(groups="clinic").cost
+
+
+def test_a_refit_keeps_terms_that_its_own_rows_could_not_support():
+    data = table("normal", 40).assign(k=[9, *np.arange(39) % 2])
+    data.loc[0, "y"] = 30
+    evaluation = bp.Policy(bp.fit("y ~ poly(k, 2)", data, seed=0), bp.Absolute()).evaluate()
+    assert evaluation.refitted_rows >= 1
+    assert evaluation.losses[0] > 10

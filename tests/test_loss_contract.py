@@ -92,7 +92,7 @@ def test_class_decision_table_matches_brute_force(name, weighted):
         decisions.p_best, (weights * (by_draw.argmin(axis=2) == best)).sum(axis=0)
     )
     np.testing.assert_allclose(
-        decisions.evpi, risks.min(axis=1) - (weights * by_draw.min(axis=2)).sum(axis=0), atol=1e-12
+        decisions.evpi, risks.min(axis=1) - (weights * by_draw.min(axis=2)).sum(axis=0), atol=1e-8
     )
     np.testing.assert_allclose(decisions["p[c]"], (weights * draws[..., 2]).sum(axis=0))
 
@@ -237,3 +237,31 @@ def test_weighted_outcomes_follow_their_weights():
     assert predictive.mean()[0] == pytest.approx(0.5, abs=1e-3)
     assert predictive.quantile(0.9)[0] == pytest.approx(stats.norm.ppf(0.9, 0.5), abs=2e-3)
     assert predictive.logpdf(1)[0] == pytest.approx(stats.norm.logpdf(1, 0.5), abs=0.02)
+
+
+@pytest.mark.parametrize("family", ["gamma", "negbin"])
+@pytest.mark.parametrize("rule", [bp.Bayes(), bp.CVaR(0.5)])
+def test_an_exponential_loss_is_finite_only_on_rows_with_a_small_scale(family, rule):
+    fit = bp.fit("y ~ z", table(family), family=family, priors={"Intercept": 0, "z": 1, "alpha": 1})
+    for loss in (bp.Linex(-0.1), bp.CustomLoss("exp(0.1 * (outcome - action)) + 0.1 * action")):
+        actions = bp.Policy(fit, loss, rule).decide({"z": np.log([2, 15])}).action
+        assert list(actions.isna()) == [False, True]
+
+
+def test_default_priors_keep_the_mean_steady_under_a_log_link():
+    data = {"y": [120, 15, 900, 40, 3000, 260], "z": range(6)}
+    for seed in range(4):
+        predictive = bp.fit("y ~ 1", data, family="lognormal", seed=seed).predict(data)
+        assert predictive.mean()[0] < predictive.quantile(0.999)[0] / 10
+    groups = np.repeat([2, 10, 40], 30)
+    data = {"g": groups, "y": np.random.default_rng(0).poisson(groups)}
+    means = (
+        bp.fit("y ~ (1 | g)", data, family="poisson", seed=0).predict({"g": range(50, 70)}).mean()
+    )
+    assert means.max() < 3 * means.min()
+
+
+def test_labelled_draws_are_matched_to_rows_by_label():
+    draws = xr.DataArray([[[1.0, 2.0]]], {"case": ["u", "v"]}, ("chain", "draw", "case"))
+    predictive = bp.NumericPredictive.from_draws(draws, rows=pd.DataFrame(index=["v", "u"]))
+    assert predictive.mean().to_dict() == {"v": 2, "u": 1}

@@ -214,3 +214,31 @@ def test_estimated_class_priors_find_the_batchs_rate(rows):
     assert decisions["p[bad]"].mean() == pytest.approx(
         decisions.attrs["class_priors"]["bad"]["mean"], abs=0.01
     )
+
+
+def test_tuning_rows_may_have_another_mix_of_classes():
+    fit = bp.fit("status ~ income", loans(3000, bad_rate=0.1), seed=0)
+    balanced, batch = loans(3000, seed=1, bad_rate=0.5), loans(4000, seed=2)
+    estimating = bp.Policy(fit, LOSS, class_priors="estimate", tune_on=balanced)
+    assert estimating.estimate_class_priors(batch).loc["bad", "mean"] == pytest.approx(
+        0.3, abs=0.05
+    )
+    risks = bp.Policy(fit, LOSS, bp.Minimax(regret=True), tune_on=balanced).evaluate(batch).by_class
+    assert abs(risks.cost.diff().iloc[1]) < 3 * risks.se.max()
+
+
+def test_a_lottery_is_evaluated_over_all_the_cases_of_a_weighted_row():
+    data = loans(3000).assign(band=lambda d: d.income // 20)
+    data = data.groupby(["band", "status"]).size().reset_index(name="n")
+    fit = bp.fit("status ~ band", data, case_weights="n", seed=0)
+    confusion = bp.Policy(fit, LOSS, bp.NeymanPearson("approve", "bad", 0.05)).evaluate().confusion
+    assert 0.015 < confusion.loc["approve", "bad"] / confusion["bad"].sum() < 0.05
+
+
+def test_an_action_that_is_never_taken_changes_nothing():
+    rule, rows = bp.NeymanPearson("approve", "bad", 0.05), loans(1000, seed=1)
+    wider = bp.CostMatrix(LOAN_COSTS | {"never": {"good": 1e12, "bad": 1e12}})
+    first, second = (
+        bp.Policy(loan_fit(), loss, rule, tune_on=rows).decide(rows) for loss in (LOSS, wider)
+    )
+    assert list(first.action) == list(second.action)

@@ -29,7 +29,7 @@ def every_number(path):
 @pytest.mark.parametrize(
     ("formula", "family"),
     [
-        ("status ~ s(income) + poly(debt, 2) + (income | home)", None),
+        ("status ~ s(income) + poly(debt, 2) + lone + (1 | home)", None),
         ("status", None),
         ("status", "qda"),
         ("debt", None),
@@ -38,6 +38,7 @@ def every_number(path):
 def test_no_training_value_is_saved(formula, family, tmp_path):
     data = loans(211).assign(ref=[f"PLANTED-{k}" for k in range(211)])
     data.loc[0, "income"], data.loc[1, "debt"] = 987.654321, -123.456789
+    data.loc[2, "lone"] = 4321.1234
     fit = bp.fit(formula, data, family=family, seed=0, draws=500, chains=2)
     policy = (
         bp.Policy(fit, bp.CostMatrix(LOAN_COSTS), bp.Minimax())
@@ -46,7 +47,7 @@ def test_no_training_value_is_saved(formula, family, tmp_path):
     )
     policy.save(tmp_path / "policy.nc")
     numbers, tree = every_number(tmp_path / "policy.nc")
-    assert not np.isin(data[["income", "debt"]].round(8), numbers.round(8)).any()
+    assert not np.isin(data[["income", "debt", "lone"]].round(8), numbers.round(8)).any()
     assert b"PLANTED" not in (tmp_path / "policy.nc").read_bytes()
     assert set(tree.children) == {"posterior", "state"}
     assert not any(211 in group.sizes.values() for group in tree.children.values())

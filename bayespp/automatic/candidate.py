@@ -17,6 +17,7 @@ from bayespp.regression.specify import Specified
 
 ITERATIONS = 10
 NODES = 13
+LARGEST_SHAPE = 1e4
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Candidate:
 
     def badness(self) -> float:
         """Leave-one-out log loss, plus log squared error lest a fine shape hide a bad mean."""
+        if self.specified.model.family == "gamma" and self.parameters[0].max() > LARGEST_SHAPE:
+            return np.inf  # an exact fit: the lognormal has a floor on its noise for that
         rows, (mean, variance) = self.specified.rows, self.left_out
         nodes = ndtri((np.arange(NODES) + 0.5) / NODES)
         eta = mean + np.sqrt(variance) * nodes / nodes.std()

@@ -19,6 +19,7 @@ from bayespp.records import Record
 type Link = Literal["identity", "log", "logit"]
 
 BINS = 64
+OFF_CENTRE = 0.37  # keeps round ranks away from the bins' edges, where rounding would decide
 TREES = 150
 ROWS_PER_TREE = 8000
 COLUMN_SHARE = 1 / 3
@@ -35,7 +36,8 @@ class Splits(Record):
 
     def __call__(self, values: Values) -> Array:
         bins = [
-            np.where(np.isnan(values[r.key]), 0, 1 + r(values) * BINS + 0.37) for r in self.ranks
+            np.where(np.isnan(values[r.key]), 0, 1 + r(values) * BINS + OFF_CENTRE)
+            for r in self.ranks
         ]
         flags = [values[key][:, None] == levels for key, levels in self.flags]
         return np.column_stack([*bins, *flags]).astype(np.uint8)
@@ -69,10 +71,8 @@ class Forest(Record):
         spread, floor = each.std(axis=1, where=counted, dtype=float), FLOOR * self.size
         match self.link:
             case "log":
-                level, spread = (
-                    np.log(np.maximum(level, 0) + floor),
-                    spread / (level + floor) * self.size,
-                )
+                spread = spread / (level + floor) * self.size
+                level = np.log(np.maximum(level, 0) + floor)
             case "logit":
                 level = logit(FLOOR + (1 - 2 * FLOOR) * level)
         return np.hstack([level, np.log(spread + floor)])

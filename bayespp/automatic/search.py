@@ -37,6 +37,7 @@ NOISE_SCALE = 0.2  # of the log noise's slope on each hint
 STUDENT_DEGREES = 5.0
 FEWEST_ROWS_FOR_FORESTS = 30
 LARGEST_TYPICAL_COUNT = 100
+LEAST_VARIATION = 0.01
 
 
 def search(side: Terms, rows: Labelled, family: str | None, priors: Priors, seed: int) -> Specified:
@@ -75,7 +76,7 @@ def search(side: Terms, rows: Labelled, family: str | None, priors: Priors, seed
 
 
 def _numeric_families(y: Array) -> list[str]:
-    if not np.ptp(y):
+    if y.std() <= LEAST_VARIATION * abs(y.mean()):  # its log would be as good as linear
         return ["normal"]
     counts = ["negbin"] if np.median(y) <= LARGEST_TYPICAL_COUNT else []
     return [
@@ -177,11 +178,9 @@ def _with_forests(additive: Candidate, stack: Stack) -> Specified:
     if not used:
         return base
     forests, weights = zip(*used, strict=True)
-    term, design, outputs = (
-        Term((Votes("forests", forests, weights),), "offset"),
-        base.model.design,
-        base.model.outputs,
-    )
+    term = Term((Votes("forests", forests, weights),), "offset")
+    design = base.model.design
+    outputs = base.model.outputs
     centring, votes = standardise([term], base.values, base.rows.counts, [term], True)
     transform = block_diag(design.transform, np.eye(outputs))
     transform[0, design.width :] = centring[0, 1:]

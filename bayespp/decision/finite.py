@@ -80,7 +80,8 @@ def _doubt(block: ClassBlock, extra_costs: Array) -> tuple[Array, Array]:
     """How often no rival wins under a draw, and the mean amount by which the best rival does."""
     # Costs are brought near one, so that their units cannot overflow single precision.
     unit = np.maximum(abs(extra_costs).max(axis=(1, 2)), 1e-300)
-    rows, regrets = block.contested((extra_costs / unit[:, None, None]).astype(block.precision))
+    scaled = (extra_costs + TIE * abs(extra_costs)) / unit[:, None, None]
+    rows, regrets = block.contested(scaled.astype(block.precision))
     shortfall = regrets[:, 0] if regrets.shape[1] == 1 else regrets.min(axis=1)
     shortfall.clip(-np.inf, 0, out=shortfall)  # NumPy vectorises clip, but not minimum
     p_best, evpi = np.ones(len(block)), np.zeros(len(block))

@@ -125,13 +125,8 @@ class Ranks(Record):
         ranks = np.bincount(tie, np.arange(len(profile)) + 0.5) / np.bincount(tie) / len(profile)
         # The ends lie outside the rows, at a round number of quarter deviations.
         step = column.sd / 4
-        low, high = (
-            knot + side * step * (np.floor(side * (edge - knot) / step + 1e-6) + 1)
-            for side, knot, edge in (
-                (-1, knots[0], np.nanmin(values)),
-                (1, knots[-1], np.nanmax(values)),
-            )
-        )
+        low = knots[0] - step * (np.floor((knots[0] - np.nanmin(values)) / step + 1e-6) + 1)
+        high = knots[-1] + step * (np.floor((np.nanmax(values) - knots[-1]) / step + 1e-6) + 1)
         return cls(
             column.key, (float(low), *knots.tolist(), float(high)), (0.0, *ranks.tolist(), 1.0)
         )

@@ -51,6 +51,8 @@ class Catalogue:
 
     def _flaw(self, column: Column, factor: Factor, keep_constant: bool) -> str | None:
         if isinstance(column, NumberColumn):
+            if column.had_gaps and np.count_nonzero(~np.isnan(column.read(self.table).values)) < 3:
+                return "has under three values"  # which its mean and spread would give away
             needed = factor.function == "offset" or (keep_constant and column.mean != 0)
             return None if column.sd or column.had_gaps or needed else "is constant"
         assert isinstance(column, CategoryColumn)

@@ -20,6 +20,7 @@ from bayespp.records import Record
 from bayespp.tables import MISSING, UNSEEN, Label, Table
 
 STAND_INS = 100  # values tried in turn, draw by draw, in place of an unknown one
+RANGE_MARGIN = 0.26  # of the training range; a value further out than this gets a note
 PROFILE_SLICES = 25
 FEWEST_ROWS_PER_SLICE = 5
 
@@ -95,10 +96,9 @@ class NumberColumn(Column):
         mean = float(np.average(values, weights=counts) if most > least else most)
         sd = math.sqrt(np.average((values - mean) ** 2, weights=counts))
         # Rounded outward to whole deviations, which hides the extremes in any units.
-        low, high = (
-            mean + side * sd * math.ceil((abs(edge - mean) + 0.26 * (most - least)) / (sd or 1))
-            for side, edge in ((-1, least), (1, most))
-        )
+        margin = RANGE_MARGIN * (most - least)
+        low = mean - sd * math.ceil((mean - least + margin) / (sd or 1))
+        high = mean + sd * math.ceil((most - mean + margin) / (sd or 1))
         profile = tuple((mean + _slice_means(values - mean, counts)).tolist())
         return cls(name, log, date, not present.all(), mean, sd, low, high, profile)
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayespp.arrays import Array
 from bayespp.decision.rules import Cases
+from bayespp.decision.rules.base import certain
 from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
 from bayespp.strategy import ClassStrategy
@@ -20,6 +21,7 @@ MOST_BINS, FEWEST_ROWS_PER_BIN = 10, 20
 class ClassEvaluation(Evaluation):
     strategy: ClassStrategy
     cases: Cases  # with the model's own probabilities
+    action_shares: Array  # (rows, actions): of each row's cases
     probabilities: pd.DataFrame  # at any stated or estimated class priors
 
     @property
@@ -41,11 +43,9 @@ class ClassEvaluation(Evaluation):
     @property
     def confusion(self) -> pd.DataFrame:
         """How many rows of each true class (columns) got each action (rows)."""
-        labels, taken = self.strategy.labels, self._taken
-        counts = np.zeros((len(labels.actions), len(labels.classes)))
-        np.add.at(
-            counts, (taken[taken >= 0], self.cases.y[taken >= 0]), self.rows.counts[taken >= 0]
-        )
+        labels = self.strategy.labels
+        cases = certain(self.cases.y, len(labels.classes)) * self.rows.counts[:, None]
+        counts = self.action_shares.T @ cases
         return pd.DataFrame(
             counts if (counts % 1).any() else counts.astype(int),
             list(labels.actions),
@@ -57,10 +57,8 @@ class ClassEvaluation(Evaluation):
         bins = int(np.clip(self.rows.counts.sum() // FEWEST_ROWS_PER_BIN, 1, MOST_BINS))
         table = []
         for position, label in enumerate(self.strategy.classes):
-            predicted, occurred = (
-                self.probabilities.iloc[:, position].to_numpy(),
-                self.cases.y == position,
-            )
+            predicted = self.probabilities.iloc[:, position].to_numpy()
+            occurred = self.cases.y == position
             edges = np.quantile(
                 predicted,
                 np.arange(1, bins) / bins,
@@ -127,29 +125,20 @@ class ClassEvaluation(Evaluation):
         of the present actions, and `cost` that of the changed ones. A tuned rule is not retuned.
         """
         labels, cases, rows = self.strategy.labels, self.cases, np.arange(len(self.losses))
-        luck = self.strategy.luck(self.rows.table)
-        present = self.strategy.choose(cases.probabilities, cases.costs, luck)
-        table = []
+        present, table = self.strategy.chances(cases.probabilities, cases.costs), []
         for action, truth in np.argwhere(np.nan_to_num(cases.costs).any(axis=0)):
             for factor in (0.5, 2.0):
                 costs = cases.costs.copy()
                 costs[:, action, truth] *= factor
-                changed = self.strategy.choose(cases.probabilities, costs, luck)
-                figures = (
-                    changed != present,
-                    costs[rows, present, cases.y],
-                    costs[rows, changed, cases.y],
+                changed, realised = (
+                    self.strategy.chances(cases.probabilities, costs),
+                    costs[rows, :, cases.y],
                 )
-                means = (self.mean_and_error(values)[0] for values in figures)
+                figures = abs(changed - present) / 2, present * realised, changed * realised
+                means = (self.mean_and_error(values.sum(axis=1))[0] for values in figures)
                 table.append((labels.actions[action], labels.classes[truth], factor, *means))
         return pd.DataFrame(
             table, columns=["action", "class", "factor", "changed", "cost_if_kept", "cost"]
-        )
-
-    @property
-    def _taken(self) -> Array:
-        return pd.Index(self.strategy.labels.actions, dtype=object).get_indexer(
-            self.actions.astype(object)
         )
 
     def _details(self) -> dict[str, Any]:

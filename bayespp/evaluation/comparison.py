@@ -16,7 +16,8 @@ def compare(policies: Mapping[str, Any], rows: Any = None, *, groups: Any = None
     `difference` is the extra cost over the cheapest. Its standard error is paired row by row, and
     so is usually far smaller than either cost's own.
     """
-    if not isinstance(policies, Mapping) or not policies:
+    named = list(policies.values()) if isinstance(policies, Mapping) else []
+    if not named or not all(isinstance(p, Evaluation) or hasattr(p, "evaluate") for p in named):
         raise SpecError("compare takes named policies: compare({'small': policy, 'large': other}).")
     evaluations = {
         name: each if isinstance(each, Evaluation) else each.evaluate(rows, groups=groups)

@@ -1,6 +1,5 @@
 """Deciding labelled rows as if they were new, and scoring the actions."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,22 +12,21 @@ from bayespp.deciding import cost_columns, labelled, solved
 from bayespp.decision.expression import Columns
 from bayespp.decision.finite import NO_ACTION, conditional_risks, least
 from bayespp.decision.losses import NumericLoss
-from bayespp.decision.rules import Cases, Stance
+from bayespp.decision.rules.base import at_class_priors, certain, drawn
 from bayespp.decision.search import minimise
 from bayespp.errors import DataError
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.numeric import NumericEvaluation
 from bayespp.fitted import Fit
-from bayespp.folds import LeftOut, Summarise, dealt
+from bayespp.folds import LeftOut, Summarise
 from bayespp.model import Labelled
 from bayespp.predictive import Mixture, NumericPredictive
+from bayespp.predictive.base import in_order_of
 from bayespp.predictive.sample import Points, Sample
 from bayespp.strategy import ClassStrategy, NumericStrategy, Strategy
 from bayespp.tables import Table
-from bayespp.tuning import cases_of, with_ties_kept
-
-TUNING_FOLDS = 10
+from bayespp.tuning import cases_of, cross_fitted_chances, with_ties_kept
 
 
 def evaluate(fit: Fit, strategy: Strategy, data: Any = None, groups: Any = None) -> Evaluation:
@@ -76,15 +74,18 @@ def _class_fields(
     is_training: bool,
     groups: Array | None,
 ) -> dict[str, Any]:
-    cases, weights = cases_of(strategy, rows, probabilities), rows.counts
-    if strategy.class_priors and is_training:
-        priors = np.array(list(strategy.class_priors.values()))
-        weights = weights * priors[cases.y] / np.bincount(cases.y, rows.counts)[cases.y]
-    luck = strategy.luck(rows.table)
+    cases = cases_of(fit, strategy, rows, probabilities)
+    stated = strategy.class_priors if is_training else None
+    weights = at_class_priors(
+        cases.y, rows.counts, np.array(list(stated.values())) if stated else None
+    )
     if strategy.tuned_on and strategy.tuned_on == fit.fingerprint(rows):
-        taken = _cross_fitted(fit, strategy, cases, luck, groups)
+        chances = cross_fitted_chances(fit, strategy, cases, groups)
     else:
-        taken = strategy.choose(probabilities, cases.costs, luck)
+        chances = strategy.chances(probabilities, cases.costs)
+    taken = drawn(chances, strategy.luck(rows.table))
+    # One lot cannot speak for the many cases of a weighted row.
+    shares = np.where(rows.counts[:, None] > 1, chances, certain(taken, chances.shape[1]))
 
     # Minimax's priors are a precaution and not a forecast, so its promise is at the model's own.
     believed = (
@@ -97,11 +98,13 @@ def _class_fields(
     return {
         "strategy": strategy,
         "cases": cases,
+        "action_shares": shares,
         "probabilities": pd.DataFrame(believed, rows.table.index, list(strategy.classes)),
         "weights": weights,
         "actions": labelled(taken, strategy.labels.actions),
-        "losses": realised[at, taken] + undecided,
-        "expected_losses": conditional_risks(believed, cases.costs)[at, taken] + undecided,
+        "losses": (realised * shares).sum(axis=1) + undecided,
+        "expected_losses": (conditional_risks(believed, cases.costs) * shares).sum(axis=1)
+        + undecided,
         "log_scores": np.log(believed[at, cases.y] + 1e-300),
         "baseline_losses": {
             "best constant action": realised[:, constant],
@@ -109,32 +112,6 @@ def _class_fields(
             "perfect information": realised.min(axis=1),
         },
     }
-
-
-def _cross_fitted(
-    fit: Fit, strategy: ClassStrategy, cases: Cases, luck: Array, groups: Array | None
-) -> Array:
-    """Each fold's actions, by the rule as tuned on the other folds."""
-    folds = dealt(cases.y, TUNING_FOLDS, strategy.seed) if groups is None else groups % TUNING_FOLDS
-    usable = ~np.isnan(cases.costs).any(axis=(1, 2))
-    if share := fit.provenance.recipe.held_back:  # as many rows as the real rule was tuned on
-        usable &= dealt(cases.y, 100, strategy.seed + 1) * 37 % 100 < 100 * share / (
-            1 - 1 / TUNING_FOLDS
-        )
-    ratios = strategy.stance.mean_ratios if strategy.class_priors else None
-    taken = np.empty(len(folds), int)
-    for fold in np.unique(folds):
-        own, others = folds == fold, cases.take(np.flatnonzero(usable & (folds != fold)))
-        try:
-            stance = strategy.rule.tune(
-                Stance.plain(strategy.labels, ratios), others, strategy.labels, strategy.seed + fold
-            )
-        except DataError:  # every row of some class is needed to tune at all
-            stance = strategy.stance
-        taken[own] = replace(strategy, stance=stance).choose(
-            cases.probabilities[own], cases.costs[own], luck[own]
-        )
-    return taken
 
 
 def _numeric_results(
@@ -193,9 +170,7 @@ def _group_codes(groups: Any, rows: Labelled) -> Array:
     if isinstance(groups, str):
         table, name = rows.table, groups
     else:
-        if isinstance(groups, pd.Series) and len(groups) != len(rows.y) and groups.index.is_unique:
-            groups = groups.reindex(rows.table.index)
-        table, name = Table.of({"group": np.asarray(groups)}), "group"
+        table, name = Table.of({"group": in_order_of(rows.table.index, groups)}), "group"
     codes = table.codes(name, table.levels(name))
     if len(codes) != len(rows.y):
         raise DataError(

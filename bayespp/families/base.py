@@ -31,6 +31,7 @@ class Defaults:
     centre: float
     unit: float
     parameters: tuple[Parameter, ...] = ()
+    log_link: bool = False
 
 
 class Family(ABC):
@@ -117,7 +118,7 @@ def mean_and_spread(y: Array, counts: Array) -> tuple[float, float]:
 
 def log_link_defaults(y: Array, counts: Array, *parameters: Parameter) -> Defaults:
     mean = np.average(y, weights=counts) or 1 / counts.sum()
-    return Defaults(float(np.log(mean)), 1.0, parameters)
+    return Defaults(float(np.log(mean)), 1.0, parameters, log_link=True)
 
 
 def is_count(y: Array) -> Array:

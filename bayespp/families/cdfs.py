@@ -37,10 +37,8 @@ def student_cdf(nu: Array, z: Array) -> Array:
     if len(nu) > 1 or not ((nu >= 1) & (nu < 1e8)).all():
         return stdtr(nu, z)
     squared = nu * np.log1p(z * z / nu)
-    position, coefficients = (
-        _position(squared.clip(0, FARTHEST**2)),
-        _coefficients(nu.astype(float).tobytes()),
-    )
+    position = _position(squared.clip(0, FARTHEST**2))
+    coefficients = _coefficients(nu.astype(float).tobytes())
     factor = coefficients[0] * position
     for coefficient in coefficients[1:-1]:
         factor += coefficient

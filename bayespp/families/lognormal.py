@@ -1,7 +1,7 @@
 """log y ~ Normal(eta, sigma)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayespp.arrays import Array
 from bayespp.families.base import Defaults, NumericFamily, rate
 from bayespp.families.normal import Normal
 from bayespp.predictive import Tails
+from bayespp.priors import Prior
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,12 @@ class LogNormal(NumericFamily):
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:
-        return Normal.defaults(np.log(y), counts, classes)
+        normal = Normal.defaults(np.log(y), counts, classes)
+        # The moments of y grow as exp(sigma**2), so the prior's tail must fall faster than that.
+        light = Prior("Weibull", alpha=3, beta=1.3 * normal.unit)
+        return replace(
+            normal, parameters=(replace(normal.parameters[0], prior=light),), log_link=True
+        )
 
     @classmethod
     def in_pymc(cls, pm: Any, eta: Any, *parameters: Any) -> tuple[Any, dict[str, Any]]:

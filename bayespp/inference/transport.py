@@ -32,10 +32,8 @@ class _Response:
 
     def __init__(self, axes: _Axes, moved: Array, x: Array, pull: Array | float = 0.0) -> None:
         self.axes, self.pull = axes, pull
-        self.prior, self.data = (
-            np.exp(-2 * axes.prior_loads @ moved),
-            np.exp(-2 * axes.noise_loads @ moved),
-        )
+        self.prior = np.exp(-2 * axes.prior_loads @ moved)
+        self.data = np.exp(-2 * axes.noise_loads @ moved)
         self.variance = 1 / (axes.prior_share * self.prior + (1 - axes.prior_share) * self.data)
         self.sd = np.sqrt(self.variance)
         self.mean = self.variance * ((self.data - self.prior) * axes.strain + self.data * pull)

@@ -77,6 +77,15 @@ class Predictive[Block: Sized]:
         return xr.DataArray(values, coords, list(coords)).transpose("chain", "draw", ...)
 
 
+def in_order_of(index: pd.Index, values: Any) -> Array:
+    """A Series is matched to the rows by label; anything else, by position."""
+    if isinstance(values, pd.Series) and not values.index.equals(index):
+        if not (values.index.is_unique and index.isin(values.index).all()):
+            raise DataError("This Series is not indexed like the rows. Pass its values.")
+        values = values.loc[index]
+    return np.asarray(values)
+
+
 def _joined(pieces: Iterable[Iterable[Array]]) -> list[Array]:
     return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
 
@@ -111,6 +120,14 @@ class GivenDraws:
             if not np.isfinite(log_weights.max(axis=-1)).all():
                 raise DataError("log_weights holds NaN or +infinity, or gives a row no weight.")
             log_weights = np.broadcast_to(log_weights, shape)
+        own = _row_labels(given, len(values))
+        named = (
+            isinstance(given, xr.DataArray)
+            and own.name in given.coords
+            and not own.equals(pd.RangeIndex(len(own)))
+        )
+        if named and own.is_unique and (order := own.get_indexer(table.index)).min(initial=0) >= 0:
+            values, log_weights = values[order], None if log_weights is None else log_weights[order]
         layout = {"table": table, "chains": chains, "draws": values.shape[-1] // chains}
         return cls(values, log_weights, layout)
 

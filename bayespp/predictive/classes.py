@@ -115,6 +115,8 @@ class ClassPredictive(Predictive[ClassBlock]):
         Without the last axis it is the probability of the second of two classes. `rows` is an
         index, or a table whose columns per-row costs may use.
         """
+        if isinstance(probabilities, xr.DataArray) and "class" in probabilities.dims:
+            probabilities = probabilities.transpose(..., "class")
         labels = other_labels(probabilities)[1:]
         if labels and classes is not None and set(classes) == set(labels[0]):
             probabilities = probabilities.sel({labels[0].name: list(classes)})

@@ -11,7 +11,7 @@ import xarray as xr
 from bayespp.arrays import Array
 from bayespp.checks import number
 from bayespp.errors import DataError
-from bayespp.predictive.base import GivenDraws, Predictive
+from bayespp.predictive.base import GivenDraws, Predictive, in_order_of
 from bayespp.predictive.distribution import Tails
 from bayespp.predictive.mixture import Mixture
 from bayespp.predictive.sample import Points, Sample
@@ -107,11 +107,7 @@ class NumericPredictive(Predictive[Mixture]):
         return moment if order < self.tails.power else np.full_like(moment, otherwise)
 
     def _per_row(self, t: Any) -> Array:
-        if isinstance(t, pd.Series) and not t.index.equals(self.index):
-            if not (t.index.is_unique and self.index.isin(t.index).all()):
-                raise DataError("This Series is not indexed like the rows. Pass its values.")
-            t = t.loc[self.index]
-        values = np.asarray(t, dtype=float)
+        values = in_order_of(self.index, t).astype(float)
         if values.shape not in ((), (1,), (len(self),)):
             raise DataError(f"Give one value, or one for each of the {len(self)} rows.")
         return np.broadcast_to(values, len(self))

@@ -68,10 +68,8 @@ class Regression(Model):
         *of_parameters, of_eta = coefficients
         by_class = ("class",) if self.outputs > 1 else ()
         of_eta = of_eta[..., 1:] - of_eta[..., :1] if by_class else of_eta
-        raw, effects = (
-            self.design.transform @ of_eta[..., : self.design.width, :],
-            of_eta[..., self.design.width :, :],
-        )
+        raw = self.design.transform @ of_eta[..., : self.design.width, :]
+        effects = of_eta[..., self.design.width :, :]
         last = slice(None) if by_class else 0
         found: Quantities = {"Intercept": (by_class, raw[..., 0, last])}
         if self.design.terms:

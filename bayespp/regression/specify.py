@@ -12,7 +12,7 @@ from bayespp.arrays import Array
 from bayespp.checks import number
 from bayespp.design import formula
 from bayespp.design.catalogue import Catalogue
-from bayespp.design.inputs import Values
+from bayespp.design.inputs import Inputs, Values
 from bayespp.design.matrix import Design, GroupTerm, Term, standardise
 from bayespp.design.terms import label, learn_group, learn_terms
 from bayespp.errors import DataError, SpecError, suggestion
@@ -36,6 +36,14 @@ class Specified:
     values: Values
     matrices: Sequence[Array | None]  # one for each of the model's designs
     defaults: Defaults
+
+    @classmethod
+    def on(cls, model: Regression, rows: Labelled) -> "Specified":
+        values = Inputs.read(model.columns, rows.table).values
+        matrices = [
+            design.matrix(values, len(rows.y)) if design else None for design in model.designs
+        ]
+        return cls(model, rows, values, matrices, family_defaults(model.family, rows))
 
 
 def specify(
@@ -70,7 +78,7 @@ def specify(
         if intercept is None
         else _own("intercept", "Intercept", intercept, [0], outputs),
         *_term_blocks(design, raw, given, defaults.unit, outputs),
-        *_group_blocks(design, catalogue, given, defaults.unit),
+        *_group_blocks(design, catalogue, given, defaults),
         *parameter_blocks(defaults, {name: given.take(name, positive=True) for name in parameters}),
     ]
     matrices: list[Array | None] = [None] * len(parameters) + [matrix]
@@ -173,22 +181,23 @@ def _term_blocks(
     return blocks
 
 
+def group_scale_prior(defaults: Defaults, size: float = 1.0) -> Prior:
+    """For effects that are multiplied by a column of this size."""
+    if defaults.log_link:
+        # A new group's moments grow as exp(sd**2), so the prior's tail must fall faster than that.
+        return Prior("Weibull", alpha=2.5, beta=1.2 * defaults.unit / size)
+    return scale_prior(defaults.unit / 2 / size)
+
+
 def _group_blocks(
-    design: Design, catalogue: Catalogue, given: "_Given", unit: float
+    design: Design, catalogue: Catalogue, given: "_Given", defaults: Defaults
 ) -> list[Block]:
     def block(position: int, group: GroupTerm, span: range) -> Block:
-        size = math.sqrt(
-            np.average(group.multiplier(catalogue.values) ** 2, weights=catalogue.counts)
-        )
+        square = np.average(group.multiplier(catalogue.values) ** 2, weights=catalogue.counts)
         key = f"sd({group.label})"
         prior = given.take(key, group.label, f"({group.label})", positive=True)
-        return Block(
-            f"group{position}",
-            key,
-            "pooled",
-            prior or scale_prior(unit / 2 / (size or 1)),
-            np.array(span),
-        )
+        prior = prior or group_scale_prior(defaults, math.sqrt(square) or 1)
+        return Block(f"group{position}", key, "pooled", prior, np.array(span))
 
     spans = design.spans()[len(design.terms) :]
     return [block(at, *pair) for at, pair in enumerate(zip(design.groups, spans, strict=True), 1)]

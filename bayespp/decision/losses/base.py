@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import fields
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.search import Solution, best_in_set, best_on_line
 from bayespp.errors import SpecError
 from bayespp.predictive import Mixture, Tails
+from bayespp.predictive.sample import Sample
 from bayespp.records import Record
 from bayespp.tables import Label
 
@@ -46,12 +48,33 @@ class ClassLoss(Loss):
 
 
 class NumericLoss(Loss):
+    grows_as_a_power: ClassVar[bool] = True
+
     @abstractmethod
     def __call__(self, action: Array, outcome: Array, columns: Columns) -> Array:
         """The loss, elementwise; the arguments broadcast against each other."""
 
     @abstractmethod
     def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool: ...
+
+    def outgrows(self, tails: Tails, mixture: Mixture, action: Array, columns: Columns) -> Array:
+        """The rows where, far out in an exponential tail, the loss rises faster than density falls.
+
+        Whether it does depends on each row's own scale, so it cannot be declared in advance.
+        """
+        rising = np.zeros(len(mixture), bool)
+        for side in np.array([-1, 1])[
+            np.array(tails.exponential) & (not isinstance(mixture, Sample))
+        ]:
+            latest, previous = np.zeros(len(mixture), bool), np.full(len(mixture), np.nan)
+            for distance in 2.0 ** np.arange(3, 11):
+                outcome = mixture.mean + side * distance * np.sqrt(mixture.variance)
+                outcome = outcome.round() if mixture.has_atoms else outcome
+                height = np.log(abs(self(action, outcome, columns))) + mixture.logpdf(outcome)
+                latest = np.where(np.isfinite(height - previous), height > previous, latest)
+                previous = height
+            rising |= latest
+        return rising
 
     @property
     def action_bounds(self) -> tuple[float, float] | None:

@@ -30,6 +30,8 @@ class CustomLoss(NumericLoss, ClassLoss):
     actions: Sequence[Label] | None = None
     bounds: tuple[float, float] | None = None
 
+    grows_as_a_power = False
+
     def __post_init__(self) -> None:
         if not (callable(self.loss) or isinstance(self.loss, str)):
             raise SpecError("A custom loss is a function (action, outcome) or an expression.")
@@ -87,7 +89,9 @@ class CustomLoss(NumericLoss, ClassLoss):
 
     def matrix(self, classes: Sequence[Label], columns: Columns) -> Array:
         def typed(label: Label) -> Array:
-            return np.array([label], dtype=float if self._expression else None)
+            if isinstance(label, str):
+                return np.array([label])
+            return np.array([label]) + (0.0 if self._expression else 0)  # booleans become numbers
 
         actions = self.action_labels(classes)
         return stacked([[self(typed(a), typed(c), columns) for c in classes] for a in actions])

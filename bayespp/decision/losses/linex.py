@@ -23,6 +23,8 @@ class Linex(NumericLoss):
 
     a: float
 
+    grows_as_a_power = False
+
     def __post_init__(self) -> None:
         if number(self.a, "a") == 0:
             raise SpecError("Linex needs a != 0. For a symmetric loss use Squared().")

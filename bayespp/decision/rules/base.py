@@ -59,9 +59,16 @@ class Cases:
     costs: Array  # (rows, actions, classes)
     y: Array
     counts: Array
+    class_priors: Array | None = None  # those that the probabilities assume, if not the rows' own
 
     def take(self, rows: Array) -> "Cases":
-        return Cases(self.probabilities[rows], self.costs[rows], self.y[rows], self.counts[rows])
+        return Cases(
+            self.probabilities[rows],
+            self.costs[rows],
+            self.y[rows],
+            self.counts[rows],
+            self.class_priors,
+        )
 
     def class_risks(self, chances: Array) -> tuple[Array, Array]:
         """Each true class's mean realised cost and its standard error; NaN for an absent class."""
@@ -148,6 +155,15 @@ class Bayes(Rule):
     """Each row gets the action of least expected loss."""
 
     takes_numbers = True
+
+
+def at_class_priors(y: Array, counts: Array, priors: Array | None) -> Array:
+    """The counts, rescaled by class so that the rows stand for a population with these priors."""
+    return (
+        counts
+        if priors is None
+        else counts * (counts.sum() * priors[y] / np.bincount(y, counts)[y])
+    )
 
 
 def certain(actions: Array, count: int) -> Array:

@@ -9,7 +9,7 @@ from bayespp.arrays import Array
 from bayespp.checks import number
 from bayespp.decision.finite import bayes_actions
 from bayespp.decision.game import Equilibrium, Game, Reply, corners
-from bayespp.decision.rules.base import Cases, Labels, Rule, Stance
+from bayespp.decision.rules.base import Cases, Labels, Rule, Stance, at_class_priors
 from bayespp.errors import DataError, SpecError
 from bayespp.tables import Label
 
@@ -66,15 +66,14 @@ class Minimax(Rule):
 
         bias = np.zeros(len(shares))
         for done in range(CORRECTION_ROUNDS):
-            solved = game.solve(
-                allowances - game.corners @ bias * (not self.regret), tolerance=1e-6
-            )
+            solved = game.solve(allowances - game.corners @ bias, tolerance=1e-6)
             realised, errors = cases.class_risks(
                 adopted(solved).chances(cases.probabilities, cases.costs)
             )
             # Only the part of a discrepancy that sampling error does not explain is corrected.
             discrepancy = realised - solved.class_risks
             discrepancy -= np.clip(discrepancy, -errors, errors)
+            # Regret needs no correction: it would move the rule and its rival alike.
             if self.regret or np.allclose(discrepancy, bias, rtol=0, atol=0.1 * errors.min()):
                 break
             bias += (discrepancy - bias) / (1 + done / 2)
@@ -104,7 +103,9 @@ def bayes_reply(cases: Cases) -> tuple[Reply, Array]:
     Each row stands for each class in proportion to its probability of it, which is far less noisy
     than going by its label, and makes the Bayes rule exactly the best reply.
     """
-    masses = cases.probabilities * cases.counts[:, None]
+    masses = (
+        cases.probabilities * at_class_priors(cases.y, cases.counts, cases.class_priors)[:, None]
+    )
     shares = masses.sum(axis=0) / masses.sum()
     likelihoods = masses / masses.sum(axis=0)
     rows = np.arange(len(masses))

@@ -60,13 +60,13 @@ class NeymanPearson(Rule):
 
         weights = np.maximum(cases.probabilities * stance.mean_ratios, 1e-300)
         risks = conditional_risks(weights, cases.costs)
-        break_even = (np.delete(risks, action, axis=1).min(axis=1) - risks[:, action]) / weights[
-            :, given
-        ]
+        rival = np.delete(risks, action, axis=1).min(axis=1)
+        break_even = (rival - risks[:, action]) / weights[:, given]
         order = np.argsort(-break_even)
-        price = break_even[order[np.searchsorted(cases.counts[order].cumsum(), allowed, "right")]]
+        edge = order[np.searchsorted(cases.counts[order].cumsum(), allowed, "right")]
+        price = break_even[edge]
         # Rows exactly at the price act by lot, as if ordered by a uniform number each.
-        margin = 1e-7 * (abs(price) + abs(cases.costs).mean())
+        margin = 1e-7 * (abs(rival[edge]) + abs(risks[edge, action])) / weights[edge, given]
         above = cases.counts[break_even > price + margin].sum()
         tied = cases.counts[abs(break_even - price) <= margin].sum()
         rank = allowed - above + 1
