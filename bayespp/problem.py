@@ -85,8 +85,8 @@ def _toml(path: Path) -> dict[str, Any]:
         raise SpecError("This is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise SpecError(
-            f"This is not valid TOML: {error}. Text goes in straight quotes, decimals take "
-            "a point, and paths take forward slashes."
+            f"This is not valid TOML: {error}. Text goes in straight quotes, as does a key with "
+            "spaces or accents. Decimals take a point, and paths take forward slashes."
         ) from None
 
 

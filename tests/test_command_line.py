@@ -87,6 +87,7 @@ def test_init_writes_a_problem_that_runs(labels, workspace, capsys):
             "no action 'bda'",
         ),
         ('"zero_one"', "“zero_one”", "not valid TOML"),
+        ('"zero_one"', '"matrix"\ncosts.refusé = 1', "a key with spaces or accents"),
         ('train = "loans', 'train = "nothing', "nothing.csv"),
         ('new = "loans.csv"', 'new = "out/decisions.csv"', "would overwrite"),
         ("[loss]", "seed = -1\n[loss]", "seed must be"),
@@ -238,3 +239,15 @@ def test_init_finds_the_id(name, cells, is_id, tmp_path, monkeypatch):
     pd.DataFrame({name: cells, "y": list("aba")}).to_csv("rows.csv", index=False)
     assert main(["init", "rows.csv", "--target", "y"]) == 0
     assert Problem.read(Path("problem.toml")).id == (name if is_id else None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' file names are always text")
+def test_init_names_a_path_that_the_locale_cannot_decode(tmp_path):
+    (tmp_path / "prêts.csv").write_text("x,y\n1,a\n2,b\n")
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run(
+        [*COMMAND, "init", tmp_path / "prêts.csv", "--target", "y", "--out", tmp_path / "p.toml"],
+        env=os.environ | ascii_locale,
+        capture_output=True,
+    )
+    assert (done.returncode, b"PYTHONUTF8=1" in done.stderr) == (2, True)

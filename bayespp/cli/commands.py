@@ -40,8 +40,15 @@ def init(options: Namespace) -> None:
     text = starter_problem(
         read_table(options.data, reading), options.target, options.data, options.out, reading
     )
+    try:
+        content = text.encode()
+    except UnicodeEncodeError:  # Python keeps the bytes of a name that the locale cannot decode
+        raise DataError(
+            f"The path {options.data} is not text in this locale. Rename the file, or set "
+            "PYTHONUTF8=1."
+        ) from None
     with atomic_path(options.out) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_bytes(content)
     print(f"Wrote {options.out}. Put your own costs in it, then: bayespp run {options.out}")
 
 

@@ -77,6 +77,10 @@ def _reading(path: Path, form: str) -> Iterator[None]:
         yield
     except DataError:
         raise
+    except UnicodeEncodeError:
+        raise DataError(
+            f"This locale cannot spell the path {path}. Rename the file, or set PYTHONUTF8=1."
+        ) from None
     except (OSError, ValueError, csv.Error, pa.ArrowException, CalamineError) as error:
         if isinstance(error, OSError) and error.strerror:
             raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None

@@ -273,3 +273,8 @@ def test_day_numbers_and_dates_are_not_taken_for_each_other(saved):
         table.days("serial")
     with pytest.raises(DataError, match="'2024-01-15' is a date, but"):
         table.numbers("date")
+
+
+def test_a_path_that_the_locale_cannot_spell_is_named():
+    with pytest.raises(DataError, match="locale cannot spell"):
+        read_table("\ud800.csv")
