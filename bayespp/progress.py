@@ -28,11 +28,14 @@ def task(description: str, total: float | None = None) -> Iterator[Advance]:
 def shown() -> Iterator[None]:
     """Draw the tasks begun inside this block on standard error, if that is a terminal."""
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress, TimeElapsedColumn
 
     console = Console(stderr=True)
     quiet = not console.is_terminal
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=quiet) as display:
+    columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=quiet
+    ) as display:
         token = _display.set(display)
         try:
             yield

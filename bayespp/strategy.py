@@ -35,7 +35,8 @@ class Strategy(Record, ABC):
         return partial(self._for_batch(fit, batch)._decide, fit, reasons)
 
     def describe(self) -> str:
-        return f"Loss: {self.loss.describe()}\nRule: {self.rule!r}"
+        rule = "the least expected loss for each row" if self.rule == Bayes() else repr(self.rule)
+        return f"Loss: {self.loss.describe()}\nRule: {rule}"
 
     def _for_batch(self, fit: Fit, batch: Batch) -> "Strategy":
         return self

@@ -276,3 +276,12 @@ def test_every_route_agrees_with_a_long_plain_pymc_run(case):
         fit = bp.fit(formula, data, family=family, seed=1, sampler=sampler)
         if fit.diagnostics.ok:
             assert_same_posterior(fit.model.parameters(fit.posterior), reference)
+
+
+@pytest.mark.parametrize("family", ["normal", "gamma", "negbin"])
+def test_the_noise_does_not_collapse_when_the_weights_could_fit_every_row(family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(50, 70))).add_prefix("x")
+    data["y"] = rng.poisson(500 * np.exp(data.x0 / 2) * rng.gamma(20, 1 / 20, 50))
+    fit = bp.fit("y ~ .", data, family=family, sampler="hamiltonian", seed=0)
+    assert fit.diagnostics.ok

@@ -6,6 +6,7 @@
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -233,21 +234,21 @@ def _described(
         lines.append(f"Strongest additive effects: {', '.join(relevant)}.")
     if stack:
         shares = "{:.2f} additive model, {:.2f} forest, {:.2f} forest on its residuals"
-        lines.append(f"Stacking weights: {shares.format(*stack.weights)}.")
+        lines.append(f"Stacking weights (they need not sum to 1): {shares.format(*stack.weights)}.")
     return _changed(chosen, choices=tuple(lines))
 
 
 def _most_relevant(additive: Candidate, count: int = 6) -> list[str]:
-    """The terms whose contributions to eta vary most over the rows."""
+    """The columns whose contributions to eta vary most over the rows."""
     design, matrix = additive.specified.model.design, additive.specified.matrices[-1]
     assert matrix is not None
     span, outputs = additive.density.by_row.spans[-1], additive.specified.model.outputs
     weights = additive.coefficients[span].reshape(-1, outputs)
-    sizes = {
-        term.label: (matrix[:, own] @ weights[own]).std()
-        for term, own in zip(design.terms, design.spans(), strict=False)
-    }
-    return sorted(sizes, key=lambda name: -sizes[name])[:count]
+    effects: dict[str, Array] = defaultdict(lambda: np.zeros(1))
+    for term, own in zip(design.terms, design.spans(), strict=False):
+        name = term.label[2:-1] if term.role == "smooth" else term.label
+        effects[name] = effects[name] + matrix[:20_000, own] @ weights[own]
+    return sorted(effects, key=lambda name: -effects[name].std())[:count]
 
 
 def _changed(specified: Specified, **changes: object) -> Specified:

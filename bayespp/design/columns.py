@@ -6,7 +6,7 @@ Only aggregates are kept: a saved model must hold no training row.
 import hashlib
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Self
 
@@ -59,8 +59,9 @@ class Column(Record, ABC):
         return [Note(self.name, f"{self.name} {text}", rows, example)]
 
     def _gap_note(self, gaps: Array, table: Table, had_gaps: bool) -> list[Note]:
-        text = "is missing" if had_gaps else "is missing, as it never was in training"
-        return self._note(text, gaps, table, unknown=not had_gaps)
+        if had_gaps:
+            return [replace(note, is_gap=True) for note in self._note("is missing", gaps, table)]
+        return self._note("is missing, as it never was in training", gaps, table, unknown=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,7 @@ class NumberColumn(Column):
 
     log: bool
     date: bool
+    whole: bool
     had_gaps: bool
     mean: float
     sd: float
@@ -89,6 +91,7 @@ class NumberColumn(Column):
         present = ~np.isnan(values)
         if not present.any():
             raise DataError(f"Column {name!r} is empty. Leave it out of the formula.")
+        whole = not (values[present] % 1).any()
         values, counts = np.log(values[present]) if log else values[present], counts[present]
         least, most = values.min(), values.max()
         if max(-least, most) > 1e100:
@@ -100,7 +103,7 @@ class NumberColumn(Column):
         low = mean - sd * math.ceil((mean - least + margin) / (sd or 1))
         high = mean + sd * math.ceil((most - mean + margin) / (sd or 1))
         profile = tuple((mean + _slice_means(values - mean, counts)).tolist())
-        return cls(name, log, date, not present.all(), mean, sd, low, high, profile)
+        return cls(name, log, date, whole, not present.all(), mean, sd, low, high, profile)
 
     @property
     def key(self) -> str:
@@ -108,7 +111,8 @@ class NumberColumn(Column):
 
     @property
     def typical(self) -> Any:
-        return self.as_written(np.median(self.profile, keepdims=True))[0]
+        [middle] = self.as_written(np.median(self.profile, keepdims=True))
+        return float(round(middle)) if self.whole and not self.date else middle
 
     def as_written(self, values: Array) -> Any:
         values = np.exp(values) if self.log else values

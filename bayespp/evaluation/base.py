@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayespp.arrays import Array
 from bayespp.errors import SpecError
+from bayespp.figures import estimate, figure
 from bayespp.model import Labelled
 
 
@@ -123,12 +124,14 @@ class Evaluation(ABC):
         count = len(self.losses)
         refits = f" ({self.refitted_rows:,} by refitting)" * (0 < self.refitted_rows < count)
         lines = [
-            f"Cost per row: {self.cost:.4g} ± {self.se:.2g} (promised: {self.promised:.4g})",
+            f"Cost per row: {estimate(self.cost, self.se)} "
+            f"(the model expected {figure(self.promised, self.se)})",
             f"Measured on {count:,} rows{refits}, by {self.method}. For comparison:",
         ]
         for name, row in self.baselines.iterrows():
-            saving = f" (the policy saves {row.saving:.4g} ± {row.saving_se:.2g})"
-            lines.append(f"  {name}: {row.cost:.4g}{saving * (name != 'perfect information')}")
+            saving = f" (the policy saves {estimate(row.saving, row.saving_se)})"
+            cost = figure(row.cost, self.se)
+            lines.append(f"  {name}: {cost}{saving * (name != 'perfect information')}")
         if self.undecided:
             lines.append(f"{self.undecided:,} rows have no action, so are not counted.")
         return "\n".join(lines)

@@ -43,7 +43,7 @@ class Family(ABC):
     requirement: ClassVar[str] = ""  # what `accepts` asks of the target, in words
     precision: ClassVar[type] = np.float64  # the least in which `logpdf` is accurate
     noise: ClassVar[str | None] = None  # the parameter that noise() lets depend on columns
-    noise_is_scale: ClassVar[bool] = False  # whether information on eta goes as noise ** -2
+    noise_is_scale: ClassVar[bool] = False  # or else it is a shape, which grows as the noise falls
 
     @classmethod
     @abstractmethod
@@ -64,6 +64,10 @@ class Family(ABC):
     @abstractmethod
     def score(self, y: Array) -> Sequence[Array]:
         """Derivatives of `logpdf`: by eta (a lone output needs no axis), then by each parameter."""
+
+    def noise_slope(self) -> float:
+        """d log(spread of y about eta) / d log(the `noise` parameter), for a typical row."""
+        return 1.0 if self.noise_is_scale else -0.5
 
     @classmethod
     def outputs(cls, classes: int) -> int:

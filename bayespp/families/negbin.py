@@ -53,6 +53,9 @@ class NegativeBinomial(NumericFamily):
         residual = (y - mean) / (mean + alpha)
         return [alpha * residual, self._per_count(digamma, y) - np.log1p(mean / alpha) - residual]
 
+    def noise_slope(self) -> float:
+        return -0.5 * float(np.mean(self.mean() / (self.mean() + self.alpha)))
+
     def mean(self) -> Array:
         return rate(self.eta)
 

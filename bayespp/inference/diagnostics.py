@@ -48,10 +48,11 @@ class Diagnostics(Record):
 
     def __repr__(self) -> str:
         if self.ok:
+            plural = "" if self.divergences == 1 else "s"
             return (
                 f"The draws can be trusted: {self.draws:,} by {self.sampler}, with R-hat at most "
                 f"{self.max_rhat:.3f}, at least {self.min_ess:,.0f} effective draws of every "
-                f"parameter, and {self.divergences or 'no'} divergences."
+                f"parameter, and {self.divergences or 'no'} divergence{plural}."
             )
         return (
             f"The sampler ({self.sampler}) has not converged: {'; '.join(self.problems)}. "

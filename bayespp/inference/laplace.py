@@ -150,14 +150,21 @@ class _Search:
         self.theta[self.scales] += self._log_step(slope, determined, self.scales)
 
     def _update_noise(self) -> None:
+        """As for a scale, in terms of the log spread, which a shape parameter moves backward."""
         likelihood = self.posterior.likelihood
         residual, share = self._residual_rows(), noise_share(self.posterior, self.theta)
         slope = self._gradient()[self.noise] + share * (likelihood.counts.sum() - residual)
-        self.theta[self.noise] += self._log_step(slope, share * residual, self.noise)
+        rate = 1.0 if likelihood.family.noise_is_scale else -0.5
+        self.theta[self.noise] += (
+            self._log_step(slope / rate, share / rate * residual, self.noise, rate) / rate
+        )
 
-    def _log_step(self, slope: Array, count: Array | float, positions: Array) -> Array:
+    def _log_step(
+        self, slope: Array, count: Array | float, positions: Array, rate: float = 1
+    ) -> Array:
         """The step in log sd that zeroes a slope of the form squares / variance - count."""
-        count = count + self.posterior.positive_curvatures(self.theta)[positions] / 2 + 0.5
+        prior = self.posterior.positive_curvatures(self.theta)[positions] / 2 + 0.5
+        count = count + prior / rate**2
         return 0.5 * np.log(np.clip(1 + slope / count, 0.02, 50))
 
     def _residual_rows(self) -> float:
@@ -176,11 +183,12 @@ class _Search:
 
 
 def noise_share(posterior: Posterior, theta: Array) -> float:
-    """d log(noise) / d theta: 1, unless the noise sits on its floor."""
+    """d log(spread of y) / d theta[noise]. It vanishes where the parameter sits on its floor."""
     likelihood = posterior.likelihood
     starts = [span.start for span in likelihood.spans]
     floor = likelihood.predictors[starts.index(posterior.free[posterior.noise])].lower
-    return float(1 / (1 + floor * np.exp(-theta[posterior.noise])))
+    slope = likelihood.noise_slope(posterior.coefficients(theta[:, None])[:, 0])
+    return float(slope / (1 + floor * np.exp(-theta[posterior.noise])))
 
 
 def _inverse(precision: Array) -> Array:

@@ -149,6 +149,9 @@ class Likelihood:
                 among += spread.T @ sparse.bsr_array(blocks).tocsr() @ spread
         return Curvature(dense, cross, among)
 
+    def noise_slope(self, coefficients: Array) -> float:
+        return self._family(self.etas(coefficients, slice(0, len(self.y)))).noise_slope()
+
     def row_scores(self, coefficients: Array, rows: slice) -> Array:
         """Each row's derivative by eta, (rows, outputs, 1)."""
         etas = self.etas(coefficients, rows)

@@ -114,7 +114,7 @@ def _sample(
     )
     draws, tune = settings.draws * length, TUNING_DRAWS * length
     with task("Sampling with NUTS", settings.chains * (draws + tune)) as advance:
-        trace = nutpie.sample(
+        sampler = nutpie.sample(
             compiled,
             draws=draws,
             tune=tune,
@@ -125,7 +125,13 @@ def _sample(
             save_warmup=False,
             progress_bar=False,
             progress_callback=_reporter(advance),
+            blocking=False,  # or nutpie swallows Ctrl-C and returns the draws so far
         )
+        try:
+            trace = sampler.wait()
+        except BaseException:
+            sampler.cancel()
+            raise
     return trace.posterior["z"].to_numpy(), trace.sample_stats["diverging"].to_numpy()
 
 

@@ -28,7 +28,7 @@ class Posterior:
     pools: Array  # (free, scales): 1 where a coefficient has that learned scale
     positive: Mapping[int, Prior]  # priors of exp(theta[i]): the family's parameters and the scales
     start: Array
-    noise: int | None = None  # where in theta the log noise scale is, if it is one and is free
+    noise: int | None = None  # where in theta the family's noise parameter is, if it is free
 
     @property
     def size(self) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayespp.arrays import Array
-from bayespp.errors import BayesppWarning, DataError
+from bayespp.errors import BayesppWarning, DataError, listing
 
 LARGE_INPUT = 50
 
@@ -21,6 +21,7 @@ class Note:
     text: str
     rows: Array
     example: str | None = None
+    is_gap: bool = False
 
 
 def per_row(notes: Iterable[Note], count: int) -> Array:
@@ -38,20 +39,28 @@ class Audit:
     rows: int = 0
     unknown: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    gaps: Counter[str] = field(default_factory=Counter)  # in columns that had some in training
 
     @classmethod
     def of(cls, notes: Iterable[Note], rows: int) -> "Audit":
         masks: dict[str, Array] = {}
         examples: dict[str, str] = {}
+        gaps: Counter[str] = Counter()
         for note in notes:
+            if note.is_gap:
+                gaps[note.column] = int(note.rows.sum())
             if note.example is not None:
                 masks[note.column] = masks.get(note.column, False) | note.rows
                 examples.setdefault(note.column, note.example)
-        return cls(rows, Counter({name: int(mask.sum()) for name, mask in masks.items()}), examples)
+        return cls(
+            rows, Counter({name: int(mask.sum()) for name, mask in masks.items()}), examples, gaps
+        )
 
     def __add__(self, later: "Audit") -> "Audit":
         unknown = self.unknown + later.unknown
-        return Audit(self.rows + later.rows, unknown, later.examples | self.examples)
+        return Audit(
+            self.rows + later.rows, unknown, later.examples | self.examples, self.gaps + later.gaps
+        )
 
     def conclude(self) -> None:
         """Refuse if most of a column is unknown; otherwise warn once."""
@@ -62,6 +71,14 @@ class Audit:
                     f"rows ({self.examples[name]}). Code it as it was in training, or fit again "
                     "on rows like these."
                 )
+        emptied = [name for name, count in self.gaps.items() if count == self.rows >= LARGE_INPUT]
+        if emptied:
+            warnings.warn(
+                f"Every row lacks {listing(emptied)}, and being missing counts as evidence. "
+                "If the values were lost on the way here, restore them.",
+                BayesppWarning,
+                stacklevel=3,
+            )
         if self.unknown:
             columns = "; ".join(
                 f"{name!r} in {count:,} of {self.rows:,} rows ({self.examples[name]})"

@@ -39,10 +39,7 @@ class Density:
                 value[places] = np.log(block.constant if block.is_fixed else default.start)
                 if isinstance(block.prior, Prior):
                     positive[places.item()] = self._positive(block.prior, default.prior)
-                    if (
-                        self.model.likelihood.noise_is_scale
-                        and block.name == self.model.likelihood.noise
-                    ):
+                    if block.name == self.model.likelihood.noise:
                         noise = places.item()
             elif not isinstance(block.prior, Prior):
                 if block.is_fixed:

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from bayespp.decision.rules import Bayes
 from bayespp.evaluation import ClassEvaluation, NumericEvaluation
-from bayespp.report.numbers import count, figure, share
+from bayespp.figures import count, figure, share
 from bayespp.report.subject import CONSTANT, PERFECT, Subject
 
 FEW_CASES = 100

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from bayespp import plots
+from bayespp.figures import count, estimate, figure
 from bayespp.plots.draws import clearest
 from bayespp.report.blocks import Block, Facts, Grid, Picture, Remarks
-from bayespp.report.numbers import count, estimate, figure
 from bayespp.report.subject import Subject
 
 MOST_EFFECTS, MOST_PARAMETERS, MOST_PRIORS = 4, 20, 20

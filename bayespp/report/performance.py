@@ -7,8 +7,8 @@ import numpy as np
 
 from bayespp import plots
 from bayespp.evaluation import ClassEvaluation, NumericEvaluation
+from bayespp.figures import count, estimate, figure, share
 from bayespp.report.blocks import Block, Facts, Grid, Picture, Remarks
-from bayespp.report.numbers import count, estimate, figure, share
 from bayespp.report.subject import FEWEST_ROWS, PERFECT, Subject
 
 MOST_SENSITIVITIES = 6

@@ -9,8 +9,8 @@ from bayespp import plots
 from bayespp.decision.losses import Absolute, CostMatrix, Linear, Loss, Squared, ZeroOne
 from bayespp.decision.rules import Bayes, Minimax
 from bayespp.evaluation import ClassEvaluation
+from bayespp.figures import count, figure, rates
 from bayespp.report.blocks import Block, Facts, Grid, Picture
-from bayespp.report.numbers import count, figure, rates
 from bayespp.report.subject import Subject
 from bayespp.report.summary import aim
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from bayespp.decision.rules import Capacity, CVaR, Minimax, NeymanPearson
 from bayespp.evaluation import ClassEvaluation
+from bayespp.figures import count, figure, rates, share
 from bayespp.plots.canvas import BLUE, GREY, ORANGE, colour
 from bayespp.report.checks import checks
-from bayespp.report.numbers import count, figure, rates, share
 from bayespp.report.subject import CONSTANT, Subject
 from bayespp.strategy import ClassStrategy, Strategy
 

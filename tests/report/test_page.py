@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import bayespp as bp
-from bayespp.report import numbers, write_report
+from bayespp import figures as numbers
+from bayespp import write_report
 from bayespp.report.checks import checks
 from bayespp.report.subject import Subject
 from bayespp.report.summary import summary
