@@ -201,8 +201,12 @@ class ClassStrategy(Strategy):
                 extras = [np.where(action == NO_ACTION, np.nan, chance)] * self.rule.needs_tuning
             verdict = weigh(shifted, costs + prices, action)
             # Prices steer the choice, but nobody pays them.
-            surcharge = np.einsum("rc,rc->r", prices[action], verdict.probabilities)
-            return verdict._replace(expected_loss=verdict.expected_loss - surcharge), *extras
+            paid = np.einsum(
+                "rc,rc->r", costs[np.arange(len(block)), action], verdict.probabilities
+            )
+            return verdict._replace(
+                expected_loss=np.where(action == NO_ACTION, np.nan, paid)
+            ), *extras
 
         return class_table(
             _classes(predictive), self.loss, judge, ["action_probability"] * self.rule.needs_tuning

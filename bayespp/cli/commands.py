@@ -166,11 +166,8 @@ def _reading(options: Namespace, otherwise: ReadOptions | None = None) -> ReadOp
 def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: int = 0) -> str:
     """Returns a summary of what was decided."""
     has_classes = isinstance(policy.strategy, ClassStrategy)
-    totals, actions, attributes = (
-        pd.Series(0, ["rows", "undecided", "noted"]),
-        pd.Series(dtype=int),
-        {},
-    )
+    totals = pd.Series(0, ["rows", "undecided", "noted"])
+    actions, attributes = pd.Series(dtype=int), {}
 
     def counted(blocks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         nonlocal totals, actions

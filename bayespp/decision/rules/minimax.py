@@ -14,6 +14,8 @@ from bayespp.errors import DataError, SpecError
 from bayespp.tables import Label
 
 CORRECTION_ROUNDS = 5
+# The worst of several uncertain risks is likelier to come from the most uncertain one.
+CAUTION = 0.5  # standard errors
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Minimax(Rule):
         return game, game.best_risks() if self.regret else np.zeros(len(game.corners))
 
     def tune(self, stance: Stance, cases: Cases, labels: Labels, seed: int) -> Stance:
-        """Solve the game on the model's probabilities, corrected where labels contradict them."""
+        """Solve the game on the model's probabilities, corrected by what the labels show."""
         for absent in set(range(len(labels.classes))) - set(cases.y.tolist()):
             raise DataError(
                 "Minimax needs rows of every class to tune on; "
@@ -70,9 +72,7 @@ class Minimax(Rule):
             realised, errors = cases.class_risks(
                 adopted(solved).chances(cases.probabilities, cases.costs)
             )
-            # Only the part of a discrepancy that sampling error does not explain is corrected.
-            discrepancy = realised - solved.class_risks
-            discrepancy -= np.clip(discrepancy, -errors, errors)
+            discrepancy = realised + CAUTION * errors - solved.class_risks
             # Regret needs no correction: it would move the rule and its rival alike.
             if self.regret or np.allclose(discrepancy, bias, rtol=0, atol=0.1 * errors.min()):
                 break
