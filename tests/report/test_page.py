@@ -9,7 +9,7 @@ import pytest
 
 import bayespp as bp
 from bayespp import figures as numbers
-from bayespp import write_report
+from bayespp.report import write_report
 from bayespp.report.checks import checks
 from bayespp.report.subject import Subject
 from bayespp.report.summary import summary
