@@ -7,6 +7,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import numpy as np
 import xarray as xr
 
@@ -34,12 +35,10 @@ def save(path: str | Path, contents: dict[str, Any], posterior: xr.Dataset) -> N
     root = xr.Dataset(
         attrs={"bayespp": specification, "checksum": _checksum(specification, posterior, arrays)}
     )
-    tree = xr.DataTree.from_dict({"/": root, "posterior": posterior, "state": state})
-    packed = {name: {"zlib": True} for name, array in state.items() if array.size > 1000}
-    # Built in memory, because HDF5 does not recover from a disk that fills under it.
-    content = tree.to_netcdf(engine="h5netcdf", encoding={"/state": packed})
+    for array in state.values():
+        array.encoding["zlib"] = array.size > 1000
     with atomic_path(path) as temporary:
-        temporary.write_bytes(content)
+        temporary.write_bytes(_netcdf({"/": root, "posterior": posterior, "state": state}))
 
 
 def load(path: str | Path) -> tuple[dict[str, Any], xr.Dataset]:
@@ -73,6 +72,16 @@ def load(path: str | Path) -> tuple[dict[str, Any], xr.Dataset]:
             f"{path} is not a file saved by bayespp, or has been cut short or altered. "
             "Copy it again, or save the policy again."
         ) from error
+
+
+def _netcdf(groups: dict[str, xr.Dataset]) -> bytes:
+    """Built in memory, because HDF5 does not recover from a disk that fills under it."""
+    content = BytesIO()
+    # Not `to_netcdf`, which fails to lock a buffer while a Dask client is open.
+    with h5netcdf.File(content, "w") as file:
+        for name, group in groups.items():
+            group.dump_to_store(xr.backends.H5NetCDFStore(file, name, mode="w"))
+    return content.getvalue()
 
 
 class _Newer(Exception):

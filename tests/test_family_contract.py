@@ -78,8 +78,10 @@ def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, gro
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_fast_samplers_agree(family):
+    # A free nu moves with sigma, which Metropolis's proposals do not follow, so it declines.
+    options = {"family": family, "priors": {"nu": 4} if family == "student" else {}, "seed": 0}
     fits = [
-        bp.fit("y ~ x + z + colour", table(family, 1500), family=family, sampler=sampler, seed=0)
+        bp.fit("y ~ x + z + colour", table(family, 1500), sampler=sampler, **options)
         for sampler in ("metropolis", "hamiltonian")
     ]
     assert [fit.diagnostics.sampler[:8] for fit in fits] == ["independ", "Hamilton"]

@@ -99,10 +99,10 @@ def test_minimax_solves_the_linear_programme_over_all_randomised_rules(regret):
 
 
 def test_minimax_evens_the_classes_and_keeps_its_promise():
-    fit, fresh = bp.fit("status ~ income + debt + home", loans(3000), seed=0), loans(20_000, seed=1)
-    policy = bp.Policy(fit, LOSS, bp.Minimax())
+    fit = bp.fit("status ~ income + debt + home", loans(3000, bad_rate=0.15), seed=0)
+    policy, fresh = bp.Policy(fit, LOSS, bp.Minimax()), loans(20_000, seed=1)
     risks = policy.evaluate(fresh).class_risks
-    assert risks.max() < bp.Policy(fit, LOSS).evaluate(fresh).class_risks.max() - 0.02
+    assert risks.max() < bp.Policy(fit, LOSS).evaluate(fresh).class_risks.max() / 2
     for label, promised in policy.findings["class_risks"].items():
         assert risks[label] == pytest.approx(
             promised, abs=3.5 * policy.findings["class_risk_errors"][label]
