@@ -23,7 +23,11 @@ def train(recipe: Recipe, rows: Labelled) -> Trained:
 
         side = every_column(rows.table, {formula.target, *recipe.ignored})
         family = recipe.family or (_plain_family(formula, rows) if rows.target.classes else None)
-        specified = search(side, rows, family, recipe.priors, recipe.seed)
+        *bolder, specified = search(side, rows, family, recipe.priors, recipe.seed)
+        for each in bolder:
+            # Student noise can give a lone outlier's weight two modes, which NUTS is slow to cross.
+            if (trained := sample(each, recipe.settings, rng, attempts=1)).diagnostics.ok:
+                return trained
     else:
         family = recipe.family or _plain_family(formula, rows)
         specified = specify(formula.terms, rows, family, recipe.priors)

@@ -84,6 +84,17 @@ def test_tiny_and_degenerate_tables_fit(data):
     assert bp.fit("y", data, seed=0).diagnostics.ok
 
 
+def test_student_noise_is_chosen_for_outliers_unless_it_is_hard_to_sample():
+    rng = np.random.default_rng(0)
+    x, kind = rng.normal(size=600), np.arange(600) % 3
+    data = pd.DataFrame({"x": x, "y": x + 0.1 * rng.standard_t(3, 600)})
+    assert bp.fit("y", data, **QUICK).family == "student"
+    kind[:12] = 3 + np.arange(12) // 2  # pairs of rows that contradict each other
+    data.loc[:11, "y"] += np.tile([3, 1.5], 6)
+    fit = bp.fit("y", data.assign(kind=pd.Categorical(kind)), **QUICK)
+    assert (fit.family, fit.diagnostics.ok) == ("normal", True)
+
+
 def test_the_array_forest_gives_scikit_learns_predictions(monkeypatch):
     from sklearn.ensemble import RandomForestRegressor
 

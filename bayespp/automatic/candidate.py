@@ -77,6 +77,7 @@ class Candidate:
             variances.append(np.einsum("rcc->rc", without))
         return np.vstack(means), np.vstack(variances)
 
+    @cached_property
     def badness(self) -> float:
         """Leave-one-out log loss, plus log squared error lest a fine shape hide a bad mean."""
         if self.specified.model.family == "gamma" and self.parameters[0].max() > LARGEST_SHAPE:

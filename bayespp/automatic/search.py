@@ -41,7 +41,10 @@ LARGEST_TYPICAL_COUNT = 100
 LEAST_VARIATION = 0.01
 
 
-def search(side: Terms, rows: Labelled, family: str | None, priors: Priors, seed: int) -> Specified:
+def search(
+    side: Terms, rows: Labelled, family: str | None, priors: Priors, seed: int
+) -> list[Specified]:
+    """The best model. If that has Student noise, the best without it follows as a reserve."""
     names = [family] if family else _numeric_families(rows.y)
     outputs = FAMILIES[names[0]].outputs(len(rows.target.classes or ()))
     known = (
@@ -60,20 +63,18 @@ def search(side: Terms, rows: Labelled, family: str | None, priors: Priors, seed
         additive = Candidate.of(_by_term(features, rough), near=rough)
         splits = features.splits
         if len(rows.y) < FEWEST_ROWS_FOR_FORESTS or not (splits.ranks or splits.flags):
-            return _described(_with_scales_fixed(additive, 1.0), additive, None, names)
+            return [_described(_with_scales_fixed(additive, 1.0), additive, None, names)]
         stack = Stack.grow(additive, features, seed)
-        finalists = [_with_forests(additive, stack)]
-        if family is None and finalists[0].model.family == "normal":
-            names.append("student")
-            finalists.append(_as_student(finalists[0]))
-        if finalists[0].model.likelihood.noise:
-            finalists += [_with_hints(each, stack) for each in finalists]
-        chosen = (
-            _best(list(map(Candidate.of, finalists))).specified
-            if len(finalists) > 1
-            else finalists[0]
-        )
-    return _described(chosen, additive, stack, names)
+        stacked = _with_forests(additive, stack)
+        if not stacked.model.likelihood.noise:
+            return [_described(stacked, additive, stack, names)]
+        best = _with_best_noise(stacked, stack)
+        ranked = [_described(best.specified, additive, stack, names)]
+        if family is None and stacked.model.family == "normal":
+            robust = _with_best_noise(_as_student(stacked), stack)
+            if robust.badness < best.badness:
+                ranked.insert(0, _described(robust.specified, additive, stack, [*names, "student"]))
+    return ranked
 
 
 def _numeric_families(y: Array) -> list[str]:
@@ -88,7 +89,7 @@ def _numeric_families(y: Array) -> list[str]:
 
 
 def _best(candidates: Sequence[Candidate]) -> Candidate:
-    return candidates[0] if len(candidates) == 1 else min(candidates, key=Candidate.badness)
+    return candidates[0] if len(candidates) == 1 else min(candidates, key=lambda c: c.badness)
 
 
 def _pooled(name: str, key: str, columns: Sequence[int], median: float, spread: float) -> Block:
@@ -205,6 +206,10 @@ def _as_student(normal: Specified) -> Specified:
     nu = parameter_blocks(defaults, {"nu": STUDENT_DEGREES})[-1]
     student = _changed(normal, family="student", blocks=(*normal.model.blocks, nu))
     return replace(student, defaults=defaults, matrices=[None, *normal.matrices])
+
+
+def _with_best_noise(plain: Specified, stack: Stack) -> Candidate:
+    return _best([Candidate.of(plain), Candidate.of(_with_hints(plain, stack))])
 
 
 def _with_hints(plain: Specified, stack: Stack) -> Specified:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import xarray as xr
@@ -30,7 +31,9 @@ LARGEST_SINGLE_SUM = 100  # of the sizes of the terms in eta, for single precisi
 MOST_SINGLE_CASES = 1e7
 
 
-def sample(specified: Specified, settings: Settings, rng: np.random.Generator) -> Trained:
+def sample(
+    specified: Specified, settings: Settings, rng: np.random.Generator, attempts: int | None = None
+) -> Trained:
     model, density = specified.model, Density(specified)
     limits.STORED_VALUES.check(
         density.posterior.size * settings.draws * settings.chains, "The posterior"
@@ -61,7 +64,7 @@ def sample(specified: Specified, settings: Settings, rng: np.random.Generator) -
                 assert each.diverging is not None
                 yield labelled(each, each.diverging.shape)
 
-    run, diagnostics = first_trusted(runs(), model.parameters)
+    run, diagnostics = first_trusted(islice(runs(), attempts), model.parameters)
     return Trained(model, run.draws, diagnostics, run.diverging, definition)
 
 
