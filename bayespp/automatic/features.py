@@ -16,9 +16,8 @@ from bayespp.design.columns import CategoryColumn, NumberColumn
 from bayespp.design.matrix import Design, GroupTerm, Term, standardise
 from bayespp.design.terms import label, learn_group
 
-CLIP = 3  # deviations from the mean
 WAVES, WAVE_DECAY = 16, 1.25
-WEIGHT_BUDGET = 1500  # the smooths get what the other terms leave of this
+FEWEST_WEIGHTS, WEIGHTS_PER_ROW, MOST_WEIGHTS = 400, 3, 1500  # smooths get what other terms leave
 MOST_DENSE_LEVELS = 60  # a larger category becomes a group term
 MOST_FLAGS = 32
 RESERVED = ("Intercept", "weights", "sigma", "alpha", "nu", "forests")
@@ -30,12 +29,14 @@ class Features:
     design: Design
     matrix: Array
     splits: Splits
+    clips: bool  # whether some training value lies beyond its line's reach
 
     @classmethod
-    def learn(cls, side: formula.Terms, catalogue: Catalogue, outputs: int) -> Self:
+    def learn(cls, side: formula.Terms, catalogue: Catalogue, outputs: int, reach: float) -> Self:
+        """Straight lines level off `reach` deviations from their column's mean."""
         terms: list[Term] = []
         groups: list[GroupTerm] = []
-        ranks, smooths, flags = [], [], []
+        ranks, smooths, flags, clips = [], [], [], False
         for [factor] in side.terms:
             column, name = catalogue.feature(factor), label(factor, RESERVED)
             if isinstance(column, CategoryColumn):
@@ -50,7 +51,9 @@ class Features:
                     terms.append(Term((Gap(f"{column.name}[(missing)]", column.key),)))
                 if column.sd:
                     values = catalogue.values[column.key]
-                    terms.append(Term((_clipped(name, column),)))
+                    low, high = column.mean - reach * column.sd, column.mean + reach * column.sd
+                    terms.append(Term((Clipped(name, column.key, column.mean, low, high),)))
+                    clips |= bool(((values < low) | (values > high)).any())
                     ranks.append(Ranks.of(column, values))
                     distinct = len(np.unique(values[~np.isnan(values)]))
                     smooths.append(
@@ -62,7 +65,9 @@ class Features:
                     )
         taken = outputs * (1 + sum(term.width for term in terms))
         limits.WEIGHTS.check(taken, "The model")
-        affordable = min((WEIGHT_BUDGET - taken) // outputs // max(len(smooths), 1), WAVES)
+        cases = int(catalogue.counts.sum())
+        budget = min(max(FEWEST_WEIGHTS, WEIGHTS_PER_ROW * cases * outputs), MOST_WEIGHTS)
+        affordable = min((budget - taken) // outputs // max(len(smooths), 1), WAVES)
         terms += [
             Term((Waves(name, of_rank, count, WAVE_DECAY),), "smooth")
             for name, of_rank, most in smooths
@@ -70,14 +75,9 @@ class Features:
         ]
         transform, matrix = standardise(terms, catalogue.values, catalogue.counts, (), True)
         design = Design(tuple(terms), transform, tuple(groups))
-        return cls(catalogue, design, matrix, Splits(tuple(ranks), tuple(flags)))
+        return cls(catalogue, design, matrix, Splits(tuple(ranks), tuple(flags)), clips)
 
     def kinds(self) -> Array:
         """For each term: 0 for a straight line, 1 for a smooth, 2 for indicators."""
         kind = {Clipped: 0, Waves: 1}
         return np.array([kind.get(type(term.bases[0]), 2) for term in self.design.terms], int)
-
-
-def _clipped(name: str, column: NumberColumn) -> Clipped:
-    reach = CLIP * column.sd
-    return Clipped(name, column.key, column.mean, column.mean - reach, column.mean + reach)

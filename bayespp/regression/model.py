@@ -28,6 +28,7 @@ class Regression(Model):
     design: Design
     noise: Design | None
     blocks: tuple[Block, ...]
+    ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
 
     @property
     def likelihood(self) -> type[Family]:
@@ -48,6 +49,10 @@ class Regression(Model):
         return [self.noise if b.name == self.likelihood.noise else None for b in self.positive] + [
             self.design
         ]
+
+    def at(self, eta: Array, *parameters: Array) -> Family:
+        capped = eta if self.ceiling is None else np.minimum(eta, self.ceiling)
+        return self.likelihood.at(capped, *parameters)
 
     def outputs_of(self, block: Block) -> int:
         return self.outputs if block.predictor == ETA else 1
@@ -156,7 +161,7 @@ class Regression(Model):
             streams = [each.blocks(inputs, chunk) for each in (of_eta, *of_parameters)]
             for eta, *logs in zip(*streams, strict=True):
                 pairs = zip(self.positive, logs, strict=True)
-                yield family.at(eta, *(block.lower + np.exp(log[:, 0]) for block, log in pairs))
+                yield self.at(eta, *(block.lower + np.exp(log[:, 0]) for block, log in pairs))
 
         if issubclass(family, ClassFamily):
             return ClassPredictive(
