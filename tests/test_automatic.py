@@ -95,6 +95,24 @@ def test_student_noise_is_chosen_for_outliers_unless_it_is_hard_to_sample():
     assert (fit.family, fit.diagnostics.ok) == ("normal", True)
 
 
+def test_a_ratio_of_amounts_is_learned_and_an_odd_row_does_not_explode():
+    rng = np.random.default_rng(0)
+    debt = rng.lognormal(0, 1, 500)
+    data = pd.DataFrame({"debt": debt, "income": debt * rng.lognormal(0, 0.2, 500)})
+    truth = (data.debt / data.income) ** 3
+    data["y"] = truth * rng.lognormal(0, 0.1, 500)
+    fit = bp.fit("y", data[:300], **QUICK)
+    assert np.median(abs(np.log(fit.predict(data[300:]).mean() / truth[300:]))) < 0.04
+    assert fit.predict({"debt": [9.0], "income": [0.1]}).mean().item() < 4 * data.y[:300].max()
+
+
+def test_a_straight_line_is_followed_into_a_long_tail():
+    rng = np.random.default_rng(0)
+    x = rng.standard_t(2, 400)
+    fit = bp.fit("y", {"x": x, "y": x + rng.normal(0, 0.1, 400)}, **QUICK)
+    assert fit.predict({"x": [-8 * x.std()]}).mean().item() == pytest.approx(-8 * x.std(), rel=0.02)
+
+
 def test_the_array_forest_gives_scikit_learns_predictions(monkeypatch):
     from sklearn.ensemble import RandomForestRegressor
 

@@ -34,6 +34,19 @@ class Clipped(Basis):
 
 
 @dataclass(frozen=True, eq=False)
+class Logged(Clipped):
+    """The log of a clipped number plus `shift`, so that ratios and powers are straight lines."""
+
+    shift: float
+
+    def matrix(self, values: Values) -> Array:
+        return np.log(super().matrix(values) + self.shift)
+
+    def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
+        return np.eye(1)
+
+
+@dataclass(frozen=True, eq=False)
 class Votes(Basis):
     """A weighted sum of forests' predictions on the scale of eta, one column for each output."""
 

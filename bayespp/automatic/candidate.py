@@ -77,34 +77,23 @@ class Candidate:
             variances.append(np.einsum("rcc->rc", without))
         return np.vstack(means), np.vstack(variances)
 
-    @property
     def badness(self) -> float:
         """Leave-one-out log loss, plus log squared error lest a fine shape hide a bad mean."""
-        rows = self.specified.rows
-        with np.errstate(all="ignore"):
-            # On whole numbers a density competes with probabilities, which cannot pass one.
-            logs = np.minimum(self._predictive.logpdf(rows.y), np.inf if (rows.y % 1).any() else 0)
-            total = np.log(self.squared_error) - np.average(logs, weights=rows.counts)
-        return float(np.nan_to_num(total, nan=np.inf))
-
-    @cached_property
-    def squared_error(self) -> float:
-        """Of the leave-one-out mean."""
         if self.specified.model.family == "gamma" and self.parameters[0].max() > LARGEST_SHAPE:
             return np.inf  # an exact fit: the lognormal has a floor on its noise for that
-        rows = self.specified.rows
-        with np.errstate(all="ignore"):
-            error = np.average((rows.y - self._predictive.mean) ** 2, weights=rows.counts)
-        return float(np.nan_to_num(error, nan=np.inf))
-
-    @cached_property
-    def _predictive(self) -> Mixture:
-        """Each row's leave-one-out predictive."""
-        (mean, variance), nodes = self.left_out, ndtri((np.arange(NODES) + 0.5) / NODES)
+        rows, (mean, variance) = self.specified.rows, self.left_out
+        nodes = ndtri((np.arange(NODES) + 0.5) / NODES)
         eta = mean + np.sqrt(variance) * nodes / nodes.std()
-        components = self.specified.model.at(eta[:, None], *self.parameters)
-        assert isinstance(components, NumericFamily)
-        return Mixture(components)
+        with np.errstate(all="ignore"):
+            components = self.specified.model.at(eta[:, None], *self.parameters)
+            assert isinstance(components, NumericFamily)
+            mixture = Mixture(components)
+            # On whole numbers a density competes with probabilities, which cannot pass one.
+            logs = np.minimum(mixture.logpdf(rows.y), np.inf if (rows.y % 1).any() else 0)
+            error = np.average((rows.y - mixture.mean) ** 2, weights=rows.counts)
+            return float(
+                np.nan_to_num(np.log(error) - np.average(logs, weights=rows.counts), nan=np.inf)
+            )
 
     def _covariance(self, rows: slice) -> Array:
         """The posterior covariance of each row's eta, (rows, outputs, outputs)."""

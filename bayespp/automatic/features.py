@@ -7,7 +7,7 @@ import numpy as np
 
 from bayespp import limits
 from bayespp.arrays import Array
-from bayespp.automatic.bases import Clipped
+from bayespp.automatic.bases import Clipped, Logged
 from bayespp.automatic.forest import Splits
 from bayespp.design import formula
 from bayespp.design.bases import Gap, Levels, Ranks, Waves
@@ -16,10 +16,12 @@ from bayespp.design.columns import CategoryColumn, NumberColumn
 from bayespp.design.matrix import Design, GroupTerm, Term, standardise
 from bayespp.design.terms import label, learn_group
 
+SHORT_REACH, LONG_REACH = 3, 12  # of a line, in deviations from its column's mean
 WAVES, WAVE_DECAY = 16, 1.25
 FEWEST_WEIGHTS, WEIGHTS_PER_ROW, MOST_WEIGHTS = 400, 3, 1500  # smooths get what other terms leave
 MOST_DENSE_LEVELS = 60  # a larger category becomes a group term
 MOST_FLAGS = 32
+LEAST_SKEW = 0.5
 RESERVED = ("Intercept", "weights", "sigma", "alpha", "nu", "forests")
 
 
@@ -54,6 +56,7 @@ class Features:
                     low, high = column.mean - reach * column.sd, column.mean + reach * column.sd
                     terms.append(Term((Clipped(name, column.key, column.mean, low, high),)))
                     clips |= bool(((values < low) | (values > high)).any())
+                    terms += _logs(column, values)
                     ranks.append(Ranks.of(column, values))
                     distinct = len(np.unique(values[~np.isnan(values)]))
                     smooths.append(
@@ -79,5 +82,17 @@ class Features:
 
     def kinds(self) -> Array:
         """For each term: 0 for a straight line, 1 for a smooth, 2 for indicators."""
-        kind = {Clipped: 0, Waves: 1}
+        kind = {Clipped: 0, Logged: 0, Waves: 1}
         return np.array([kind.get(type(term.bases[0]), 2) for term in self.design.terms], int)
+
+
+def _logs(column: NumberColumn, values: Array) -> list[Term]:
+    """A line in the log of an amount: a number with a long upper tail, never below zero."""
+    present = values[~np.isnan(values)]
+    skew = np.mean(((present - column.mean) / column.sd) ** 3)
+    if column.date or present.min() < 0 or skew < LEAST_SKEW or len(np.unique(present)) < 5:
+        return []
+    # Slices of zeros differ from zero by rounding.
+    small = next(value for value in column.profile if value > 1e-9 * column.sd)
+    low, high = max(column.mean - SHORT_REACH * column.sd, 0), column.mean + LONG_REACH * column.sd
+    return [Term((Logged(f"log({column.name})", column.key, column.mean, low, high, small / 2),))]

@@ -6,15 +6,16 @@
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 
 from bayespp.arrays import Array
 from bayespp.automatic import steps
+from bayespp.automatic.bases import Logged
 from bayespp.automatic.candidate import Candidate
-from bayespp.automatic.features import Features
+from bayespp.automatic.features import LONG_REACH, SHORT_REACH, Features
 from bayespp.automatic.stacking import Stack
+from bayespp.design.bases import Waves
 from bayespp.design.catalogue import Catalogue
 from bayespp.design.formula import Terms
 from bayespp.errors import SpecError, listing
@@ -23,8 +24,6 @@ from bayespp.model import Labelled
 from bayespp.progress import task
 from bayespp.regression.specify import Specified, family_defaults
 
-SHORT_REACH, LONG_REACH = 3, 12  # of a straight line, in deviations from its column's mean
-CLEARLY_LESS = 0.9  # of a squared error
 FEWEST_ROWS_FOR_FORESTS = 30
 LARGEST_TYPICAL_COUNT = 100
 LEAST_VARIATION = 0.01
@@ -44,15 +43,22 @@ def search(
         if names[0] in ("normal", "student") and features.clips:
             far_reaching = Features.learn(side, catalogue, outputs, LONG_REACH)
             starts.append(steps.by_kind(far_reaching, rows, names[0], priors))
-        finalists = [
-            finalist
-            for rough in _contenders([Candidate.of(start) for start in starts])
-            for finalist in _finalists(rough, features, names, family is None, seed)
-        ]
-        if len(finalists) > 1:
-            finalists.sort(key=lambda finalist: Candidate.of(finalist).badness)
-    safest = next(each for each in finalists if family or each.model.family != "student")
-    return [safest] if safest is finalists[0] else [finalists[0], safest]
+        rough = _ranked([Candidate.of(start) for start in starts])[0]
+        additive, splits = Candidate.of(steps.by_term(features, rough), near=rough), features.splits
+        if len(rows.y) < FEWEST_ROWS_FOR_FORESTS or not (splits.ranks or splits.flags):
+            return [_described(steps.with_scales_fixed(additive, 1.0), additive, None, names)]
+        stack = Stack.grow(additive, features, seed)
+        finalists = [steps.with_forests(additive, stack)]
+        if family is None and finalists[0].model.family == "normal":
+            names.append("student")
+            finalists.append(steps.as_student(finalists[0]))
+        if finalists[0].model.likelihood.noise:
+            finalists += [steps.with_hints(each, stack) for each in finalists]
+            finalists = [each.specified for each in _ranked(list(map(Candidate.of, finalists)))]
+    best = finalists[0]
+    reserve = next(each for each in finalists if family or each.model.family != "student")
+    chosen = [best] if reserve is best else [best, reserve]
+    return [_described(each, additive, stack, names) for each in chosen]
 
 
 def _check_priors(priors: steps.Priors, family: str | None, rows: Labelled) -> None:
@@ -75,37 +81,15 @@ def _numeric_families(y: Array) -> list[str]:
     ]
 
 
-def _contenders(rough: Sequence[Candidate]) -> list[Candidate]:
-    """The best so far, and one with a better mean, which may lack only noise that varies by row."""
-    if len(rough) == 1:
-        return [rough[0]]
-    best = min(rough, key=lambda each: each.badness)
-    closest = min(rough, key=lambda each: each.squared_error)
-    return [best, closest] if closest.squared_error < CLEARLY_LESS * best.squared_error else [best]
-
-
-def _finalists(
-    rough: Candidate, features: Features, families: list[str], any_family: bool, seed: int
-) -> list[Specified]:
-    """The model with its forests, under each kind of noise."""
-    additive, splits = Candidate.of(steps.by_term(features, rough), near=rough), features.splits
-    if len(rough.specified.rows.y) < FEWEST_ROWS_FOR_FORESTS or not (splits.ranks or splits.flags):
-        return [_described(steps.with_scales_fixed(additive, 1.0), additive, None, families)]
-    stack = Stack.grow(additive, features, seed)
-    models = [steps.with_forests(additive, stack)]
-    if any_family and models[0].model.family == "normal":
-        models.append(steps.as_student(models[0]))
-    if models[0].model.likelihood.noise:
-        models += [steps.with_hints(each, stack) for each in models]
-    return [_described(each, additive, stack, families) for each in models]
+def _ranked(candidates: list[Candidate]) -> list[Candidate]:
+    return candidates if len(candidates) == 1 else sorted(candidates, key=Candidate.badness)
 
 
 def _described(
     chosen: Specified, additive: Candidate, stack: Stack | None, families: list[str]
 ) -> Specified:
     model = chosen.model
-    tried = list(dict.fromkeys([*families, model.family]))
-    how = f", best by leave-one-out of {', '.join(tried)}" if len(tried) > 1 else ""
+    how = f", best by leave-one-out of {', '.join(families)}" if len(families) > 1 else ""
     noise = ", with noise that varies by row" if model.noise else ""
     lines = [f"Automatic model: the {model.family} family{how}{noise}."]
     if relevant := _most_relevant(additive):
@@ -124,6 +108,7 @@ def _most_relevant(additive: Candidate, count: int = 6) -> list[str]:
     weights = additive.coefficients[span].reshape(-1, outputs)
     effects: dict[str, Array] = defaultdict(lambda: np.zeros(1))
     for term, own in zip(design.terms, design.spans(), strict=False):
-        name = term.label[2:-1] if term.role == "smooth" else term.label
+        is_wrapped = isinstance(term.bases[0], Waves | Logged)  # as s(x) and log(x) are
+        name = term.label.partition("(")[2][:-1] if is_wrapped else term.label
         effects[name] = effects[name] + matrix[:20_000, own] @ weights[own]
     return sorted(effects, key=lambda name: -effects[name].std())[:count]
