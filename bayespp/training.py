@@ -25,7 +25,6 @@ def train(recipe: Recipe, rows: Labelled) -> Trained:
         family = recipe.family or (_plain_family(formula, rows) if rows.target.classes else None)
         *bolder, specified = search(side, rows, family, recipe.priors, recipe.seed)
         for each in bolder:
-            # Student noise can give a lone outlier's weight two modes, which NUTS is slow to cross.
             if (trained := sample(each, recipe.settings, rng, attempts=1)).diagnostics.ok:
                 return trained
     else:

@@ -113,6 +113,19 @@ def test_a_straight_line_is_followed_into_a_long_tail():
     assert fit.predict({"x": [-8 * x.std()]}).mean().item() == pytest.approx(-8 * x.std(), rel=0.02)
 
 
+def test_a_column_named_like_one_of_its_terms_stays_apart():
+    data = table("lognormal", 100).assign(**{"log(y)": lambda d: np.log(d.y)})
+    assert {"log(y)", "`log(y)`"} <= set(bp.fit("z", data, **QUICK).summary().index)
+
+
+def test_classes_that_a_rule_separates_are_learned_without_nuts():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 2)), columns=["a", "b"])
+    data["y"] = np.where(data.a > 0, "first", np.where(data.b > 0, "second", "third"))
+    fit = bp.fit("y", data[:500], **QUICK)
+    assert "NUTS" not in fit.diagnostics.sampler.upper()
+    assert bp.Policy(fit, bp.ZeroOne()).evaluate(data[500:]).cost < 0.03
+
+
 def test_the_array_forest_gives_scikit_learns_predictions(monkeypatch):
     from sklearn.ensemble import RandomForestRegressor
 

@@ -32,7 +32,10 @@ LEAST_VARIATION = 0.01
 def search(
     side: Terms, rows: Labelled, family: str | None, priors: steps.Priors, seed: int
 ) -> list[Specified]:
-    """The best model. If that has Student noise, the best without it follows as a reserve."""
+    """The best model, followed by a reserve if it may prove hard to sample.
+
+    Student noise can give a lone outlier's weight two modes, and separated classes put up walls.
+    """
     _check_priors(priors, family, rows)
     names = [family] if family else _numeric_families(rows.y)
     outputs = FAMILIES[names[0]].outputs(len(rows.target.classes or ()))
@@ -57,6 +60,7 @@ def search(
             finalists = [each.specified for each in _ranked(list(map(Candidate.of, finalists)))]
     best = finalists[0]
     reserve = next(each for each in finalists if family or each.model.family != "student")
+    reserve = steps.tamed(best) if rows.target.classes else reserve
     chosen = [best] if reserve is best else [best, reserve]
     return [_described(each, additive, stack, names) for each in chosen]
 
@@ -109,6 +113,6 @@ def _most_relevant(additive: Candidate, count: int = 6) -> list[str]:
     effects: dict[str, Array] = defaultdict(lambda: np.zeros(1))
     for term, own in zip(design.terms, design.spans(), strict=False):
         is_wrapped = isinstance(term.bases[0], Waves | Logged)  # as s(x) and log(x) are
-        name = term.label.partition("(")[2][:-1] if is_wrapped else term.label
+        name = term.label.partition("(")[2][:-1] if is_wrapped else term.label.strip("`")
         effects[name] = effects[name] + matrix[:20_000, own] @ weights[own]
     return sorted(effects, key=lambda name: -effects[name].std())[:count]

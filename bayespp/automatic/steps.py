@@ -24,6 +24,7 @@ type Priors = Mapping[str, Prior | float]
 TOTAL_SCALE = 0.25  # the prior spread of eta, in the family's units
 TERM_SPREAD = 0.7  # of a term's log scale around that of its kind
 NOISE_SCALE = 0.2  # of the log noise's slope on each hint
+TAME_LOGIT_SCALE = 1.5
 STUDENT_DEGREES = 5.0
 LOG_LINKS = ("lognormal", "gamma", "poisson", "negbin")
 
@@ -149,6 +150,16 @@ def with_hints(plain: Specified, stack: Stack) -> Specified:
     )
     varying = changed(plain, noise=Design((term,), transform), blocks=(*plain.model.blocks, block))
     return replace(varying, matrices=[matrix, *plain.matrices[1:]])
+
+
+def tamed(classifier: Specified) -> Specified:
+    """The same, or a copy without the huge scales that exactly separated classes call for."""
+    blocks = list(classifier.model.blocks)
+    for position, block in enumerate(blocks):
+        if block.name == "weights" and np.max(block.constant) > TAME_LOGIT_SCALE:
+            blocks[position] = replace(block, prior=np.minimum(block.constant, TAME_LOGIT_SCALE))
+            return changed(classifier, blocks=tuple(blocks))
+    return classifier
 
 
 def changed(specified: Specified, **changes: object) -> Specified:

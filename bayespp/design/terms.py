@@ -19,7 +19,8 @@ def label(factor: formula.Factor, reserved: Collection[str]) -> str:
     if factor.function:
         degree = f", {factor.degree}" if factor.function == "poly" else ""
         return f"{factor.function}({text}{degree})"
-    return f"`{text}`" if text in reserved else text
+    looks_like_a_term = not factor.log and name.startswith(("log(", "s(", "poly("))
+    return f"`{text}`" if text in reserved or looks_like_a_term else text
 
 
 def learn_terms(side: formula.Terms, catalogue: Catalogue, reserved: Collection[str]) -> list[Term]:

@@ -52,7 +52,8 @@ class Logistic(ClassFamily):
     def score(self, y: Array) -> list[Array]:
         sign = 2 * y - 1
         odds = self.eta * sign
-        np.exp(odds, out=odds)
+        with np.errstate(over="ignore"):  # infinite odds rightly give a score of zero
+            np.exp(odds, out=odds)
         odds += 1
         return [np.divide(sign, odds, out=odds)]
 
