@@ -1,5 +1,7 @@
 """The errors bayespp raises. Each message names the cause and a remedy."""
 
+import os
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -22,6 +24,12 @@ class ConvergenceError(BayesppError):
 
 class BayesppWarning(UserWarning):
     """Something was done with the data that its owner should know about."""
+
+
+def warn(message: str) -> None:
+    """Issue a BayesppWarning that points at the user's own line."""
+    package = os.path.dirname(__file__) + os.sep
+    warnings.warn(message, BayesppWarning, stacklevel=2, skip_file_prefixes=(package,))
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.arrays import Array
-from bayespp.errors import BayesppWarning, SpecError, suggestion
+from bayespp.errors import SpecError, suggestion, warn
 from bayespp.model import Labelled
 from bayespp.predictive import ClassBlock, NumericPredictive, Predictive
 from bayespp.predictive.numeric import Seed
@@ -46,11 +46,9 @@ def idata_with(fit: "Fit", groups: tuple[str, ...], seed: Seed) -> xr.DataTree:
         if group not in makers:
             raise SpecError(f"There is no group {group!r} to add. {suggestion(group, makers)}")
     if "log_likelihood" in groups and fit.model.choices:
-        warnings.warn(
+        warn(
             "This model was chosen by looking at the targets, so az.loo and az.compare will "
-            "flatter it. Policy.evaluate repeats that choice without the rows it scores.",
-            BayesppWarning,
-            stacklevel=3,
+            "flatter it. Policy.evaluate repeats that choice without the rows it scores."
         )
     idata = fit.idata.copy()
     for group in groups:

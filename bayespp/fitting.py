@@ -1,6 +1,5 @@
 """From a formula and a table to a `Fit`."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from bayespp.design.formula import Formula, parse
 from bayespp.design.inputs import Inputs
 from bayespp.design.target import Target, holds_classes, learn_classes
-from bayespp.errors import BayesppWarning, DataError, SpecError, listing, suggestion
+from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.families import FAMILIES, ClassFamily
 from bayespp.fitted import Fit
 from bayespp.model import Labelled, Recipe
@@ -70,9 +69,9 @@ def fit_recipe(recipe: Recipe, data: Any) -> Fit:
             f"{unlabelled:,} of {len(table):,} rows have no {formula.target!r}, so were left out.",
         )
     if remarks:
-        warnings.warn(" ".join(remarks), BayesppWarning, stacklevel=3)
+        warn(" ".join(remarks))
     if not trained.diagnostics.ok:
-        warnings.warn(str(trained.diagnostics), BayesppWarning, stacklevel=3)
+        warn(str(trained.diagnostics))
     model = replace(trained.model, remarks=tuple(remarks))
     fingerprint = rows.fingerprint(Inputs.read(model.columns, rows.table).values)
     return Fit.of(replace(trained, model=model), recipe, rows, fingerprint)

@@ -126,8 +126,9 @@ def test_rows_with_gaps_stay_and_being_missing_predicts(workspace):
     assert list(decisions.notes) == ["", "Income is missing", ""]
     rate = (data.Status[data.Income.isna()] == "bad").mean()
     assert decisions["p[bad]"].iloc[1] == pytest.approx(rate, abs=0.02)
-    with pytest.warns(bp.BayesppWarning, match="Every row lacks 'Income'"):
+    with pytest.warns(bp.BayesppWarning, match="Every row lacks 'Income'") as caught:
         fit.predict({"Income": [np.nan] * 60})
+    assert caught[0].filename == __file__
 
 
 def test_rows_without_a_target_are_left_out_and_counted():

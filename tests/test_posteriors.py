@@ -271,9 +271,9 @@ def test_every_route_agrees_with_a_long_plain_pymc_run(case):
     with fit.pymc_model:
         plain = pm.sample(5000, tune=1500, chains=4, target_accept=0.97, random_seed=0, quiet=True)
     reference = fit.model.parameters(plain.posterior.to_dataset())
-    assert fit.diagnostics.ok
     for sampler in ("auto", "hamiltonian", "nuts"):
         fit = bp.fit(formula, data, family=family, seed=1, sampler=sampler)
+        assert fit.diagnostics.ok or sampler == "hamiltonian"  # which may hand over to NUTS
         if fit.diagnostics.ok:
             assert_same_posterior(fit.model.parameters(fit.posterior), reference)
 

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ from bayespp import progress
 from bayespp.batches import Batch, Stream
 from bayespp.checks import whole_number
 from bayespp.cli.starter import starter_problem
-from bayespp.errors import BayesppWarning, DataError, suggestion
+from bayespp.errors import DataError, suggestion, warn
 from bayespp.policy import Policy
 from bayespp.problem import Problem
 from bayespp.strategy import ClassStrategy
@@ -70,7 +69,7 @@ def run(options: Namespace) -> None:
     if problem.id is not None and train.has(problem.id):
         recipe = replace(recipe, ignored=(train.find(problem.id),))
     elif problem.id is not None and problem.new is None:  # a misspelt id would become a feature
-        _note(
+        warn(
             f"{problem.train} has no column {problem.id!r}, which is given as the id. "
             f"{suggestion(problem.id, train.names)}"
         )
@@ -103,7 +102,7 @@ def run(options: Namespace) -> None:
         )
         write_report(policy.fit, policy.strategy, evaluation, page)
     if problem.new is None and (stale := options.out / "decisions.csv").exists():
-        _note(f"{stale} is from an earlier run: this problem names no new rows.")
+        warn(f"{stale} is from an earlier run: this problem names no new rows.")
     parts = [repr(policy), repr(evaluation), tally, f"Wrote {', '.join(names)} to {options.out}"]
     print("\n\n".join(filter(None, parts)))
 
@@ -154,10 +153,6 @@ def _check_new_rows(path: Path, reading: ReadOptions, identifier: str | None) ->
         first.find(identifier)
 
 
-def _note(message: str) -> None:
-    warnings.warn(message, BayesppWarning, stacklevel=2)
-
-
 def _reading(options: Namespace, otherwise: ReadOptions | None = None) -> ReadOptions:
     given = {field.name: getattr(options, field.name) for field in fields(ReadOptions)}
     return replace(otherwise or ReadOptions(), **{k: v for k, v in given.items() if v is not None})
@@ -187,7 +182,8 @@ def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: i
     counts += [f"no action {totals.undecided:,}"] if totals.undecided else []
     detail = f": {', '.join(counts)}" if counts else ""
     rows, have = "row" if totals.rows == 1 else "rows", "has" if totals.noted == 1 else "have"
-    lines = [f"Decided {totals.rows:,} {rows}{detail}. {totals.noted:,} {have} notes."]
+    noted = f" {totals.noted:,} {have} notes." if totals.noted else ""
+    lines = [f"Decided {totals.rows:,} {rows}{detail}.{noted}"]
     for label, rate in attributes.get("class_priors", {}).items():
         interval = f"{rate['q05']:.1%} to {rate['q95']:.1%}"
         lines.append(f"Estimated rate of {label}: {rate['mean']:.1%} (90% interval {interval})")

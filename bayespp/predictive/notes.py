@@ -1,6 +1,5 @@
 """What was unusual about each row, and the tally of it over a whole input."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayespp.arrays import Array
-from bayespp.errors import BayesppWarning, DataError, listing
+from bayespp.errors import DataError, listing, warn
 
 LARGE_INPUT = 50
 
@@ -73,15 +72,13 @@ class Audit:
                 )
         emptied = [name for name, count in self.gaps.items() if count == self.rows >= LARGE_INPUT]
         if emptied:
-            warnings.warn(
+            warn(
                 f"Every row lacks {listing(emptied)}, and being missing counts as evidence. "
-                "If the values were lost on the way here, restore them.",
-                BayesppWarning,
-                stacklevel=3,
+                "If the values were lost on the way here, restore them."
             )
         if self.unknown:
             columns = "; ".join(
                 f"{name!r} in {count:,} of {self.rows:,} rows ({self.examples[name]})"
                 for name, count in self.unknown.items()
             )
-            warnings.warn(f"Scored as unknown: {columns}.", BayesppWarning, stacklevel=3)
+            warn(f"Scored as unknown: {columns}.")

@@ -29,8 +29,8 @@ def refusing_totals(blocks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[
         return
     if sign := _label(last) or (len(last) == rows and _sums(last)):
         raise DataError(
-            f"{origin.place(last.index[-1])} looks like a totals row: {sign}. Remove it. "
-            "If it is a real case, move it above another row."
+            f"{origin.place(last.index[-1])} looks like a totals row: {sign}. "
+            "Remove it, and any subtotals above. If it is a real case, move it above another row."
         )
 
 
