@@ -1,5 +1,6 @@
 """The automatic model: it finds what a line misses, and is not flattered by its own search."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,9 +11,11 @@ from scipy.special import expit
 from simulated import ALL_FAMILIES, GENERATIVE, table
 
 import bayespp as bp
+from bayespp import training
 from bayespp.automatic.candidate import Candidate
 from bayespp.automatic.forest import Splits, grow
 from bayespp.design.formula import parse
+from bayespp.regression.sampling import sample
 from bayespp.regression.specify import specify
 
 QUICK = {"seed": 0, "draws": 500, "chains": 2}
@@ -84,15 +87,20 @@ def test_tiny_and_degenerate_tables_fit(data):
     assert bp.fit("y", data, seed=0).diagnostics.ok
 
 
-def test_student_noise_is_chosen_for_outliers_unless_it_is_hard_to_sample():
+def test_student_noise_is_chosen_for_outliers_unless_its_first_run_fails(monkeypatch):
     rng = np.random.default_rng(0)
-    x, kind = rng.normal(size=600), np.arange(600) % 3
-    data = pd.DataFrame({"x": x, "y": x + 0.1 * rng.standard_t(3, 600)})
+    x = rng.normal(size=600)
+    data = {"x": x, "y": x + 0.1 * rng.standard_t(3, 600)}
     assert bp.fit("y", data, **QUICK).family == "student"
-    kind[:12] = 3 + np.arange(12) // 2  # pairs of rows that contradict each other
-    data.loc[:11, "y"] += np.tile([3, 1.5], 6)
-    fit = bp.fit("y", data.assign(kind=pd.Categorical(kind)), **QUICK)
+
+    def too_short_for_student(specified, settings, *more, **options):
+        draws = 10 if specified.model.family == "student" else settings.draws
+        return sample(specified, replace(settings, draws=draws), *more, **options)
+
+    monkeypatch.setattr(training, "sample", too_short_for_student)
+    fit = bp.fit("y", data, **QUICK)
     assert (fit.family, fit.diagnostics.ok) == ("normal", True)
+    assert "runner-up" in repr(fit)
 
 
 def test_a_ratio_of_amounts_is_learned_and_an_odd_row_does_not_explode():

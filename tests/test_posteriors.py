@@ -14,6 +14,8 @@ import bayespp as bp
 from bayespp.errors import ConvergenceError, SpecError
 from bayespp.families import FAMILIES
 from bayespp.inference.convergence import diagnose
+from bayespp.inference.hamiltonian import hamiltonian
+from bayespp.regression import sampling
 
 FLAT = {"Intercept": bp.Prior("Flat"), "weights": bp.Prior("Flat")}
 CURVE = pd.DataFrame(
@@ -71,11 +73,18 @@ def test_separated_classes_with_a_learned_scale_match_quadrature(sampler):
     cdf = (mass.cumsum() - mass / 2) / mass.sum()
     slopes = fit.posterior["weights"].to_numpy().ravel() * data.late.std(ddof=0)
     assert fit.diagnostics.ok
-    for level in (0.05, 0.5, 0.95):
+    for level in (0.05, 0.5, 0.95, 0.975):
         error = np.sqrt(
             level * (1 - level) / min(fit.diagnostics.min_ess, fit.diagnostics.min_tail_ess)
         )
         assert np.interp(np.quantile(slopes, level), w, cdf) == pytest.approx(level, abs=4 * error)
+
+
+def test_walkers_too_slow_for_a_long_tail_are_not_trusted(monkeypatch):
+    monkeypatch.setattr(sampling, "hamiltonian", lambda *given: hamiltonian(*given[:3], effort=1))
+    data = {"late": [0, 0, 1, 4, 5, 6], "default": [0, 0, 0, 1, 1, 1]}
+    fit = bp.fit("default ~ late", data, seed=0, sampler="hamiltonian")
+    assert any("tails may be cut" in problem for problem in fit.diagnostics.problems)
 
 
 CLASSICAL = {

@@ -32,10 +32,7 @@ LEAST_VARIATION = 0.01
 def search(
     side: Terms, rows: Labelled, family: str | None, priors: steps.Priors, seed: int
 ) -> list[Specified]:
-    """The best model, followed by a reserve if it may prove hard to sample.
-
-    Student noise can give a lone outlier's weight two modes, and separated classes put up walls.
-    """
+    """The best model, followed by a reserve if it may prove hard to sample."""
     _check_priors(priors, family, rows)
     names = [family] if family else _numeric_families(rows.y)
     outputs = FAMILIES[names[0]].outputs(len(rows.target.classes or ()))
@@ -58,11 +55,7 @@ def search(
         if finalists[0].model.likelihood.noise:
             finalists += [steps.with_hints(each, stack) for each in finalists]
             finalists = [each.specified for each in _ranked(list(map(Candidate.of, finalists)))]
-    best = finalists[0]
-    reserve = next(each for each in finalists if family or each.model.family != "student")
-    reserve = steps.tamed(best) if rows.target.classes else reserve
-    chosen = [best] if reserve is best else [best, reserve]
-    return [_described(each, additive, stack, names) for each in chosen]
+    return _with_reserve([_described(each, additive, stack, names) for each in finalists], family)
 
 
 def _check_priors(priors: steps.Priors, family: str | None, rows: Labelled) -> None:
@@ -87,6 +80,19 @@ def _numeric_families(y: Array) -> list[str]:
 
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:
     return candidates if len(candidates) == 1 else sorted(candidates, key=Candidate.badness)
+
+
+def _with_reserve(ranked: list[Specified], family: str | None) -> list[Specified]:
+    """Separated classes put up walls, and Student noise can give a lone outlier two modes."""
+    best = ranked[0]
+    if best.model.target.classes:
+        reserve = steps.tamed(best)
+    else:
+        reserve = next(each for each in ranked if family or each.model.family != "student")
+    if reserve is best:
+        return [best]
+    remark = "This is the runner-up: the first choice failed the sampler's checks."
+    return [best, steps.changed(reserve, choices=(*reserve.model.choices, remark))]
 
 
 def _described(

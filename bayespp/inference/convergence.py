@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -20,6 +21,7 @@ def first_trusted(
     """The first run that passes the checks, or else the last. Later runs are never started."""
     for run in runs:
         diagnostics = diagnose(parameters(run.draws), run.sampler, run.diverging)
+        diagnostics = replace(diagnostics, least_efficiency=run.least_efficiency)
         if diagnostics.ok:
             break
     return run, diagnostics

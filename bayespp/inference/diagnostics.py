@@ -18,6 +18,7 @@ class Diagnostics(Record):
     min_tail_ess: float
     divergences: int
     worst: str  # the parameter with the smallest effective sample size
+    least_efficiency: float = 0.0  # the share of effective draws that the sampler itself needs
 
     @property
     def ok(self) -> bool:
@@ -35,6 +36,9 @@ class Diagnostics(Record):
             ),
             f"{self.worst} rests on {least:.0f} effective draws, and needs {fewest:.0f}": (
                 least >= fewest
+            ),
+            f"under {self.least_efficiency:.0%} of the draws are effective, so tails may be cut": (
+                self.min_ess >= self.least_efficiency * self.draws
             ),
             f"{self.divergences} of {self.draws:,} steps diverged": (
                 self.divergences <= math.floor(self.draws / 1000)

@@ -27,6 +27,8 @@ ENOUGH_TURN = 1.25  # radians, for the slowest coordinate
 LONGEST = 6  # quarter turns
 MOST_STEPS = 64
 DIVERGENT_ENERGY = 1000
+# Walkers that mix more slowly have not reached a long tail by the end of their short warm-up.
+LEAST_EFFICIENCY = 0.25
 
 
 def hamiltonian(
@@ -48,7 +50,8 @@ def hamiltonian(
 
     with task("Sampling", settings.chains * effort * (sum(WARM_UP_WINDOWS) + kept)) as advance:
         thetas, diverged = zip(*threaded(chain, rng.spawn(settings.chains)), strict=True)
-    return Run("Hamiltonian Monte Carlo", np.stack(thetas, axis=1), np.stack(diverged))
+    draws = np.stack(thetas, axis=1)
+    return Run("Hamiltonian Monte Carlo", draws, np.stack(diverged), LEAST_EFFICIENCY)
 
 
 @dataclass

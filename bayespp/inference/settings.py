@@ -34,3 +34,4 @@ class Run[Draws]:
     sampler: str
     draws: Draws
     diverging: Array | None = None  # (chains, draws)
+    least_efficiency: float = 0.0  # the share of effective draws that this sampler needs

@@ -45,15 +45,11 @@ def sample(
     definition = cache(lambda: define(specified))
     reduced = len(density.posterior.likelihood.y) < len(specified.rows.y)
 
-    def labelled(run: Run[dict[str, Array]], shape: tuple[int, ...]) -> Run[xr.Dataset]:
-        return Run(run.sampler, model.labelled(run.draws, *shape), run.diverging)
-
     def runs() -> Iterator[Run[xr.Dataset]]:
         for run in _array_runs(transport, settings, rng) if density.exact else ():
+            draws = model.labelled(density.variables(run.draws), *run.draws.shape[1:])
             name = run.sampler + " on sufficient statistics" * reduced
-            yield labelled(
-                Run(name, density.variables(run.draws), run.diverging), run.draws.shape[1:]
-            )
+            yield Run(name, draws, run.diverging, run.least_efficiency)
         if settings.allows("nuts") and transport.size:
             count = int(np.clip(4 * transport.size, 1000, 2e7 / transport.size + 100))
             pilot = density.variables(
@@ -62,7 +58,8 @@ def sample(
             scales = {block.variable: block.scale_variable for block in density.scaled}
             for each in nuts_runs(definition(), pilot, settings, rng, scales):
                 assert each.diverging is not None
-                yield labelled(each, each.diverging.shape)
+                draws = model.labelled(each.draws, *each.diverging.shape)
+                yield Run(each.sampler, draws, each.diverging)
 
     run, diagnostics = first_trusted(islice(runs(), attempts), model.parameters)
     return Trained(model, run.draws, diagnostics, run.diverging, definition)
