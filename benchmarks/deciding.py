@@ -32,7 +32,9 @@ work = {
     "bare product, float64": lambda: product(np.float64),
     "bare product, float32": lambda: product(np.float32),
 }
-times = {name: min(seconds(each) for _ in range(3)) for name, each in work.items()}
+# Taking turns evens out a machine whose speed drifts.
+rounds = [[seconds(each) for each in work.values()] for _ in range(5)]
+times = dict(zip(work, np.median(rounds, axis=0), strict=True))
 times["bayespp, Linear loss on a normal fit"] = seconds(lambda: numeric_policy.decide(rows))
 times[f"Bambi's predict, scaled up from {BAMBI_ROWS:,} rows"] = (
     ROWS / BAMBI_ROWS * seconds(lambda: model.predict(idata, data=rows[:BAMBI_ROWS], inplace=False))

@@ -61,4 +61,5 @@ class Logistic(ClassFamily):
         return np.stack([expit(-self.eta), expit(self.eta)], axis=1)
 
     def block(self) -> ClassBlock:
+        """This uses eta up."""
         return BinaryBlock(self.eta)

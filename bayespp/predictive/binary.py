@@ -13,9 +13,10 @@ class BinaryBlock(ClassBlock):
     """Only each row's rarer class is computed, so that subtracting it from one loses no digits."""
 
     def __init__(self, logits: Array) -> None:
-        """`logits` (rows, draws) are for the second class."""
+        """`logits` (rows, draws) are for the second class. They are overwritten, for speed."""
         self.second_is_rare = np.einsum("rd->r", logits[:, :: max(logits.shape[1] // 32, 1)]) < 0
-        rare = logits * np.where(self.second_is_rare, -1, 1).astype(logits.dtype)[:, None]
+        signs = np.where(self.second_is_rare, -1, 1).astype(logits.dtype)
+        rare = np.multiply(logits, signs[:, None], out=logits)
         with np.errstate(over="ignore"):
             np.exp(rare, out=rare)
         rare += 1
