@@ -101,10 +101,8 @@ def test_loading_runs_nothing_from_the_file(forged, tmp_path, monkeypatch):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("name", ["formula", "automatic", "generative"])
-def test_files_of_format_1_still_give_their_decisions(name):
-    decisions = bp.Policy.load(FIXTURES / f"format1_{name}.nc").decide(
-        pd.read_csv(FIXTURES / "rows.csv")
-    )
-    expected = pd.read_csv(FIXTURES / f"format1_{name}.csv").fillna({"notes": ""})
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.nc")), ids=lambda path: path.stem)
+def test_released_files_still_give_their_decisions(path):
+    decisions = bp.Policy.load(path).decide(pd.read_csv(FIXTURES / "rows.csv"))
+    expected = pd.read_csv(path.with_suffix(".csv")).fillna({"notes": ""})
     pd.testing.assert_frame_equal(decisions, expected, rtol=1e-4, atol=1e-5, check_dtype=False)
