@@ -11,26 +11,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp import storage
 from bayespp.arrays import Array
 from bayespp.design.inputs import Inputs
 from bayespp.errors import BayesppError, DataError
 from bayespp.inference.diagnostics import Diagnostics
-from bayespp.model import Labelled, Model, Recipe, Trained
+from bayespp.model import Labelled, Model, Provenance, Recipe, Trained
 from bayespp.predictive import Audit, Predictive
-from bayespp.records import Record
 from bayespp.tables import Label, Table
-
-
-@dataclass(frozen=True)
-class Provenance(Record):
-    """What a saved fit remembers of its training."""
-
-    recipe: Recipe
-    fingerprint: str
-    rows: int
-    class_counts: tuple[float, ...]
-    diverging: Array | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -226,7 +213,9 @@ class Fit:
 
     def save(self, path: str | Path) -> None:
         """Write one NetCDF file, which holds no code and no training rows."""
-        storage.save(path, self.saved_parts(), self.posterior)
+        from bayespp.storage.file import save
+
+        save(path, self.saved_parts(), self.posterior)
 
     def saved_parts(self) -> dict[str, Any]:
         self.diagnostics.require_ok("be saved")
@@ -235,7 +224,9 @@ class Fit:
     @classmethod
     def load(cls, path: str | Path) -> "Fit":
         """Read a saved fit, or the fit inside a saved policy."""
-        return cls.from_saved(*storage.load(path))
+        from bayespp.storage.file import load
+
+        return cls.from_saved(*load(path))
 
     @classmethod
     def from_saved(cls, parts: dict[str, Any], posterior: xr.Dataset) -> "Fit":

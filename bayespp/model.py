@@ -177,3 +177,14 @@ def flattened(variables: Iterable[tuple[str, xr.DataArray]]) -> xr.DataArray:
         columns.append(values.to_numpy().reshape(*values.shape[:2], len(labels)))
     coords = {"parameter": np.array(names, dtype=object)}
     return xr.DataArray(np.concatenate(columns, axis=2), coords, ("chain", "draw", "parameter"))
+
+
+@dataclass(frozen=True)
+class Provenance(Record):
+    """What a saved fit remembers of its training."""
+
+    recipe: Recipe
+    fingerprint: str
+    rows: int
+    class_counts: tuple[float, ...]
+    diverging: Array | None

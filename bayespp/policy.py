@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayespp import storage
 from bayespp.batches import Batch, Stream
 from bayespp.checks import whole_number
 from bayespp.decision.losses import Loss
@@ -16,6 +15,7 @@ from bayespp.decision.rules import Bayes, Rule
 from bayespp.errors import DataError, SpecError
 from bayespp.fitted import Fit
 from bayespp.predictive import Audit
+from bayespp.storage import file as storage
 from bayespp.strategy import ClassStrategy, NumericStrategy, Strategy
 from bayespp.tables import Label, Table
 from bayespp.tuning import settle

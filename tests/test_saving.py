@@ -1,6 +1,7 @@
 """Saved files: what they hold, what they must not, and how they fail."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ import xarray as xr
 from simulated import LOAN_COSTS, fitted, loan_fit, loans
 
 import bayespp as bp
-from bayespp import storage
 from bayespp.errors import DataError, SpecError
+from bayespp.storage import file as storage
+from bayespp.storage.schema import TAGS, saved_fields
+from bayespp.storage.upgrade import FORMAT
 
 FIXTURES = Path(__file__).parent / "saved"
 
@@ -81,7 +84,7 @@ def test_damaged_foreign_and_newer_files_get_clear_errors(tmp_path, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(storage, "FORMAT", 99)
         loan_fit().save(path)
-    with pytest.raises(DataError, match=r"format 99.*Upgrade"):
+    with pytest.raises(DataError, match=r"later release.*format \(99\).*Upgrade"):
         bp.Fit.load(path)
 
 
@@ -106,3 +109,35 @@ def test_released_files_still_give_their_decisions(path):
     decisions = bp.Policy.load(path).decide(pd.read_csv(FIXTURES / "rows.csv"))
     expected = pd.read_csv(path.with_suffix(".csv")).fillna({"notes": ""})
     pd.testing.assert_frame_equal(decisions, expected, rtol=1e-4, atol=1e-5, check_dtype=False)
+
+
+def test_the_fixtures_hold_every_record_type():
+    specifications = "".join(
+        xr.load_datatree(path).attrs["bayespp"] for path in FIXTURES.glob("*.nc")
+    )
+    assert set(re.findall(r'"record": "(\w+)"', specifications)) == set(TAGS)
+
+
+def test_the_schema_is_that_of_its_format():
+    """If this fails, raise FORMAT, add a step to storage/upgrade.py, and write a new snapshot."""
+    snapshot = json.loads((FIXTURES / f"schema{FORMAT}.json").read_text())
+    assert {tag: sorted(saved_fields(kind)) for tag, kind in TAGS.items()} == snapshot
+
+
+@pytest.mark.parametrize("name", ["Newsvendor", "Linear"])
+def test_a_class_from_outside_the_package_is_refused_at_save(name, tmp_path):
+    loss = type(name, (bp.Linear,), {})(3, 1)
+    with pytest.raises(SpecError, match=f"{name} cannot be saved.*save the fit"):
+        bp.Policy(fitted("normal"), loss).save(tmp_path / "policy.nc")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "later",
+    [{"record": "Huber", "fields": {}}, {"record": "Linex", "fields": {"a": 1, "scale": 2}}],
+)
+def test_an_unknown_tag_or_field_is_from_a_later_release(later, tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "encode", lambda *_: later)
+    loan_fit().save(tmp_path / "later.nc")
+    with pytest.raises(DataError, match=f"later release.*'{later['record']}'.*Upgrade"):
+        bp.Fit.load(tmp_path / "later.nc")

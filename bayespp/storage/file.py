@@ -1,8 +1,7 @@
-"""The saved file: NetCDF holding draws, arrays, and one JSON specification. See docs/saving.md."""
+"""The saved file: NetCDF holding draws, arrays, and one JSON specification."""
 
 import hashlib
 import json
-from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,9 @@ import xarray as xr
 
 from bayespp.arrays import Array
 from bayespp.errors import DataError
-from bayespp.records import decode, encode
+from bayespp.storage.schema import LaterReleaseError, decode, encode
+from bayespp.storage.upgrade import FORMAT, upgraded
 from bayespp.tables import atomic_path
-
-FORMAT = 1
-# Importing these defines every record that a file may hold.
-_RECORD_MODULES = ("regression.model", "automatic.bases", "generative.model", "strategy")
 
 
 def save(path: str | Path, contents: dict[str, Any], posterior: xr.Dataset) -> None:
@@ -46,14 +42,10 @@ def load(path: str | Path) -> tuple[dict[str, Any], xr.Dataset]:
         content = Path(path).read_bytes()
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
-    for module in _RECORD_MODULES:
-        import_module(f"bayespp.{module}")
     try:
         tree = xr.load_datatree(BytesIO(content), engine="h5netcdf", phony_dims="access")
         text = tree.attrs["bayespp"]
-        specification = json.loads(text)
-        if (version := specification.pop("format")) > FORMAT:
-            raise _Newer(version)
+        specification = upgraded(json.loads(text))
         arrays = [
             tree["state"][f"array{number}"].to_numpy()
             for number in range(len(tree["state"].data_vars))
@@ -62,10 +54,10 @@ def load(path: str | Path) -> tuple[dict[str, Any], xr.Dataset]:
         if tree.attrs["checksum"] != _checksum(text, posterior, arrays):
             raise ValueError
         return {key: decode(value, arrays) for key, value in specification.items()}, posterior
-    except _Newer as newer:
+    except LaterReleaseError as unknown:
         raise DataError(
-            f"{path} was saved in format {newer}, by a newer bayespp; this one reads format "
-            f"{FORMAT}. Upgrade bayespp."
+            f"{path} was saved by a later release of bayespp: it {unknown} that this one cannot "
+            "read. Upgrade bayespp."
         ) from None
     except Exception as error:  # HDF5, JSON and each record fail in ways of their own
         raise DataError(
@@ -82,10 +74,6 @@ def _netcdf(groups: dict[str, xr.Dataset]) -> bytes:
         for name, group in groups.items():
             group.dump_to_store(xr.backends.H5NetCDFStore(file, name, mode="w"))
     return content.getvalue()
-
-
-class _Newer(Exception):
-    pass
 
 
 def _checksum(specification: str, posterior: xr.Dataset, arrays: list[Array]) -> str:

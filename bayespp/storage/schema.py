@@ -1,0 +1,127 @@
+"""Records to JSON and back. A tag belongs to the file format, and outlives its class's name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from bayespp.arrays import Array
+from bayespp.automatic import bases as automatic
+from bayespp.automatic import forest
+from bayespp.decision import losses, rules
+from bayespp.design import bases, columns, matrix
+from bayespp.design.target import Target
+from bayespp.errors import SpecError
+from bayespp.generative.gaussian import GaussianPart
+from bayespp.generative.model import Generative
+from bayespp.generative.parts import CategoryPart
+from bayespp.inference.diagnostics import Diagnostics
+from bayespp.inference.settings import Settings
+from bayespp.model import Provenance, Recipe
+from bayespp.priors import Prior
+from bayespp.records import Record
+from bayespp.regression.blocks import Block
+from bayespp.regression.model import Regression
+from bayespp.strategy import ClassStrategy, NumericStrategy
+
+TAGS: dict[str, type[Record]] = {
+    "Recipe": Recipe,
+    "Settings": Settings,
+    "Prior": Prior,
+    "Provenance": Provenance,
+    "Diagnostics": Diagnostics,
+    "Target": Target,
+    "NumberColumn": columns.NumberColumn,
+    "CategoryColumn": columns.CategoryColumn,
+    "GroupColumn": columns.GroupColumn,
+    "Design": matrix.Design,
+    "Term": matrix.Term,
+    "GroupTerm": matrix.GroupTerm,
+    "Powers": bases.Powers,
+    "Gap": bases.Gap,
+    "Levels": bases.Levels,
+    "Ranks": bases.Ranks,
+    "Waves": bases.Waves,
+    "Regression": Regression,
+    "Block": Block,
+    "Clipped": automatic.Clipped,
+    "Logged": automatic.Logged,
+    "Votes": automatic.Votes,
+    "Hints": automatic.Hints,
+    "Forest": forest.Forest,
+    "Splits": forest.Splits,
+    "Generative": Generative,
+    "GaussianPart": GaussianPart,
+    "CategoryPart": CategoryPart,
+    "ClassStrategy": ClassStrategy,
+    "NumericStrategy": NumericStrategy,
+    "Stance": rules.Stance,
+    "CostMatrix": losses.CostMatrix,
+    "ZeroOne": losses.ZeroOne,
+    "Squared": losses.Squared,
+    "Absolute": losses.Absolute,
+    "Linear": losses.Linear,
+    "Minkowski": losses.Minkowski,
+    "Linex": losses.Linex,
+    "CustomLoss": losses.CustomLoss,
+    "Bayes": rules.Bayes,
+    "Minimax": rules.Minimax,
+    "NeymanPearson": rules.NeymanPearson,
+    "Capacity": rules.Capacity,
+    "CVaR": rules.CVaR,
+}
+_TAG_OF = {kind: tag for tag, kind in TAGS.items()}
+
+
+class LaterReleaseError(Exception):
+    """The file is intact, but holds what this release does not know."""
+
+
+def saved_fields(kind: type[Record]) -> list[str]:
+    return [each.name for each in fields(kind) if each.init]
+
+
+def encode(value: Any, arrays: list[Array]) -> Any:
+    """The JSON form of a value. Arrays are appended to `arrays` and replaced by their position."""
+    match value:
+        case np.generic():
+            return value.item()
+        case None | str() | int() | float():
+            return value
+        case np.ndarray():
+            if not any(value is array for array in arrays):
+                arrays.append(value)
+            return {"array": [value is array for array in arrays].index(True)}
+        case Record():
+            value.check_savable()
+            if tag := _TAG_OF.get(type(value)):
+                names = saved_fields(type(value))
+                return {
+                    "record": tag,
+                    "fields": {n: encode(getattr(value, n), arrays) for n in names},
+                }
+        case Mapping():
+            return {"pairs": [encode(pair, arrays) for pair in value.items()]}
+        case tuple() | list():
+            return [encode(item, arrays) for item in value]
+    raise SpecError(
+        f"{type(value).__name__} cannot be saved: it is not part of bayespp, and a saved file "
+        "holds no code. For your own loss or rule, save the fit, and make the Policy after loading."
+    )
+
+
+def decode(value: Any, arrays: Sequence[Array]) -> Any:
+    """The inverse of `encode`. Only records can be built, so a file cannot name code to run."""
+    match value:
+        case {"array": position}:
+            return arrays[position]
+        case {"record": tag, "fields": state}:
+            if tag not in TAGS or not state.keys() <= set(saved_fields(TAGS[tag])):
+                raise LaterReleaseError(f"holds a {tag!r} record")
+            return TAGS[tag](**{key: decode(item, arrays) for key, item in state.items()})
+        case {"pairs": pairs}:
+            return dict(decode(pairs, arrays))
+        case list():
+            return tuple(decode(item, arrays) for item in value)
+    return value
