@@ -5,11 +5,11 @@ from typing import Any
 
 # Names load on first use, so that deciding never imports the samplers and `--help` is instant.
 _HOMES = {
-    "fitting": ["fit"],
-    "fitted": ["Fit"],
-    "priors": ["Prior"],
+    "fitting.api": ["fit"],
+    "fitting.result": ["Fit"],
+    "models.priors": ["Prior"],
     "predictive": ["ClassPredictive", "NumericPredictive"],
-    "deciding": ["decide", "expected_losses"],
+    "decision.api": ["decide", "expected_losses"],
     "decision.losses": [
         "Absolute",
         "CostMatrix",
@@ -21,7 +21,7 @@ _HOMES = {
         "ZeroOne",
     ],
     "decision.rules": ["Bayes", "Capacity", "CVaR", "Minimax", "NeymanPearson"],
-    "known": ["KnownClasses"],
+    "decision.known": ["KnownClasses"],
     "parameters": ["decide_on_parameters"],
     "policy": ["Policy"],
     "evaluation": ["Evaluation", "compare"],

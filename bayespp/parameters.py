@@ -9,15 +9,15 @@ import pandas as pd
 import xarray as xr
 from scipy.interpolate import BSpline
 
-from bayespp.arrays import Array
-from bayespp.decision.finite import least
+from bayespp.decision.actions import least
 from bayespp.decision.losses.base import Cost, as_expression, require_choice
 from bayespp.errors import SpecError, suggestion
-from bayespp.external.draws import diverging_in, posterior_of
-from bayespp.fitted import Fit
+from bayespp.fitting.result import Fit
 from bayespp.inference.convergence import diagnose
-from bayespp.model import flattened
+from bayespp.inference.draws import diverging_in, posterior_of
+from bayespp.models.base import flattened
 from bayespp.predictive.averages import average_and_error
+from bayespp.support.arrays import Array
 from bayespp.tables import Label
 
 type ParameterLoss = Cost | Callable[[Mapping[str, Array]], Any]

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayespp.batches import Batch, Stream
-from bayespp.checks import whole_number
 from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Bayes, Rule
+from bayespp.deployment.batch import Batch, Stream
+from bayespp.deployment.strategy import ClassStrategy, NumericStrategy, Strategy
+from bayespp.deployment.tuning import settle
 from bayespp.errors import DataError, SpecError
-from bayespp.fitted import Fit
+from bayespp.fitting.result import Fit
 from bayespp.predictive import Audit
 from bayespp.storage import file as storage
-from bayespp.strategy import ClassStrategy, NumericStrategy, Strategy
+from bayespp.support.checks import whole_number
 from bayespp.tables import Label, Table
-from bayespp.tuning import settle
 
 if TYPE_CHECKING:
     from bayespp.evaluation import Evaluation
@@ -84,7 +84,7 @@ class Policy:
         if "dask.dataframe" in sys.modules and isinstance(
             rows, sys.modules["dask.dataframe"].DataFrame
         ):
-            from bayespp.cluster import decide_partitions
+            from bayespp.deployment.dask import decide_partitions
 
             return decide_partitions(self._fit, self._strategy, rows)
         table = Table.of(rows)

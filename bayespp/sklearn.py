@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayespp.arrays import Array
-from bayespp.deciding import cost_columns, cost_matrices
+from bayespp.decision.api import cost_columns, cost_matrices
 from bayespp.decision.losses import Loss, Squared, ZeroOne
 from bayespp.decision.rules import Rule
 from bayespp.errors import DataError, SpecError
-from bayespp.fitting import fit
+from bayespp.fitting.api import fit
+from bayespp.models.priors import Prior
 from bayespp.policy import Policy
-from bayespp.priors import Prior
+from bayespp.support.arrays import Array
 from bayespp.tables import Label, Table
 
 try:

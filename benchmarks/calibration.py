@@ -16,10 +16,10 @@ from common import show
 from scipy import stats
 
 import bayespp as bp
-from bayespp.families import FAMILIES, ClassFamily
-from bayespp.generative import specify
-from bayespp.generative.gaussian import GaussianPart
-from bayespp.training import GENERATIVE
+from bayespp.models.families import FAMILIES, ClassFamily
+from bayespp.models.generative import specify
+from bayespp.models.generative.gaussian import GaussianPart
+from bayespp.models.training import GENERATIVE
 
 ROWS, CLASSES = 120, 3
 SIGNIFICANCE = 0.001  # for each line of the table, after Bonferroni's correction within it

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import expit
 
 import bayespp as bp
-from bayespp.families import FAMILIES, ClassFamily
-from bayespp.training import GENERATIVE
+from bayespp.models.families import FAMILIES, ClassFamily
+from bayespp.models.training import GENERATIVE
 
 CLASS_FAMILIES = [name for name, family in FAMILIES.items() if issubclass(family, ClassFamily)]
 NUMERIC_FAMILIES = [name for name in FAMILIES if name not in CLASS_FAMILIES]

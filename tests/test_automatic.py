@@ -11,12 +11,12 @@ from scipy.special import expit
 from simulated import ALL_FAMILIES, GENERATIVE, table
 
 import bayespp as bp
-from bayespp import training
-from bayespp.automatic.candidate import Candidate
-from bayespp.automatic.forest import Splits, grow
-from bayespp.design.formula import parse
-from bayespp.regression.sampling import sample
-from bayespp.regression.specify import specify
+from bayespp.models import training
+from bayespp.models.automatic.candidate import Candidate
+from bayespp.models.automatic.forest import Splits, grow
+from bayespp.models.design.formula import parse
+from bayespp.models.regression.specify import specify
+from bayespp.models.regression.training import sample
 
 QUICK = {"seed": 0, "draws": 500, "chains": 2}
 

@@ -165,7 +165,7 @@ def test_memory_is_set_by_the_block(family, loss):
     policy.decide(rows)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    from bayespp.parallel import cores
+    from bayespp.support.parallel import cores
 
     assert peak < 25e6 * min(cores(), 8)
 

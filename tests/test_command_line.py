@@ -40,7 +40,7 @@ def saved(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_each_worked_problem_runs_and_its_saved_policy_decides_alike(problem, workspace, capsys):
-    from bayespp.problem import Problem
+    from bayespp.cli.problem import Problem
 
     assert main(["run", problem]) == 0
     assert "can be trusted" in capsys.readouterr().out
@@ -172,7 +172,7 @@ def test_ctrl_c_stops_a_long_fit(saved):
     code = """
 import signal, sys
 from bayespp.cli import main
-from bayespp.inference.hamiltonian import _Walkers
+from bayespp.models.regression.samplers.hamiltonian import _Walkers
 signal.signal(signal.SIGINT, signal.default_int_handler)
 _Walkers.warm_up = lambda *_: print(flush=True)
 sys.exit(main(["run", "problem.toml"]))
@@ -201,7 +201,7 @@ sys.exit(main(["run", "problem.toml"]))
     ],
 )
 def test_run_meets_mistakes_in_files_before_it_fits(new, out, message, saved, capsys, monkeypatch):
-    monkeypatch.setattr("bayespp.fitting.fit_recipe", None)
+    monkeypatch.setattr("bayespp.fitting.api.fit_recipe", None)
     Path("problem.toml").write_text(PROBLEM.replace('new = "loans.csv"', new))
     assert main(["run", "problem.toml", "--out", out]) == 2
     assert message in capsys.readouterr().err
@@ -233,7 +233,7 @@ def test_run_notes_an_unknown_id_and_stale_decisions(saved, capsys):
     ],
 )
 def test_init_finds_the_id(name, cells, is_id, tmp_path, monkeypatch):
-    from bayespp.problem import Problem
+    from bayespp.cli.problem import Problem
 
     monkeypatch.chdir(tmp_path)
     pd.DataFrame({name: cells, "y": list("aba")}).to_csv("rows.csv", index=False)

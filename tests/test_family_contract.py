@@ -6,13 +6,13 @@ from scipy import stats
 from simulated import CLASS_FAMILIES, NUMERIC_FAMILIES, assert_same_posterior, fitted, table
 
 import bayespp as bp
-from bayespp.design.formula import parse
-from bayespp.families import FAMILIES
-from bayespp.model import Labelled
-from bayespp.regression.definition import define
-from bayespp.regression.density import Density
-from bayespp.regression.sampling import locate
-from bayespp.regression.specify import specify
+from bayespp.models.base import Labelled
+from bayespp.models.design.formula import parse
+from bayespp.models.families import FAMILIES
+from bayespp.models.regression.definition import define
+from bayespp.models.regression.samplers.layout import Density
+from bayespp.models.regression.specify import specify
+from bayespp.models.regression.training import locate
 from bayespp.tables import Table
 
 SCIPY = {

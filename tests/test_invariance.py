@@ -6,7 +6,7 @@ import pytest
 from simulated import ALL_FAMILIES, NUMERIC_FAMILIES, fitted, table
 
 import bayespp as bp
-from bayespp.families import FAMILIES
+from bayespp.models.families import FAMILIES
 
 
 def random_costs(classes):

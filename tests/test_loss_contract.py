@@ -10,7 +10,7 @@ from simulated import LOAN_COSTS, NUMERIC_FAMILIES, fitted, loan_fit, loans, tab
 import bayespp as bp
 from bayespp.decision.losses import LOSSES
 from bayespp.errors import SpecError
-from bayespp.families import FAMILIES
+from bayespp.models.families import FAMILIES
 
 # Each loss, beside the same loss written out by hand.
 NUMERIC = {

@@ -11,11 +11,11 @@ from simulated import run_python, table
 
 import bayespp as bp
 from bayespp.decision.expression import Expression
-from bayespp.design.formula import parse
-from bayespp.design.target import Target
 from bayespp.errors import SpecError
-from bayespp.model import Labelled
-from bayespp.regression.specify import specify
+from bayespp.models.base import Labelled
+from bayespp.models.design.formula import parse
+from bayespp.models.design.target import Target
+from bayespp.models.regression.specify import specify
 from bayespp.tables import Table
 
 DATA = Table.of(table("normal", 30).drop(columns="clinic").assign(k=np.arange(30) % 3))

@@ -12,10 +12,10 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import bayespp as bp
 from bayespp.errors import ConvergenceError, SpecError
-from bayespp.families import FAMILIES
 from bayespp.inference.convergence import diagnose
-from bayespp.inference.hamiltonian import hamiltonian
-from bayespp.regression import sampling
+from bayespp.models.families import FAMILIES
+from bayespp.models.regression import training as sampling
+from bayespp.models.regression.samplers.hamiltonian import hamiltonian
 
 FLAT = {"Intercept": bp.Prior("Flat"), "weights": bp.Prior("Flat")}
 CURVE = pd.DataFrame(

@@ -7,11 +7,11 @@ from scipy import optimize, sparse, stats
 from simulated import LOAN_COSTS, fitted, loan_fit, loans, table
 
 import bayespp as bp
-from bayespp.batches import Stream
 from bayespp.decision import assignment
 from bayespp.decision.game import corners
 from bayespp.decision.rules import RULES, Cases, Labels, Stance
 from bayespp.decision.rules.minimax import bayes_reply
+from bayespp.deployment.batch import Stream
 from bayespp.errors import DataError, SpecError
 from bayespp.tables import Table
 

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayespp import progress
-from bayespp.batches import Batch, Stream
-from bayespp.checks import whole_number
+from bayespp.cli.problem import Problem
 from bayespp.cli.starter import starter_problem
+from bayespp.deployment.batch import Batch, Stream
+from bayespp.deployment.strategy import ClassStrategy
 from bayespp.errors import DataError, suggestion, warn
 from bayespp.policy import Policy
-from bayespp.problem import Problem
-from bayespp.strategy import ClassStrategy
+from bayespp.support import progress
+from bayespp.support.checks import whole_number
 from bayespp.tables import (
     ReadOptions,
     atomic_path,
@@ -52,7 +52,7 @@ def init(options: Namespace) -> None:
 
 
 def run(options: Namespace) -> None:
-    from bayespp.fitting import fit_recipe
+    from bayespp.fitting.api import fit_recipe
     from bayespp.report import write_report
 
     problem = Problem.read(options.problem)
@@ -117,7 +117,7 @@ def decide(options: Namespace) -> None:
         if options.out or not sys.stdout.isatty():
             stack.enter_context(progress.shown())
         if options.scheduler:
-            from bayespp.cluster import on_scheduler
+            from bayespp.deployment.dask import on_scheduler
 
             batch = stack.enter_context(on_scheduler(options.scheduler, batch, policy.fit))
         tally = _write_decisions(

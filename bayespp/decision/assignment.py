@@ -11,8 +11,8 @@ from functools import cache
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.decision.finite import least
+from bayespp.decision.actions import least
+from bayespp.support.arrays import Array
 
 AUCTION_ROUNDS = 12
 

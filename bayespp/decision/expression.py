@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from bayespp import limits
-from bayespp.arrays import Array
 from bayespp.errors import SpecError, suggestion
+from bayespp.support import limits
+from bayespp.support.arrays import Array
 
 type Columns = Mapping[str, Array]
 type Formula = Callable[[Columns], Any]

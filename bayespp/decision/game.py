@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayespp.arrays import Array
 from bayespp.errors import SpecError
+from bayespp.support.arrays import Array
 
 type Reply = Callable[[Array], Array]  # class priors to the class risks of their Bayes rule
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from bayespp.arrays import Array
-from bayespp.decision.finite import NO_ACTION, least
+from bayespp.decision.actions import NO_ACTION, least
 from bayespp.predictive.averages import average, average_and_error
+from bayespp.support.arrays import Array
 
 type Risk = Callable[[Array], Array]  # an action per row to its risk
 type AtomLosses = Callable[[Array], Array]  # an action per row to the loss at each atom

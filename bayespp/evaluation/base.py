@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespp.arrays import Array
 from bayespp.errors import SpecError
-from bayespp.figures import estimate, figure
-from bayespp.model import Labelled
+from bayespp.models.base import Labelled
+from bayespp.support.arrays import Array
+from bayespp.support.formatting import estimate, figure
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

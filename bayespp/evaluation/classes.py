@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespp.arrays import Array
 from bayespp.decision.rules import Cases
 from bayespp.decision.rules.base import certain
+from bayespp.deployment.strategy import ClassStrategy
 from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
-from bayespp.strategy import ClassStrategy
+from bayespp.support.arrays import Array
 
 MOST_BINS, FEWEST_ROWS_PER_BIN = 10, 20
 

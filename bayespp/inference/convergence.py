@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from bayespp.arrays import Array
 from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Run
+from bayespp.support.arrays import Array
 
 MOST_CHECKED = 64
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayespp.arrays import Array
 from bayespp.inference.settings import Run, Settings
-from bayespp.progress import task
+from bayespp.support.arrays import Array
+from bayespp.support.progress import task
 
 if TYPE_CHECKING:
     from bayespp.inference.space import Space

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from bayespp import limits
-from bayespp.arrays import Array
-from bayespp.checks import whole_number
 from bayespp.errors import SpecError, suggestion
-from bayespp.records import Record
+from bayespp.support import limits
+from bayespp.support.arrays import Array
+from bayespp.support.checks import whole_number
+from bayespp.support.records import Record
 
 SAMPLERS = ("auto", "metropolis", "hamiltonian", "nuts")
 

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
-from bayespp.arrays import Array
+from bayespp.support.arrays import Array
 
 type Variables = dict[str, Array]  # a model's free variables by name, each (chain, draw, ...)
 

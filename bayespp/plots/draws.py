@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from bayespp.checks import whole_number
 from bayespp.errors import SpecError, suggestion
-from bayespp.fitted import Fit
+from bayespp.fitting.result import Fit
 from bayespp.plots.canvas import BLUE, GREY, SIZE, axes, brief, colour, finish, literal, name_ticks
+from bayespp.support.checks import whole_number
 
 
 def weights(

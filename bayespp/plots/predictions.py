@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayespp.arrays import Array
-from bayespp.deciding import numeric_table
-from bayespp.fitted import Fit
+from bayespp.decision.api import numeric_table
+from bayespp.deployment.strategy import NumericStrategy
+from bayespp.fitting.result import Fit
 from bayespp.plots.canvas import BLUE, COLOURS, INK, ORANGE, axes, brief, colour, finish, percent
 from bayespp.plots.slices import Deciding, Slice, Sweep
-from bayespp.strategy import NumericStrategy
+from bayespp.support.arrays import Array
 from bayespp.tables import Table
 
 POINTS, DRAWS = 60, 1000

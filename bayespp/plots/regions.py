@@ -8,15 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
-from bayespp.arrays import Array
-from bayespp.deciding import numeric_table
-from bayespp.decision.finite import NO_ACTION
+from bayespp.decision.actions import NO_ACTION
+from bayespp.decision.api import numeric_table
+from bayespp.deployment.strategy import ClassStrategy, NumericStrategy
 from bayespp.errors import SpecError
-from bayespp.fitted import Fit
+from bayespp.fitting.result import Fit
 from bayespp.plots.canvas import COLOURS, INK, axes, brief, finish, literal, percent
 from bayespp.plots.predictions import curve, shown_classes
 from bayespp.plots.slices import Deciding, Slice, Sweep
-from bayespp.strategy import ClassStrategy, NumericStrategy
+from bayespp.support.arrays import Array
 from bayespp.tables import Table
 
 DRAWS = 400

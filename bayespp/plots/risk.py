@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayespp.arrays import Array
 from bayespp.decision.game import Reply
 from bayespp.decision.rules import Labels, Minimax
 from bayespp.decision.rules.minimax import bayes_reply
 from bayespp.errors import SpecError
 from bayespp.evaluation import ClassEvaluation, Evaluation
 from bayespp.plots.canvas import BLUE, GREY, INK, ORANGE, axes, brief, finish, name_ticks, percent
+from bayespp.support.arrays import Array
 from bayespp.tables import Label
 
 POINTS = 81

@@ -10,12 +10,12 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from bayespp.arrays import Array
-from bayespp.design.columns import CategoryColumn, Column, GroupColumn, NumberColumn
+from bayespp.deployment.strategy import Strategy
 from bayespp.errors import SpecError, suggestion
-from bayespp.fitted import Fit
+from bayespp.fitting.result import Fit
+from bayespp.models.design.columns import CategoryColumn, Column, GroupColumn, NumberColumn
 from bayespp.plots.canvas import brief, name_ticks
-from bayespp.strategy import Strategy
+from bayespp.support.arrays import Array
 from bayespp.tables import Table
 
 MOST_LEVELS = 12

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp.arrays import Array
 from bayespp.errors import DataError
-from bayespp.parallel import slices, stop_if_abandoned, threaded
 from bayespp.predictive.averages import normalised
 from bayespp.predictive.notes import Note
+from bayespp.support.arrays import Array
+from bayespp.support.parallel import slices, stop_if_abandoned, threaded
 from bayespp.tables import Table
 
 CHUNK_ROWS = 2048  # one thread's task

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayespp.arrays import Array
 from bayespp.predictive.averages import batch_errors
 from bayespp.predictive.classes import ClassBlock
+from bayespp.support.arrays import Array
 
 
 class BinaryBlock(ClassBlock):

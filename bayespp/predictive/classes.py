@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp.arrays import Array
 from bayespp.errors import DataError
 from bayespp.predictive.averages import batch_errors
 from bayespp.predictive.base import GivenDraws, Predictive, other_labels
+from bayespp.support.arrays import Array
 from bayespp.tables import Label
 
 TINY = 1e-300

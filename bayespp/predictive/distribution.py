@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
-from bayespp.arrays import Array
+from bayespp.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logsumexp, ndtr
 
-from bayespp.arrays import Array
 from bayespp.predictive.averages import average, average_and_error
 from bayespp.predictive.distribution import Distribution
 from bayespp.predictive.roots import least_count, newton
+from bayespp.support.arrays import Array
 
 
 @dataclass(frozen=True)

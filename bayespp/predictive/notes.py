@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayespp.arrays import Array
 from bayespp.errors import DataError, listing, warn
+from bayespp.support.arrays import Array
 
 LARGE_INPUT = 50
 

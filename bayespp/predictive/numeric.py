@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp.arrays import Array
-from bayespp.checks import number
 from bayespp.errors import DataError
 from bayespp.predictive.base import GivenDraws, Predictive, in_order_of
 from bayespp.predictive.distribution import Tails
 from bayespp.predictive.mixture import Mixture
 from bayespp.predictive.sample import Points, Sample
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
 
 type Seed = int | np.random.Generator | None
 

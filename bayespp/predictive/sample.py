@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayespp.arrays import Array
 from bayespp.predictive.averages import average_and_error
 from bayespp.predictive.distribution import Distribution
 from bayespp.predictive.mixture import Mixture
+from bayespp.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from bayespp.deployment.strategy import Strategy
 from bayespp.evaluation import Evaluation
-from bayespp.fitted import Fit
+from bayespp.fitting.result import Fit
+from bayespp.report.context import Subject
 from bayespp.report.sections import sections
-from bayespp.report.subject import Subject
 from bayespp.report.summary import summary
-from bayespp.strategy import Strategy
 from bayespp.tables import atomic_path
 
 __all__ = ["write_report"]

@@ -9,8 +9,8 @@ from scipy.special import chdtrc
 
 from bayespp.decision.rules import Bayes
 from bayespp.evaluation import ClassEvaluation, NumericEvaluation
-from bayespp.figures import count, figure, share
-from bayespp.report.subject import CONSTANT, PERFECT, Subject
+from bayespp.report.context import CONSTANT, PERFECT, Subject
+from bayespp.support.formatting import count, figure, share
 
 FEW_CASES = 100
 # A miss is reported only if it is both beyond chance (about 1 in 100) and large enough to matter.

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayespp import plots
 from bayespp.evaluation import ClassEvaluation, NumericEvaluation
-from bayespp.figures import count, estimate, figure, share
-from bayespp.report.blocks import Block, Facts, Grid, Picture, Remarks
-from bayespp.report.subject import FEWEST_ROWS, PERFECT, Subject
+from bayespp.report.context import FEWEST_ROWS, PERFECT, Subject
+from bayespp.report.panels import Block, Facts, Grid, Picture, Remarks
+from bayespp.support.formatting import count, estimate, figure, share
 
 MOST_SENSITIVITIES = 6
 MOST_WORK = 2e8  # costs compared, over all the what-ifs: about two seconds

@@ -9,10 +9,10 @@ from bayespp import plots
 from bayespp.decision.losses import Absolute, CostMatrix, Linear, Loss, Squared, ZeroOne
 from bayespp.decision.rules import Bayes, Minimax
 from bayespp.evaluation import ClassEvaluation
-from bayespp.figures import count, figure, rates
-from bayespp.report.blocks import Block, Facts, Grid, Picture
-from bayespp.report.subject import Subject
+from bayespp.report.context import Subject
+from bayespp.report.panels import Block, Facts, Grid, Picture
 from bayespp.report.summary import aim
+from bayespp.support.formatting import count, figure, rates
 
 MOST_CLASSES_ACROSS = 12
 BY_CLASS = ("class_risks", "class_risk_errors")  # "Cost in detail" has these, cross-fitted

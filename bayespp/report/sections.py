@@ -1,8 +1,8 @@
 """The sections after the first screen, in order."""
 
-from bayespp.report import fitting, performance, policy
-from bayespp.report.blocks import Block
-from bayespp.report.subject import Subject
+from bayespp.report import model, performance, policy
+from bayespp.report.context import Subject
+from bayespp.report.panels import Block
 
 SECTIONS = {
     "How it decides": policy.decisions,
@@ -10,10 +10,10 @@ SECTIONS = {
     "Cost in detail": performance.costs,
     "If the costs are wrong": performance.sensitivity,
     "Predictive checks": performance.predictions,
-    "What drives the predictions": fitting.effects,
-    "Model and data": fitting.model,
-    "Parameters": fitting.parameters,
-    "Sampling": fitting.sampling,
+    "What drives the predictions": model.effects,
+    "Model and data": model.model,
+    "Parameters": model.parameters,
+    "Sampling": model.sampling,
 }
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.rules import Capacity, CVaR, Minimax, NeymanPearson
+from bayespp.deployment.strategy import ClassStrategy, Strategy
 from bayespp.evaluation import ClassEvaluation
-from bayespp.figures import count, figure, rates, share
 from bayespp.plots.canvas import BLUE, GREY, ORANGE, colour
 from bayespp.report.checks import checks
-from bayespp.report.subject import CONSTANT, Subject
-from bayespp.strategy import ClassStrategy, Strategy
+from bayespp.report.context import CONSTANT, Subject
+from bayespp.support.formatting import count, figure, rates, share
 
 MOST_ACTIONS = 6
 

@@ -10,10 +10,10 @@ import h5netcdf
 import numpy as np
 import xarray as xr
 
-from bayespp.arrays import Array
 from bayespp.errors import DataError
 from bayespp.storage.schema import LaterReleaseError, decode, encode
 from bayespp.storage.upgrade import FORMAT, upgraded
+from bayespp.support.arrays import Array
 from bayespp.tables import atomic_path
 
 

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.automatic import bases as automatic
-from bayespp.automatic import forest
 from bayespp.decision import losses, rules
-from bayespp.design import bases, columns, matrix
-from bayespp.design.target import Target
+from bayespp.deployment.strategy import ClassStrategy, NumericStrategy
 from bayespp.errors import SpecError
-from bayespp.generative.gaussian import GaussianPart
-from bayespp.generative.model import Generative
-from bayespp.generative.parts import CategoryPart
 from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Settings
-from bayespp.model import Provenance, Recipe
-from bayespp.priors import Prior
-from bayespp.records import Record
-from bayespp.regression.blocks import Block
-from bayespp.regression.model import Regression
-from bayespp.strategy import ClassStrategy, NumericStrategy
+from bayespp.models.automatic import bases as automatic
+from bayespp.models.automatic import forest
+from bayespp.models.base import Provenance, Recipe
+from bayespp.models.design import bases, columns, matrix
+from bayespp.models.design.target import Target
+from bayespp.models.generative.gaussian import GaussianPart
+from bayespp.models.generative.model import Generative
+from bayespp.models.generative.parts import CategoryPart
+from bayespp.models.priors import Prior
+from bayespp.models.regression.coefficients import Block
+from bayespp.models.regression.model import Regression
+from bayespp.support.arrays import Array
+from bayespp.support.records import Record
 
 TAGS: dict[str, type[Record]] = {
     "Recipe": Recipe,

@@ -1,11 +1,11 @@
 """Files and frames to typed columns, and results to files."""
 
+from bayespp.tables.io.options import ReadOptions
+from bayespp.tables.io.read import read_blocks, read_table
+from bayespp.tables.io.safety import atomic_path, refuse_overwrite
+from bayespp.tables.io.write import output_format, write_table
 from bayespp.tables.labels import MISSING, UNSEEN, Label, match_label
-from bayespp.tables.options import ReadOptions
-from bayespp.tables.read import read_blocks, read_table
-from bayespp.tables.safety import atomic_path, refuse_overwrite
 from bayespp.tables.table import Table
-from bayespp.tables.write import output_format, write_table
 
 __all__ = [
     "MISSING",

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from bayespp.errors import DataError, listing, suggestion
 from bayespp.tables import numbers
-from bayespp.tables.column import Column, Conventions, Kind
+from bayespp.tables.cells import Column, Conventions, Kind
 from bayespp.tables.labels import Label, Matcher, fold, plain, trim
 
 _ROWS_OF_EVIDENCE = 100_000  # searched for the decimal mark when a column does not show it

@@ -10,9 +10,9 @@ from scipy.special import softmax
 from simulated import assert_same_posterior
 
 import bayespp as bp
-from bayespp.generative import specify
-from bayespp.generative.augmentation import Gaps, _Completion
-from bayespp.generative.wishart import moments_of
+from bayespp.models.generative import specify
+from bayespp.models.generative.augmentation import Gaps, _Completion
+from bayespp.models.generative.wishart import moments_of
 
 NUMBERS = ["u", "v", "w"]
 pytestmark = pytest.mark.filterwarnings("ignore::bayespp.BayesppWarning")

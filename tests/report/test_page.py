@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import bayespp as bp
-from bayespp import figures as numbers
 from bayespp.report import write_report
 from bayespp.report.checks import checks
-from bayespp.report.subject import Subject
+from bayespp.report.context import Subject
 from bayespp.report.summary import summary
+from bayespp.support import formatting as numbers
 
 
 @pytest.fixture

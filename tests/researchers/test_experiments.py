@@ -10,8 +10,8 @@ from scipy import stats
 
 import bayespp as bp
 from bayespp.errors import DataError, SpecError
-from bayespp.families import FAMILIES
-from bayespp.training import GENERATIVE
+from bayespp.models.families import FAMILIES
+from bayespp.models.training import GENERATIVE
 
 GROUPS = ("log_likelihood", "posterior_predictive", "prior", "prior_predictive", "log_prior")
 
@@ -137,5 +137,5 @@ def test_the_notebook_display_is_escaped(points):
 
 
 def test_a_fit_is_imported_without_the_samplers():
-    check = "import sys, bayespp.fitted; assert not {'pymc', 'arviz'} & set(sys.modules)"
+    check = "import sys, bayespp.fitting.result; assert not {'pymc', 'arviz'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -7,14 +7,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.checks import number
 from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.search import Solution, best_in_set, best_on_line
 from bayespp.errors import SpecError
 from bayespp.predictive import Mixture, Tails
 from bayespp.predictive.sample import Sample
-from bayespp.records import Record
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
+from bayespp.support.records import Record
 from bayespp.tables import Label
 
 type Cost = float | str

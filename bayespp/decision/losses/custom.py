@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.checks import number
 from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.losses.base import ClassLoss, NumericLoss, per_atom, require_choice, stacked
 from bayespp.errors import SpecError, listing
 from bayespp.predictive import Mixture, Tails
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
 from bayespp.tables import Label
 
 FAR = 1e6  # how many predictive spreads away a loss's growth is measured

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.checks import number
 from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.losses.base import Cost, NumericLoss, as_expression, columns_of
 from bayespp.decision.search import Solution
 from bayespp.predictive import Mixture, Tails
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
 
 
 @dataclass(frozen=True, repr=False)

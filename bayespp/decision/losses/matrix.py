@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from bayespp.arrays import Array
 from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.losses.base import (
     ClassLoss,
@@ -17,6 +16,7 @@ from bayespp.decision.losses.base import (
     stacked,
 )
 from bayespp.errors import SpecError, listing
+from bayespp.support.arrays import Array
 from bayespp.tables import Label, match_label
 
 

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from bayespp.arrays import Array
-from bayespp.checks import number
 from bayespp.decision.expression import Columns
 from bayespp.decision.losses.base import NumericLoss
 from bayespp.decision.losses.linear import Absolute
 from bayespp.decision.search import Solution
 from bayespp.predictive import Mixture, Tails
 from bayespp.predictive.averages import average_and_error
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
 
 
 @dataclass(frozen=True, repr=False)

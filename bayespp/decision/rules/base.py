@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.checks import number
+from bayespp.decision.actions import NO_ACTION, bayes_actions
 from bayespp.decision.expression import Columns
-from bayespp.decision.finite import NO_ACTION, bayes_actions
 from bayespp.decision.losses import NumericLoss
 from bayespp.decision.search import Solution
 from bayespp.errors import SpecError, listing, suggestion
 from bayespp.predictive import Mixture
-from bayespp.records import Record
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
+from bayespp.support.records import Record
 from bayespp.tables import Label, match_label
 
 

@@ -7,12 +7,12 @@ from numbers import Integral
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.checks import number
+from bayespp.decision.actions import NO_ACTION, least
 from bayespp.decision.assignment import cheapest_assignment
-from bayespp.decision.finite import NO_ACTION, least
 from bayespp.decision.rules.base import Labels, Rule
 from bayespp.errors import SpecError
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
 from bayespp.tables import Label
 
 

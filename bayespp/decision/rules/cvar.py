@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.checks import number
+from bayespp.decision.actions import NO_ACTION, TIE, conditional_risks, least
 from bayespp.decision.expression import Columns
-from bayespp.decision.finite import NO_ACTION, TIE, conditional_risks, least
 from bayespp.decision.losses import Linear, NumericLoss
 from bayespp.decision.losses.base import per_atom
 from bayespp.decision.rules.base import Rule, Stance, certain
 from bayespp.decision.search import Solution, action_error, minimise
 from bayespp.predictive import Mixture
 from bayespp.predictive.averages import average
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayespp.arrays import Array
-from bayespp.checks import number
-from bayespp.decision.finite import bayes_actions
+from bayespp.decision.actions import bayes_actions
 from bayespp.decision.game import Equilibrium, Game, Reply, corners
 from bayespp.decision.rules.base import Cases, Labels, Rule, Stance, at_class_priors
 from bayespp.errors import DataError, SpecError
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
 from bayespp.tables import Label
 
 CORRECTION_ROUNDS = 5

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
-from bayespp.arrays import Array
-from bayespp.checks import number
-from bayespp.decision.finite import conditional_risks
+from bayespp.decision.actions import conditional_risks
 from bayespp.decision.rules.base import Cases, Labels, Rule, Stance
 from bayespp.errors import DataError
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
 from bayespp.tables import Label
 
 USUAL_SHARE, LARGEST_SHARE = 1 / 3, 2 / 3  # of the training rows held back

@@ -1,0 +1,110 @@
+"""Deciding on Dask. Blocks are decided by pure functions, so a lost worker's are simply redone."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import pandas as pd
+
+from bayespp.deployment.batch import Batch
+from bayespp.deployment.strategy import Strategy
+from bayespp.errors import BayesppError
+from bayespp.fitting.result import Fit
+from bayespp.models.design.inputs import Inputs
+from bayespp.predictive import Audit
+from bayespp.tables import Table
+
+try:
+    import dask
+    import dask.dataframe
+    from distributed import Client
+except ImportError:
+    raise BayesppError(
+        "Deciding on a cluster needs Dask. Install bayespp with the extra [dask]."
+    ) from None
+
+
+def decide_partitions(fit: Fit, strategy: Strategy, rows: Any) -> Any:
+    """A lazy Dask DataFrame. The input is audited, and any rule about the batch solved, first."""
+    parts, columns = rows.to_delayed(), fit.model.columns
+    audits = _Partitions(parts, [0] * len(parts)).map(
+        lambda table, _: Audit.of(Inputs.read(columns, table).notes, len(table))
+    )
+    sum(audits, Audit()).conclude()
+    batch = _Partitions(parts, list(accumulate((audit.rows for audit in audits), initial=0))[:-1])
+    decider = strategy.decider(fit, batch)
+    shared = dask.delayed(_Opaque(decider))
+    tables = [
+        dask.delayed(_decisions)(shared, part, start)
+        for part, start in zip(parts, batch.starts, strict=True)
+    ]
+    return dask.dataframe.from_delayed(
+        tables,
+        meta=_decisions(_Opaque(decider), rows._meta, 0),
+        divisions=rows.divisions if rows.known_divisions else None,
+        verify_meta=False,
+    )
+
+
+@contextmanager
+def on_scheduler(address: str, batch: Batch, fit: Fit) -> Iterator[Batch]:
+    """The same batch, with its blocks read here and worked on by a cluster."""
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise BayesppError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield _Submitted(client, batch, fit)
+
+
+class _Opaque[T]:
+    """Keeps Dask from walking the work's contents in search of tasks."""
+
+    def __init__(self, work: Callable[[Table, int], T]) -> None:
+        self.work = work
+
+
+@dataclass(frozen=True)
+class _Partitions:
+    parts: list[Any]
+    starts: list[int]
+
+    def map[T](self, work: Callable[[Table, int], T]) -> list[T]:
+        shared = dask.delayed(_Opaque(work))
+        tasks = (
+            dask.delayed(_apply)(shared, *pair)
+            for pair in zip(self.parts, self.starts, strict=True)
+        )
+        return list(dask.compute(*tasks))
+
+
+@dataclass(frozen=True)
+class _Submitted:
+    client: Any
+    batch: Batch
+    fit: Fit
+
+    def map[T](self, work: Callable[[Table, int], T]) -> Iterable[T]:
+        shared = self.client.submit(_Opaque, work, pure=False)
+
+        def submit(table: Table, start: int) -> Any:
+            Inputs.read(self.fit.model.columns, table)  # a file's decimal mark is settled in order
+            return self.client.submit(_apply, shared, table, start, pure=False)
+
+        window, pending = 2 * max(len(self.client.nthreads()), 1), deque[Any]()
+        for future in self.batch.map(submit):
+            pending.append(future)
+            if len(pending) > window:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _apply[T](shared: _Opaque[T], rows: Any, start: int) -> T:
+    return shared.work(Table.of(rows), start)
+
+
+def _decisions(shared: _Opaque[tuple[pd.DataFrame, Audit]], rows: Any, start: int) -> pd.DataFrame:
+    return _apply(shared, rows, start)[0]

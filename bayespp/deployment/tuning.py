@@ -1,0 +1,154 @@
+"""Settling a loss and a rule for one fit, on labelled rows where the rule needs them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayespp.decision.api import for_classes, for_numbers
+from bayespp.decision.losses import Loss
+from bayespp.decision.rules import Cases, Labels, Rule, Stance
+from bayespp.deployment.batch import SHARE_DRAWS, class_share_draws, marginal
+from bayespp.deployment.strategy import ClassStrategy, NumericStrategy, Strategy
+from bayespp.errors import DataError, SpecError
+from bayespp.fitting.folds import dealt
+from bayespp.fitting.result import Fit
+from bayespp.models.base import Labelled
+from bayespp.predictive import ClassPredictive
+from bayespp.support.arrays import Array
+from bayespp.tables import Label
+
+COMMON_ROWS = 30
+TUNING_FOLDS = 10
+
+
+def settle(
+    fit: Fit,
+    loss: Loss,
+    rule: Rule,
+    class_priors: Mapping[Label, float] | str | None,
+    tune_on: Any,
+    id: str | None,
+) -> tuple[Fit, Strategy]:
+    """The strategy, and the fit to use with it: another one, if the rule holds rows back."""
+    name = type(rule).__name__
+    estimating = isinstance(class_priors, str) and class_priors == "estimate"
+    if tune_on is not None and not (rule.needs_tuning or estimating):
+        raise SpecError(f"{name} needs no tuning, so tune_on would be ignored. Leave it out.")
+    if fit.classes is None:
+        if not rule.takes_numbers or class_priors is not None:
+            asked = "class_priors" if rule.takes_numbers else name
+            raise SpecError(
+                f"{asked} is for a target with classes, but {fit.model.target.name!r} is a number."
+            )
+        return fit, NumericStrategy(loss=for_numbers(loss), rule=rule, id=id)
+
+    class_loss = for_classes(loss, fit.classes)
+    labels = Labels(class_loss.action_labels(fit.classes), fit.classes)
+    rule.check(labels)
+    if class_priors is not None and not rule.takes_class_priors:
+        raise SpecError(
+            f"{name} treats the class priors as unknown. Give it bounds, not class_priors."
+        )
+    if estimating and rule.needs_tuning:
+        raise SpecError(
+            f"{name} is tuned once, so it cannot estimate class priors from each batch. State them."
+        )
+    seed = fit.provenance.recipe.seed
+    strategy = ClassStrategy(
+        loss=class_loss,
+        rule=rule,
+        id=id,
+        classes=fit.classes,
+        stance=Stance.plain(labels),
+        seed=seed,
+    )
+    if estimating:
+        shares = fit.model.class_share_draws(fit.thinned(SHARE_DRAWS).posterior)
+        if shares is None:
+            shares = class_share_draws(fit, fit.labelled(tune_on)[0], seed)
+        return fit, replace(strategy, share_draws=shares)
+    if class_priors is not None:
+        priors = labels.class_priors(class_priors)  # type: ignore[arg-type]
+        stance = Stance.plain(labels, np.maximum(priors, 1e-12) / fit.class_shares)
+        strategy = replace(strategy, stance=stance, class_priors=labels.by_class(priors))
+    return _tuned(fit, strategy, tune_on) if rule.needs_tuning else (fit, strategy)
+
+
+def cases_of(fit: Fit, strategy: ClassStrategy, rows: Labelled, probabilities: Array) -> Cases:
+    return Cases(
+        probabilities, strategy.costs(rows.table), rows.y.astype(int), rows.counts, fit.class_shares
+    )
+
+
+def with_ties_kept(fit: Fit, rows: Labelled, left_out: Array) -> Array:
+    """Leave-one-out probabilities, but the fit's own for any kind of row that is common.
+
+    New rows of one kind all get one probability, and a rule may have to split them by lot. Leaving
+    each out would instead split them by their labels, for no gain: one row of many hardly counts.
+    """
+    own = marginal(_predict(fit, rows))
+    kinds = pd.DataFrame(own).groupby(list(range(own.shape[1])), sort=False).ngroup().to_numpy()
+    return np.where(np.bincount(kinds, rows.counts)[kinds, None] >= COMMON_ROWS, own, left_out)
+
+
+def cross_fitted_chances(
+    fit: Fit, strategy: ClassStrategy, cases: Cases, groups: Array | None
+) -> Array:
+    """Each fold's chances of each action, by the rule as tuned on the other folds.
+
+    A row that stands for many cases is spread over as many folds.
+    """
+    first = dealt(cases.y, TUNING_FOLDS, strategy.seed) if groups is None else groups
+    spread = np.clip(cases.counts // 1, 1, TUNING_FOLDS if groups is None else 1)
+    usable = ~np.isnan(cases.costs).any(axis=(1, 2))
+    start = Stance.plain(
+        strategy.labels, strategy.stance.mean_ratios if strategy.class_priors else None
+    )
+    chances, rng = np.zeros(cases.costs.shape[:2]), np.random.default_rng(strategy.seed)
+    for fold in range(TUNING_FOLDS):
+        scored = ((fold - first) % TUNING_FOLDS < spread) / spread
+        counts = cases.counts * (1 - scored) * usable
+        if share := fit.provenance.recipe.held_back:  # as few rows as the real rule was tuned on
+            counts = rng.binomial(counts.round().astype(int), share / (1 - 1 / TUNING_FOLDS))
+        others = replace(cases, counts=counts).take(np.flatnonzero(counts))
+        try:
+            stance = strategy.rule.tune(start, others, strategy.labels, strategy.seed + fold)
+        except DataError:  # every row of some class is needed to tune at all
+            stance = strategy.stance
+        own = np.flatnonzero(scored)
+        chances[own] += scored[own, None] * strategy.rule.chances(
+            stance, cases.probabilities[own], cases.costs[own]
+        )
+    return chances
+
+
+def _tuned(fit: Fit, strategy: ClassStrategy, tune_on: Any) -> tuple[Fit, ClassStrategy]:
+    from bayespp.fitting.cross_validation import hold_back, left_out
+
+    fit.diagnostics.require_ok("tune a rule")
+    rows, is_training = fit.labelled(tune_on)
+    share = tune_on is None and strategy.rule.share_to_hold_back(
+        strategy.labels, np.array(fit.provenance.class_counts)
+    )
+    fingerprint = fit.fingerprint(rows)
+    if share:
+        fit, rows = hold_back(fit, rows, share)
+        fingerprint = fit.provenance.fingerprint
+    if share or not is_training:
+        probabilities = marginal(_predict(fit, rows))
+    else:
+        [found] = left_out(fit, rows, lambda predictive, _: [marginal(predictive)]).results
+        probabilities = with_ties_kept(fit, rows, found)
+    cases = cases_of(fit, strategy, rows, probabilities)
+    cases = cases.take(np.flatnonzero(~np.isnan(cases.costs).any(axis=(1, 2))))
+    stance = strategy.rule.tune(strategy.stance, cases, strategy.labels, strategy.seed)
+    return fit, replace(strategy, stance=stance, tuned_on=fingerprint)
+
+
+def _predict(fit: Fit, rows: Labelled) -> ClassPredictive:
+    predictive = fit.predictive(rows.table)
+    assert isinstance(predictive, ClassPredictive)
+    return predictive

@@ -1,0 +1,61 @@
+"""Bayes' rule taken apart, row by row."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import softmax
+
+from bayespp.decision.api import cost_columns, cost_matrices, for_classes
+from bayespp.decision.known.threshold import ratio_threshold
+from bayespp.decision.losses import Loss
+from bayespp.decision.rules import Labels
+from bayespp.errors import SpecError
+from bayespp.models.base import Model
+from bayespp.models.design.inputs import Inputs
+from bayespp.models.generative.model import Generative
+from bayespp.predictive import Audit
+from bayespp.tables import Label, Table
+
+
+def bayes_terms(
+    model: Model,
+    posterior: xr.Dataset,
+    table: Table,
+    loss: Loss | None = None,
+    class_priors: Mapping[Label, float] | None = None,
+) -> pd.DataFrame:
+    """posterior = prior * likelihood / evidence, with densities in the data's own units."""
+    if not isinstance(model, Generative):
+        raise SpecError(
+            f"A {model.family} model has no p(columns | class) to show. "
+            "Fit with family='qda', 'lda' or 'naive_bayes'."
+        )
+    classes, inputs = model.target.classes or (), Inputs.read(model.columns, table)
+    Audit.of(inputs.notes, len(table)).conclude()
+    priors = model.class_shares(model.class_counts)
+    if class_priors is not None:
+        priors = Labels((), classes).class_priors(class_priors)
+    logs = model.log_likelihoods(posterior, inputs)
+    with np.errstate(divide="ignore", over="ignore"):
+        likelihoods, ratio = np.exp(logs), np.exp(logs[:, 0] - logs[:, 1])
+        posteriors = softmax(logs + np.log(priors), axis=1)
+
+    def by_class(term: str, values: np.ndarray) -> dict[str, np.ndarray]:
+        return {f"{term}[{label}]": values[..., at] for at, label in enumerate(classes)}
+
+    terms = by_class("prior", priors) | by_class("likelihood", likelihoods)
+    terms |= {"evidence": likelihoods @ priors} | by_class("posterior", posteriors)
+    if len(classes) == 2:
+        terms["likelihood_ratio"] = ratio
+    if loss is not None:
+        loss = for_classes(loss, classes)
+        costs = cost_matrices(loss, classes, cost_columns(loss, table), len(table))
+        if costs.shape[1:] != (2, 2):
+            raise SpecError(
+                f"A threshold needs two classes and two actions, not {len(classes)} and "
+                f"{costs.shape[1]}. Leave the loss out; expected_losses compares any actions."
+            )
+        terms["threshold"] = ratio_threshold(costs * priors)
+    return pd.DataFrame(terms, table.index)

@@ -1,0 +1,256 @@
+"""A model and its posterior draws."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayespp.errors import BayesppError, DataError
+from bayespp.inference.diagnostics import Diagnostics
+from bayespp.models.base import Labelled, Model, Provenance, Recipe, Trained
+from bayespp.models.design.inputs import Inputs
+from bayespp.predictive import Audit, Predictive
+from bayespp.support.arrays import Array
+from bayespp.tables import Label, Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """An immutable fitted model. Make one with `bayespp.fit`, `Fit.load` or `Fit.from_pymc`."""
+
+    model: Model
+    posterior: xr.Dataset
+    diagnostics: Diagnostics
+    provenance: Provenance
+    # These two hold training rows, so they are never saved or sent to other processes.
+    training: Labelled | None = None
+    define: Callable[[], Any] | None = None
+
+    def __post_init__(self) -> None:
+        for variable in self.posterior.values():
+            variable.to_numpy().flags.writeable = False
+
+    @classmethod
+    def of(cls, trained: Trained, recipe: Recipe, rows: Labelled, fingerprint: str = "") -> "Fit":
+        classes = rows.target.classes
+        counts = (
+            np.bincount(rows.y.astype(int), rows.counts, len(classes)).tolist() if classes else []
+        )
+        provenance = Provenance(recipe, fingerprint, len(rows.y), tuple(counts), trained.diverging)
+        return cls(
+            trained.model, trained.posterior, trained.diagnostics, provenance, rows, trained.define
+        )
+
+    @staticmethod
+    def from_pymc(
+        model: Any,
+        idata: Any,
+        *,
+        inputs: Mapping[str, str | Sequence[str] | Callable[[pd.DataFrame], Any]] | None = None,
+        data: Any = None,
+        observed: str | None = None,
+        target: str | None = None,
+        classes: Sequence[Label] | None = None,
+        seed: int = 0,
+    ) -> "Fit":
+        """Wrap a PyMC model and its draws, changing neither.
+
+        Parameters
+        ----------
+        inputs
+            How rows fill each `pm.Data`: a column, a list of columns for a matrix, or a function
+            of a DataFrame. By default, from the column with the container's name.
+        data
+            The training table. By default it is recovered from the containers.
+        observed
+            The variable to predict, if the model observes several.
+        target
+            The column of outcomes. By default it is named like the observed data or variable.
+        classes
+            The labels of a Bernoulli or Categorical variable's codes, from 0 up.
+        seed
+            For refits, and for rules that randomise.
+        """
+        from bayespp.models.external.from_pymc import from_pymc
+
+        return Fit.of(*from_pymc(model, idata, inputs, data, observed, target, classes, seed))
+
+    @staticmethod
+    def from_bambi(model: Any, idata: Any, *, seed: int = 0) -> "Fit":
+        """Wrap a Bambi model and its draws, changing neither."""
+        from bayespp.models.external.from_bambi import from_bambi
+
+        return Fit.of(*from_bambi(model, idata, seed))
+
+    @property
+    def family(self) -> str:
+        return self.model.family
+
+    @property
+    def classes(self) -> tuple[Label, ...] | None:
+        return self.model.target.classes
+
+    @property
+    def draw_count(self) -> int:
+        return self.posterior.sizes["chain"] * self.posterior.sizes["draw"]
+
+    @property
+    def class_shares(self) -> Array:
+        """The class priors that the predictive's probabilities rest on."""
+        return self.model.class_shares(np.array(self.provenance.class_counts))
+
+    def thinned(self, draws: int) -> "Fit":
+        """The same fit with about this many of its draws, for work that needs no more."""
+        step = max(self.draw_count // draws, 1)
+        return replace(self, posterior=self.posterior.isel(draw=slice(None, None, step)))
+
+    def predict(self, rows: Any) -> Any:
+        """The posterior predictive of each row: a `ClassPredictive` or a `NumericPredictive`."""
+        predictive = self.predictive(Table.of(rows))
+        Audit.of(predictive.notes, len(predictive)).conclude()
+        return predictive
+
+    def predictive(self, table: Table) -> Predictive:
+        """`predict` for part of an input, leaving it to the caller to audit the whole."""
+        return self.model.predictive(self.posterior, Inputs.read(self.model.columns, table))
+
+    def bayes_terms(self, rows: Any, loss: Any = None, class_priors: Any = None) -> pd.DataFrame:
+        """A generative fit's Bayes' rule taken apart: prior, likelihood, evidence and posterior.
+
+        With two classes and a `loss`, also the likelihood ratio and the threshold it must pass.
+        """
+        from bayespp.fitting.bayes_terms import bayes_terms
+
+        return bayes_terms(self.model, self.posterior, Table.of(rows), loss, class_priors)
+
+    def summary(self, **options: Any) -> pd.DataFrame:
+        """`arviz.summary` of every parameter, in the data's own units."""
+        from arviz_stats import summary
+
+        parameters = self.model.parameters(self.posterior)
+        with np.errstate(all="ignore"):  # fixed parameters have no R-hat
+            table = summary(parameters.drop_vars("parameter").to_dataset(name="p"), **options)
+        table.index = pd.Index(parameters["parameter"].to_numpy())
+        return table
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The draws for ArviZ. `idata_with` adds the groups as large as rows times draws."""
+        groups = {"posterior": self.posterior.copy()}
+        diverging = self.provenance.diverging
+        if diverging is None:
+            diverging = np.zeros(
+                (self.posterior.sizes["chain"], self.posterior.sizes["draw"]), bool
+            )
+        coords = {name: self.posterior[name] for name in ("chain", "draw")}
+        groups["sample_stats"] = xr.Dataset({"diverging": (("chain", "draw"), diverging)}, coords)
+        if self.training is not None:
+            from bayespp.fitting.simulation import observed_data
+
+            groups["observed_data"] = observed_data(self, self.training)
+        return xr.DataTree.from_dict(groups)
+
+    def idata_with(
+        self, *groups: str, seed: int | np.random.Generator | None = None
+    ) -> xr.DataTree:
+        """A new tree: `idata`, and these groups for the training rows.
+
+        They are "log_likelihood", "posterior_predictive", "prior", "prior_predictive" and
+        "log_prior". Without a seed, the fit's own is used.
+        """
+        from bayespp.fitting.simulation import idata_with
+
+        return idata_with(self, groups, seed)
+
+    def simulate(
+        self, rows: Any = None, seed: int | np.random.Generator | None = None, prior: bool = False
+    ) -> pd.DataFrame:
+        """The rows, by default those of training, with a target simulated from the model.
+
+        All rows share one draw of the parameters, from the posterior or from the prior.
+        """
+        from bayespp.fitting.simulation import simulate
+
+        return simulate(self, rows, seed, prior)
+
+    @cached_property
+    def pymc_model(self) -> Any:
+        """The PyMC model whose posterior the draws come from."""
+        if self.define is None:
+            raise BayesppError(
+                "The PyMC model needs the training rows, which a saved file does not hold. "
+                "Call bayespp.fit on them again."
+            )
+        return self.define()
+
+    def labelled(self, rows: Any = None) -> tuple[Labelled, bool]:
+        """Rows with their targets, and whether they are the training rows (the default)."""
+        if rows is None:
+            if self.training is None:
+                raise DataError(
+                    "A saved file holds no training rows. Pass labelled rows: held-out ones, or "
+                    "the training table for leave-one-out figures."
+                )
+            return self.training, True
+        table, weights = Table.of(rows), self.provenance.recipe.case_weights
+        found = Labelled.read(
+            table, self.model.target, weights if weights and table.has(weights) else None
+        )
+        known = (
+            len(found.y) == self.provenance.rows
+            and self.fingerprint(found) == self.provenance.fingerprint
+        )
+        return found, known
+
+    def fingerprint(self, rows: Labelled) -> str:
+        return rows.fingerprint(Inputs.read(self.model.columns, rows.table).values)
+
+    def save(self, path: str | Path) -> None:
+        """Write one NetCDF file, which holds no code and no training rows."""
+        from bayespp.storage.file import save
+
+        save(path, self.saved_parts(), self.posterior)
+
+    def saved_parts(self) -> dict[str, Any]:
+        self.diagnostics.require_ok("be saved")
+        return {"model": self.model, "diagnostics": self.diagnostics, "provenance": self.provenance}
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Fit":
+        """Read a saved fit, or the fit inside a saved policy."""
+        from bayespp.storage.file import load
+
+        return cls.from_saved(*load(path))
+
+    @classmethod
+    def from_saved(cls, parts: dict[str, Any], posterior: xr.Dataset) -> "Fit":
+        return cls(parts["model"], posterior, parts["diagnostics"], parts["provenance"])
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Fit, (self.model, self.posterior, self.diagnostics, self.provenance)
+
+    def __repr__(self) -> str:
+        classes = f" ({', '.join(map(str, self.classes))})" if self.classes else ""
+        heading = (
+            f"{self.provenance.recipe.formula}: {self.family} model{classes} "
+            f"on {self.provenance.rows:,} rows"
+        )
+        return "\n".join([heading, *self.model.choices, *self.model.remarks, str(self.diagnostics)])
+
+    def _repr_html_(self) -> str:
+        heading, *lines = map(escape, repr(self).splitlines())
+        draws = self.model.parameters(self.posterior)
+        values = draws.to_numpy().reshape(self.draw_count, -1)
+        low, high = np.quantile(values, [0.05, 0.95], axis=0)
+        table = pd.DataFrame(
+            {"mean": values.mean(axis=0), "sd": values.std(axis=0), "q05": low, "q95": high},
+            draws["parameter"].to_numpy(),
+        )
+        shown = table.to_html(max_rows=30, float_format="{:.4g}".format)
+        return f"<p><b>{heading}</b><br>{'<br>'.join(lines)}</p>{shown}"

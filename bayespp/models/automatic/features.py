@@ -1,0 +1,98 @@
+"""The additive model's terms, for every column of a table. They never look at the target."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayespp.models.automatic.bases import Clipped, Logged
+from bayespp.models.automatic.forest import Splits
+from bayespp.models.design import formula
+from bayespp.models.design.bases import Gap, Levels, Ranks, Waves
+from bayespp.models.design.columns import CategoryColumn, NumberColumn
+from bayespp.models.design.matrix import Design, GroupTerm, Term, standardise
+from bayespp.models.design.registry import Catalogue
+from bayespp.models.design.terms import label, learn_group
+from bayespp.support import limits
+from bayespp.support.arrays import Array
+
+SHORT_REACH, LONG_REACH = 3, 12  # of a line, in deviations from its column's mean
+WAVES, WAVE_DECAY = 16, 1.25
+FEWEST_WEIGHTS, WEIGHTS_PER_ROW, MOST_WEIGHTS = 400, 3, 1500  # smooths get what other terms leave
+MOST_DENSE_LEVELS = 60  # a larger category becomes a group term
+MOST_FLAGS = 32
+LEAST_SKEW = 0.5
+RESERVED = ("Intercept", "weights", "sigma", "alpha", "nu", "forests")
+
+
+@dataclass(frozen=True)
+class Features:
+    catalogue: Catalogue
+    design: Design
+    matrix: Array
+    splits: Splits
+    clips: bool  # whether some training value lies beyond its line's reach
+
+    @classmethod
+    def learn(cls, side: formula.Terms, catalogue: Catalogue, outputs: int, reach: float) -> Self:
+        """Straight lines level off `reach` deviations from their column's mean."""
+        terms: list[Term] = []
+        groups: list[GroupTerm] = []
+        ranks, smooths, flags, clips = [], [], [], False
+        for [factor] in side.terms:
+            column, name = catalogue.feature(factor), label(factor, RESERVED)
+            if isinstance(column, CategoryColumn):
+                common = np.argsort(-column.shares, kind="stable")
+                flags.append((column.key, common[: 1 if len(common) == 2 else MOST_FLAGS]))
+                if len(common) > MOST_DENSE_LEVELS:
+                    groups.append(learn_group(formula.Group(column.name), catalogue))
+                else:
+                    terms.append(Term((Levels(name, column.key, column.level_names, True),)))
+            elif isinstance(column, NumberColumn):
+                if column.had_gaps:
+                    terms.append(Term((Gap(f"{column.name}[(missing)]", column.key),)))
+                if column.sd:
+                    values = catalogue.values[column.key]
+                    low, high = column.mean - reach * column.sd, column.mean + reach * column.sd
+                    terms.append(Term((Clipped(name, column.key, column.mean, low, high),)))
+                    clips |= bool(((values < low) | (values > high)).any())
+                    terms += _logs(column, values)
+                    ranks.append(Ranks.of(column, values))
+                    distinct = len(np.unique(values[~np.isnan(values)]))
+                    smooths.append(
+                        (
+                            f"s({column.name})",
+                            ranks[-1],
+                            min(distinct - 2, len(ranks[-1].knots) - 2),
+                        )
+                    )
+        taken = outputs * (1 + sum(term.width for term in terms))
+        limits.WEIGHTS.check(taken, "The model")
+        cases = int(catalogue.counts.sum())
+        budget = min(max(FEWEST_WEIGHTS, WEIGHTS_PER_ROW * cases * outputs), MOST_WEIGHTS)
+        affordable = min((budget - taken) // outputs // max(len(smooths), 1), WAVES)
+        terms += [
+            Term((Waves(name, of_rank, count, WAVE_DECAY),), "smooth")
+            for name, of_rank, most in smooths
+            if (count := min(affordable, most)) > 0
+        ]
+        transform, matrix = standardise(terms, catalogue.values, catalogue.counts, (), True)
+        design = Design(tuple(terms), transform, tuple(groups))
+        return cls(catalogue, design, matrix, Splits(tuple(ranks), tuple(flags)), clips)
+
+    def kinds(self) -> Array:
+        """For each term: 0 for a straight line, 1 for a smooth, 2 for indicators."""
+        kind = {Clipped: 0, Logged: 0, Waves: 1}
+        return np.array([kind.get(type(term.bases[0]), 2) for term in self.design.terms], int)
+
+
+def _logs(column: NumberColumn, values: Array) -> list[Term]:
+    """A line in the log of an amount: a number with a long upper tail, never below zero."""
+    present = values[~np.isnan(values)]
+    skew = np.mean(((present - column.mean) / column.sd) ** 3)
+    if column.date or present.min() < 0 or skew < LEAST_SKEW or len(np.unique(present)) < 5:
+        return []
+    # Slices of zeros differ from zero by rounding.
+    small = next(value for value in column.profile if value > 1e-9 * column.sd)
+    low, high = max(column.mean - SHORT_REACH * column.sd, 0), column.mean + LONG_REACH * column.sd
+    return [Term((Logged(f"log({column.name})", column.key, column.mean, low, high, small / 2),))]

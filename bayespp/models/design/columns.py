@@ -1,0 +1,230 @@
+"""What is remembered of each training column, and how new rows are read against it.
+
+Only aggregates are kept: a saved model must hold no training row.
+"""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayespp.errors import DataError
+from bayespp.predictive import Note
+from bayespp.support.arrays import Array
+from bayespp.support.records import Record
+from bayespp.tables import MISSING, UNSEEN, Label, Table
+
+STAND_INS = 100  # values tried in turn, draw by draw, in place of an unknown one
+RANGE_MARGIN = 0.26  # of the training range; a value further out than this gets a note
+PROFILE_SLICES = 25
+FEWEST_ROWS_PER_SLICE = 5
+
+
+class Reading(NamedTuple):
+    values: Array
+    unknown: Array
+    notes: list[Note]
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Record, ABC):
+    name: str
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """Tells apart different readings of one table column."""
+
+    @property
+    @abstractmethod
+    def typical(self) -> Any:
+        """A middling value, as the user would write it."""
+
+    @abstractmethod
+    def read(self, table: Table) -> Reading: ...
+
+    @abstractmethod
+    def stand_ins(self) -> Array:
+        """STAND_INS values, spread like the training rows."""
+
+    def _note(self, text: str, rows: Array, table: Table, unknown: bool = False) -> list[Note]:
+        if not rows.any():
+            return []
+        example = f"{table.place(int(rows.argmax()))}: {text}" if unknown else None
+        return [Note(self.name, f"{self.name} {text}", rows, example)]
+
+    def _gap_note(self, gaps: Array, table: Table, had_gaps: bool) -> list[Note]:
+        if had_gaps:
+            return [replace(note, is_gap=True) for note in self._note("is missing", gaps, table)]
+        return self._note("is missing, as it never was in training", gaps, table, unknown=True)
+
+
+@dataclass(frozen=True, eq=False)
+class NumberColumn(Column):
+    """Values are floats, NaN where missing: logs if `log`, and days since 1970 if `date`."""
+
+    log: bool
+    date: bool
+    whole: bool
+    had_gaps: bool
+    mean: float
+    sd: float
+    low: float  # beyond these, a value is far outside the training range
+    high: float
+    profile: tuple[float, ...]  # the means of equal slices of the sorted rows
+
+    @classmethod
+    def learn(cls, name: str, table: Table, counts: Array, log: bool = False) -> Self:
+        date = table.kind(name) == "date"
+        values = table.days(name) if date else table.numbers(name)
+        if log and (values <= 0).any():
+            row = int((values <= 0).argmax())
+            raise DataError(
+                f"{table.place(row)}: column {name!r} is {values[row]:g}, which has no log. "
+                f"Use s({name}) instead, or add a shifted column."
+            )
+        present = ~np.isnan(values)
+        if not present.any():
+            raise DataError(f"Column {name!r} is empty. Leave it out of the formula.")
+        whole = not (values[present] % 1).any()
+        values, counts = np.log(values[present]) if log else values[present], counts[present]
+        least, most = values.min(), values.max()
+        if max(-least, most) > 1e100:
+            raise DataError(f"Column {name!r} holds values beyond 1e100. Rescale or remove them.")
+        mean = float(np.average(values, weights=counts) if most > least else most)
+        sd = math.sqrt(np.average((values - mean) ** 2, weights=counts))
+        # Rounded outward to whole deviations, which hides the extremes in any units.
+        margin = RANGE_MARGIN * (most - least)
+        low = mean - sd * math.ceil((mean - least + margin) / (sd or 1))
+        high = mean + sd * math.ceil((most - mean + margin) / (sd or 1))
+        profile = tuple((mean + _slice_means(values - mean, counts)).tolist())
+        return cls(name, log, date, whole, not present.all(), mean, sd, low, high, profile)
+
+    @property
+    def key(self) -> str:
+        return f"{'log' if self.log else 'number'}:{self.name}"
+
+    @property
+    def typical(self) -> Any:
+        [middle] = self.as_written(np.median(self.profile, keepdims=True))
+        return float(round(middle)) if self.whole and not self.date else middle
+
+    def as_written(self, values: Array) -> Any:
+        values = np.exp(values) if self.log else values
+        return pd.to_datetime(values.round(), unit="D") if self.date else values
+
+    def read(self, table: Table) -> Reading:
+        values = table.days(self.name) if self.date else table.numbers(self.name)
+        gaps = np.isnan(values)
+        notes = self._gap_note(gaps, table, self.had_gaps)
+        unknown = gaps & (not self.had_gaps)
+        if self.log:
+            notes += self._note("is not positive, so has no log", values <= 0, table, unknown=True)
+            unknown |= values <= 0
+            values = np.log(np.where(values > 0, values, np.nan))
+        far = (values < self.low) | (values > self.high)
+        notes += self._note("is far outside the training range", far, table)
+        return Reading(values, unknown, notes)
+
+    def stand_ins(self) -> Array:
+        slices = (np.arange(STAND_INS) + 0.5) / STAND_INS * len(self.profile)
+        return np.array(self.profile)[slices.astype(int)]
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryColumn(Column):
+    """Values are positions in `levels`. A last level of None stands for missing."""
+
+    levels: tuple[Label | None, ...]
+    shares: Array
+
+    @classmethod
+    def learn(cls, name: str, table: Table, counts: Array) -> Self:
+        labels = table.levels(name)
+        codes = table.codes(name, labels)
+        levels = (*labels, None) if (codes == MISSING).any() else labels
+        totals = np.bincount(np.where(codes == MISSING, len(labels), codes), counts)
+        return cls(name, levels, totals / totals.sum())
+
+    @property
+    def key(self) -> str:
+        return f"category:{self.name}"
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        return tuple(level for level in self.levels if level is not None)
+
+    @property
+    def level_names(self) -> tuple[str, ...]:
+        return tuple("(missing)" if level is None else str(level) for level in self.levels)
+
+    @property
+    def typical(self) -> Any:
+        return self.levels[self.shares.argmax()]
+
+    def read(self, table: Table) -> Reading:
+        codes, gaps = self._codes(table)
+        notes = self._gap_note(gaps, table, self.levels[-1] is None)
+        for note in self._note("has a category not seen in training", codes == UNSEEN, table, True):
+            seen = str(table.raw(self.name).iloc[note.rows.argmax()])
+            near = get_close_matches(seen, self.level_names, n=1)
+            hint = f", {seen!r}" + (f", perhaps {near[0]!r}" if near else "")
+            notes.append(Note(note.column, note.text, note.rows, f"{note.example}{hint}"))
+        return Reading(np.maximum(codes, 0), codes < 0, notes)
+
+    def stand_ins(self) -> Array:
+        commonest_first = np.argsort(-self.shares, kind="stable")
+        edges = self.shares[commonest_first].cumsum()
+        return commonest_first[np.searchsorted(edges, (np.arange(STAND_INS) + 0.5) / STAND_INS)]
+
+    def _codes(self, table: Table) -> tuple[Array, Array]:
+        codes = table.codes(self.name, self.labels).astype(np.int64)
+        gaps = codes == MISSING
+        return np.where(gaps & (self.levels[-1] is None), len(self.levels) - 1, codes), gaps
+
+
+@dataclass(frozen=True, eq=False)
+class GroupColumn(CategoryColumn):
+    """A new group's value is negative: a stable hash of its label, which seeds its effect."""
+
+    @property
+    def key(self) -> str:
+        return f"group:{self.name}"
+
+    @property
+    def typical(self) -> Any:
+        return "(a new group)"
+
+    def read(self, table: Table) -> Reading:
+        codes, gaps = self._codes(table)
+        notes = self._note("is missing", gaps, table)
+        notes += self._note("is a new group", codes == UNSEEN, table)
+        if len(new := np.flatnonzero(codes < 0)):
+            rows = table.take(new)
+            labels = rows.levels(self.name)
+            seeds = np.array([-1 - stable_hash(label) for label in (*labels, "")])
+            codes[new] = seeds[rows.codes(self.name, labels)]
+        return Reading(codes, np.zeros(len(codes), bool), notes)
+
+
+def stable_hash(label: object) -> int:
+    """62 bits that depend on the label alone, whatever its letter case."""
+    digest = hashlib.blake2b(str(label).casefold().encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest) >> 2
+
+
+def _slice_means(values: Array, counts: Array) -> Array:
+    count = int(np.clip(len(values) // FEWEST_ROWS_PER_SLICE, 1, PROFILE_SLICES))
+    if np.ptp(counts):
+        order = np.argsort(values)
+        values, counts = values[order], counts[order]
+    else:
+        values = np.sort(values)
+    rows, totals = (np.concatenate([[0], a.cumsum()]) for a in (counts, values * counts))
+    edges = np.linspace(0, rows[-1], count + 1)
+    return np.diff(np.interp(edges, rows, totals)) / np.diff(edges)

@@ -1,0 +1,70 @@
+"""New rows as the arrays that a model reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayespp.models.design.columns import STAND_INS, Column
+from bayespp.predictive import Note
+from bayespp.support.arrays import Array
+from bayespp.tables import Table
+
+type Values = Mapping[str, Array]  # by Column.key
+
+
+@dataclass(frozen=True)
+class Inputs:
+    table: Table
+    columns: Sequence[Column]
+    values: Values
+    unknown: Mapping[str, Array]
+    notes: tuple[Note, ...]
+
+    @classmethod
+    def read(cls, columns: Sequence[Column], table: Table) -> "Inputs":
+        readings = {column.key: column.read(table) for column in columns}
+        notes = {note.text: note for reading in readings.values() for note in reading.notes}
+        return cls(
+            table,
+            columns,
+            {key: reading.values for key, reading in readings.items()},
+            {key: reading.unknown for key, reading in readings.items() if reading.unknown.any()},
+            tuple(notes.values()),
+        )
+
+    def at(self, rows: slice | Array) -> Values:
+        return {key: values[rows] for key, values in self.values.items()}
+
+    @cached_property
+    def has_unknown(self) -> Array:
+        return np.any([np.zeros(len(self.table), bool), *self.unknown.values()], axis=0)
+
+    def variants(self, rows: Array) -> Values:
+        """STAND_INS copies of these rows, one after another, with their unknown values filled."""
+        copies = {key: np.tile(values, (STAND_INS, 1)) for key, values in self.at(rows).items()}
+        # Each column is shuffled in its own way, so that several unknowns vary independently.
+        orders = {name: at for at, name in enumerate(sorted({c.name for c in self.columns}))}
+        for column in self.columns:
+            if column.key in self.unknown:
+                fills = np.random.default_rng(orders[column.name]).permutation(column.stand_ins())
+                copies[column.key][:, self.unknown[column.key][rows]] = fills[:, None]
+        return {key: values.ravel() for key, values in copies.items()}
+
+    def with_typical(self, name: str) -> "Inputs":
+        """These rows, with one table column set to its typical value throughout."""
+        typical = {
+            column.key: np.repeat(
+                column.read(Table.of(typical_row([column]))).values, len(self.table)
+            )
+            for column in self.columns
+            if column.name == name
+        }
+        unknown = {key: rows for key, rows in self.unknown.items() if key not in typical}
+        return replace(self, values={**self.values, **typical}, unknown=unknown)
+
+
+def typical_row(columns: Sequence[Column]) -> pd.DataFrame:
+    return pd.DataFrame({column.name: [column.typical] for column in columns}, index=[0])

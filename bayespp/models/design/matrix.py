@@ -1,0 +1,147 @@
+"""Terms to a matrix."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, product
+from typing import Literal
+
+import numpy as np
+
+from bayespp.models.design.bases import Basis, Gap, Levels, Powers, Waves
+from bayespp.models.design.inputs import Values
+from bayespp.support.arrays import Array
+from bayespp.support.records import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Term(Record):
+    """The row-by-row product of its bases. A smooth has its own scale; an offset, no weight."""
+
+    bases: tuple[Basis, ...]
+    role: Literal["weight", "smooth", "offset"] = "weight"
+
+    @property
+    def label(self) -> str:
+        return ":".join(basis.label for basis in self.bases)
+
+    @property
+    def names(self) -> list[str]:
+        return [":".join(parts) for parts in product(*(basis.names for basis in self.bases))]
+
+    @property
+    def width(self) -> int:
+        return int(np.prod([float(len(basis.names)) for basis in self.bases]))
+
+    def matrix(self, values: Values) -> Array:
+        return reduce(_row_product, (basis.matrix(values) for basis in self.bases))
+
+    def contains(self, other: "Term") -> bool:
+        """Whether `other` is a lower-order part of this term, as x is of x:z and of s(x)."""
+        match self.bases, other.bases:
+            case [Waves() as waves], [Powers() as line]:
+                return waves.ranks.key == line.key
+        return {basis.label for basis in other.bases} < {basis.label for basis in self.bases}
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTerm(Record):
+    """One effect per level of a group column, times `slope - pivot` if there is a slope."""
+
+    label: str
+    key: str
+    levels: tuple[str, ...]
+    slope: Powers | None = None
+    pivot: float = 0.0
+
+    def multiplier(self, values: Values) -> Array:
+        if self.slope is None:
+            return np.ones(len(values[self.key]))
+        return self.slope.matrix(values)[:, 0] - self.pivot
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Record):
+    """The design matrix is [1, terms...] @ transform.
+
+    `transform` standardises. The same matrix takes coefficients of the standardised columns to
+    weights in the data's own units.
+    """
+
+    terms: tuple[Term, ...]
+    transform: Array
+    groups: tuple[GroupTerm, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns after the intercept."""
+        return [name for term in self.terms for name in term.names]
+
+    @property
+    def width(self) -> int:
+        return len(self.transform)
+
+    def spans(self) -> list[range]:
+        """The coefficients of each term, then of each group term."""
+        widths = [term.width for term in self.terms] + [len(g.levels) for g in self.groups]
+        return _spans(widths)
+
+    def matrix(self, values: Values, rows: int) -> Array:
+        raw = np.ones((rows, self.width), order="F")
+        for term, span in zip(self.terms, self.spans(), strict=False):
+            raw[:, span.start : span.stop] = term.matrix(values)
+        return raw @ self.transform
+
+
+def standardise(
+    terms: Sequence[Term], values: Values, counts: Array, raw: Collection[Term], intercept: bool
+) -> tuple[Array, Array]:
+    """The transform under which independent, equal priors suit any units, origins and labels.
+
+    Each term is scaled, and cleared of its lower-order terms. Terms in `raw` have priors in the
+    data's own units, so they are only centred. Returns the transform and the training matrix.
+    """
+    spans = _spans([term.width for term in terms])
+    width = spans[-1].stop if spans else 1
+    shares = counts / counts.sum()
+    transform, matrix = np.eye(width), np.ones((len(counts), width), order="F")
+    for term, span in zip(terms, spans, strict=True):
+        own = slice(span.start, span.stop)
+        parts = [basis.matrix(values) for basis in term.bases]
+        columns = reduce(_row_product, parts)
+        if term not in raw:
+            roots = (b.root(m, shares, intercept) for b, m in zip(term.bases, parts, strict=True))
+            transform[own, own] = reduce(np.kron, roots)
+            columns = columns @ transform[own, own]
+        if intercept:
+            transform[0, own] = -shares @ columns
+            columns = columns + transform[0, own]
+        lower = [
+            position
+            for other, others in zip(terms, spans, strict=True)
+            if (len(term.bases) > 1 or term.role == "smooth") and term not in raw
+            if other not in raw and term.contains(other)
+            for position in others
+        ]
+        if lower:
+            weighted = np.sqrt(shares)[:, None]
+            overlap = np.linalg.lstsq(matrix[:, lower] * weighted, columns * weighted, 1e-9)[0]
+            transform[:, own] -= transform[:, lower] @ overlap
+            columns = columns - matrix[:, lower] @ overlap
+        if term not in raw and not all(isinstance(basis, Levels | Gap) for basis in term.bases):
+            wanted = np.prod([len(b.fills) for b in term.bases if isinstance(b, Powers)])
+            size = np.sqrt((shares @ columns**2).sum() / wanted)
+            if size > 1e-6:  # otherwise the lower-order terms already span this one
+                transform[:, own] /= size
+                columns = columns / size
+        matrix[:, own] = columns
+    return transform, matrix
+
+
+def _spans(widths: list[int]) -> list[range]:
+    starts = accumulate(widths, initial=1)
+    return [range(start, start + width) for start, width in zip(starts, widths, strict=False)]
+
+
+def _row_product(left: Array, right: Array) -> Array:
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])

@@ -1,0 +1,138 @@
+"""A user's own model as a `Model`: rows become a frame, and its graph gives the predictive."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pymc.printing import str_for_dist
+
+from bayespp.errors import SpecError
+from bayespp.inference.convergence import first_trusted
+from bayespp.models.base import Labelled, Model, Recipe, Trained, flattened, layout_of
+from bayespp.models.design.columns import STAND_INS, Column, NumberColumn
+from bayespp.models.design.inputs import Inputs, Values
+from bayespp.models.external.source import Source
+from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
+from bayespp.predictive.base import block_rows
+from bayespp.support.arrays import Array
+from bayespp.support.parallel import slices
+
+BLOCKS_PER_CALL = 8  # a call into the user's model costs more than a block's arithmetic
+PROBE_ROWS = 64
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class External(Model):
+    """Unlike other models, it holds its training rows: they are part of the user's graph."""
+
+    source: Source
+    training: Labelled
+
+    def check_savable(self) -> None:
+        raise SpecError(
+            "A fit from your own PyMC or Bambi model cannot be saved: the model is code, and a "
+            "saved file holds only data. Save the draws with idata.to_netcdf(path); later, build "
+            "the model again and pass both to Fit.from_pymc or Fit.from_bambi."
+        )
+
+    def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
+        return flattened((str(name), values) for name, values in posterior.items()).astype(float)
+
+    def priors(self) -> dict[str, str]:
+        return {rv.name: str_for_dist(rv).split(" ~ ")[-1] for rv in self.source.model.free_RVs}
+
+    def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
+        layout, draws = layout_of(posterior, inputs), one_chain(posterior)
+        outcome = self.source.outcome
+        size = block_rows(draws.sizes["draw"] * max(len(self.target.classes or ()), 2))
+        probe = self.source.parameters(draws, self._training_frame(slice(PROBE_ROWS)))
+
+        def blocks(chunk: slice) -> Iterator[Any]:
+            positions = np.arange(chunk.start, chunk.stop)
+            for call in slices(len(positions), size * BLOCKS_PER_CALL):
+                count = call.stop - call.start
+                found = self._parameters(draws, inputs, positions[call]) if count else probe
+                for rows in slices(count, size):
+                    own = [each if len(each) == 1 else each[rows] for each in found]
+                    yield outcome.block(own, rows.stop - rows.start)
+
+        if self.target.classes:
+            return ClassPredictive(blocks=blocks, classes=self.target.classes, **layout)
+        return NumericPredictive(blocks=blocks, tails=outcome.tails(probe), **layout)
+
+    def retrained(self, recipe: Recipe, rows: Labelled) -> Trained:
+        # Identical rows are interchangeable, so they share what is left of their count.
+        everyone, kept = self._identities(self.training), self._identities(rows)
+        left = pd.Series(rows.counts).groupby(kept).sum() / pd.Series(everyone).value_counts()
+        counts = np.nan_to_num(left[everyone].to_numpy())
+        runs = self.source.runs(counts, recipe.settings, recipe.seed)
+        run, diagnostics = first_trusted(runs, self.parameters)
+        return Trained(self, run.draws, diagnostics, run.diverging, lambda: self.source.model)
+
+    def _training_frame(self, rows: slice) -> pd.DataFrame:
+        table = self.training.table.take(rows)
+        return self._frame(Inputs.read(self.columns, table).values, len(table))
+
+    def _parameters(self, draws: xr.Dataset, inputs: Inputs, rows: Array) -> list[Array]:
+        """Where a value is unknown, draw s uses stand-in s modulo STAND_INS."""
+        unknown, count = inputs.has_unknown[rows], draws.sizes["draw"]
+        if not unknown.any():
+            return self.source.parameters(draws, self._frame(inputs.at(rows), len(rows)))
+        gaps = int(unknown.sum())
+        variants = self._frame(inputs.variants(rows[unknown]), STAND_INS * gaps)
+        results: list[Array] = []
+
+        def fill(where: Array, turn: slice, frame: pd.DataFrame) -> None:
+            found = self.source.parameters(draws.isel(draw=turn), frame)
+            if not results:
+                results.extend(np.empty((len(rows), *each.shape[1:-1], count)) for each in found)
+            for result, each in zip(results, found, strict=True):
+                result[where, ..., turn] = each
+
+        for turn, copy in enumerate(slices(len(variants), gaps)[:count]):
+            fill(unknown, slice(turn, None, STAND_INS), variants.iloc[copy])
+        if not unknown.all():
+            fill(~unknown, slice(None), self._frame(inputs.at(rows[~unknown]), len(rows) - gaps))
+        return results
+
+    def _frame(self, values: Values, count: int) -> pd.DataFrame:
+        """The rows as the user's code saw them in training, however they were typed just now."""
+        cells = {column.name: self._cells(column, values[column.key]) for column in self.columns}
+        return pd.DataFrame(cells, pd.RangeIndex(count))
+
+    def _cells(self, column: Column, values: Array) -> Any:
+        seen = self.training.table.raw(column.name)
+        if not isinstance(column, NumberColumn):
+            return seen.array.take(self._first_rows[column.key][values])
+        if column.date:
+            return pd.to_datetime(values, unit="D")
+        return values.astype(int) if seen.dtype.kind == "i" and not (values % 1).any() else values
+
+    @cached_property
+    def _first_rows(self) -> dict[str, Array]:
+        """For each column of categories, the first training row of each level."""
+        return {
+            column.key: np.unique(column.read(self.training.table).values, return_index=True)[1]
+            for column in self.columns
+            if not isinstance(column, NumberColumn)
+        }
+
+    def _identities(self, rows: Labelled) -> Array:
+        values = np.column_stack([rows.y, *Inputs.read(self.columns, rows.table).values.values()])
+        rounded = pd.DataFrame(values.astype(np.float32) + np.float32(0))  # as fingerprints are
+        return pd.util.hash_pandas_object(rounded, index=False).to_numpy()
+
+
+def one_chain(posterior: xr.Dataset) -> xr.Dataset:
+    """The chains end to end."""
+    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    variables = {
+        name: (values.dims, values.to_numpy().reshape(1, count, *values.shape[2:]))
+        for name, values in posterior.items()
+    }
+    others = posterior.drop_dims(["chain", "draw"]).coords
+    return xr.Dataset(variables, {**others, "chain": [0], "draw": np.arange(count)})

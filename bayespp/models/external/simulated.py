@@ -1,0 +1,102 @@
+"""Any PyMC distribution as a predictive: outcomes by simulation, and densities from its logp."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.pytensorf import find_rng_nodes, reseed_rngs
+
+from bayespp.errors import SpecError
+from bayespp.models.external.graphs import LOCK
+from bayespp.predictive.sample import Points, Sample
+from bayespp.support.arrays import Array
+
+
+@dataclass(eq=False)
+class Simulator:
+    """`rv` is one row's outcome under each of `size` draws. Parameters are (rows, ..., draws)."""
+
+    rv: Any
+    size: Any
+    inputs: Sequence[Any]
+
+    def sample(self, parameters: Sequence[Array]) -> "SimulatedSample":
+        """Every row gets the same random numbers, so that its answer does not depend on its batch,
+        and so that differences between rows, which reasons rest on, are not noise."""
+        outcomes = self.outcomes(parameters, [0] * len(parameters[0]))
+        return SimulatedSample(Simulated(outcomes, self, parameters))
+
+    def outcomes(self, parameters: Sequence[Array], seeds: Sequence[int]) -> Array:
+        outcomes = np.full((len(seeds), parameters[0].shape[-1]), np.nan)
+        with LOCK:
+            simulate, generators = self._simulate
+            for row, seed in enumerate(seeds):
+                if any(np.isnan(each[row]).any() for each in parameters):
+                    continue
+                reseed_rngs(generators, seed)
+                try:
+                    outcomes[row] = simulate(*self._arguments(parameters, row))
+                except ValueError:  # parameters out of range: the row gets no action
+                    continue
+                except NotImplementedError as error:
+                    raise SpecError(
+                        "The observed variable has a density, but no way to draw outcomes. "
+                        "Give its CustomDist a `random` or `dist` function."
+                    ) from error
+        # Compiled samplers do not all check their parameters, but the density does.
+        impossible = np.isneginf(self.logpdf(parameters, outcomes)).mean(axis=1) > 0.01
+        outcomes[impossible | np.isnan(outcomes).any(axis=1)] = np.nan
+        return outcomes
+
+    def logpdf(self, parameters: Sequence[Array], y: Array) -> Array:
+        y = np.broadcast_to(y, (len(parameters[0]), parameters[0].shape[-1]))
+        with np.errstate(invalid="ignore"):
+            values = y.astype(self.rv.dtype, order="C")
+        logs = np.empty(y.shape)
+        with LOCK:
+            for row in range(len(y)):
+                logs[row] = self._logp(values[row], *self._arguments(parameters, row))
+        return np.where(values == y, logs, np.where(np.isnan(y), np.nan, -np.inf))
+
+    def _arguments(self, parameters: Sequence[Array], row: int) -> list[Any]:
+        pairs = zip(parameters, self.inputs, strict=True)
+        arrays = [np.moveaxis(each[row], -1, 0).astype(to.dtype, order="C") for each, to in pairs]
+        return [len(arrays[0]), *arrays]
+
+    @cached_property
+    def _simulate(self) -> tuple[Any, list[Any]]:
+        function = pm.compile([self.size, *self.inputs], self.rv, on_unused_input="ignore")
+        return function, find_rng_nodes([self.rv])
+
+    @cached_property
+    def _logp(self) -> Any:
+        y = pt.vector(dtype=self.rv.dtype)
+        inputs = [y, self.size, *self.inputs]
+        return pm.compile(inputs, pm.logp(self.rv, y), on_unused_input="ignore")
+
+
+class Simulated(Points):
+    """Points that remember their distribution, whose density leave-one-out needs."""
+
+    def __init__(self, outcome: Array, simulator: Simulator, parameters: Sequence[Array]) -> None:
+        super().__init__(outcome)
+        self.simulator, self.parameters = simulator, parameters
+
+    def logpdf(self, y: Array) -> Array:
+        return self.simulator.logpdf(self.parameters, y)
+
+    def apply(self, change: Callable[[Array], Array]) -> Self:
+        return type(self)(change(self.outcome), self.simulator, list(map(change, self.parameters)))
+
+
+class SimulatedSample(Sample):
+    components: Simulated
+
+    def outcomes(self, levels: Array) -> Array:
+        """Fresh outcomes, independent between rows. The random levels serve only as seeds."""
+        seeds = (np.broadcast_to(levels, self.means.shape)[:, 0] * 2**53).astype(np.int64)
+        return self.components.simulator.outcomes(self.components.parameters, seeds.tolist())

@@ -1,0 +1,168 @@
+"""A fitted generative classifier: p(class | x) is proportional to p(class) p(x | class)."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+
+import numpy as np
+import xarray as xr
+from scipy.special import logsumexp, softmax
+
+from bayespp.models.base import Labelled, Model, flattened, layout_of
+from bayespp.models.design.inputs import Inputs
+from bayespp.models.generative.gaussian import GaussianPart
+from bayespp.models.generative.parts import Part, Removal, Variables, by_draw
+from bayespp.predictive import ClassBlock, ClassPredictive
+from bayespp.predictive.base import block_rows
+from bayespp.support.arrays import Array
+from bayespp.support.parallel import slices
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Generative(Model):
+    """Dirichlet class priors, and the parts whose product is the density within a class."""
+
+    class_concentration: float
+    class_counts: Array
+    parts: tuple[Part, ...]
+    is_conjugate: bool  # whether the parts' statistics are the whole of the data
+    described: Mapping[str, str]
+
+    @property
+    def gaussian(self) -> GaussianPart | None:
+        return next((part for part in self.parts if isinstance(part, GaussianPart)), None)
+
+    @property
+    def class_totals(self) -> Array:
+        return self.class_counts + self.class_concentration
+
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return {"class_prior": ("class",)} | {k: v for p in self.parts for k, v in p.dims().items()}
+
+    def coords(self) -> dict[str, list[str]]:
+        classes = [str(label) for label in self.target.classes or ()]
+        return {"class": classes} | {k: v for p in self.parts for k, v in p.coords().items()}
+
+    def labelled(self, free: Variables) -> xr.Dataset:
+        """The posterior as `pm.sample` would give it for this model."""
+        found, dims = free | (self.gaussian.quantities(free) if self.gaussian else {}), self.dims()
+        chains, draws = free["class_prior"].shape[:2]
+        return xr.Dataset(
+            {name: (("chain", "draw", *dims[name]), values) for name, values in found.items()},
+            {"chain": range(chains), "draw": range(draws), **self.coords()},
+        )
+
+    def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
+        of_parts = [pair for part in self.parts for pair in part.parameters(posterior)]
+        return flattened([("prior", posterior["class_prior"]), *of_parts])
+
+    def priors(self) -> dict[str, str]:
+        return dict(self.described)
+
+    def class_shares(self, class_counts: Array) -> Array:
+        return self.class_totals / self.class_totals.sum()
+
+    def class_share_draws(self, posterior: xr.Dataset) -> Array:
+        return by_draw(posterior, "class_prior").T
+
+    def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> ClassPredictive:
+        layout, joint = layout_of(posterior, inputs), _Joint(self, posterior, inputs)
+
+        def blocks(chunk: slice) -> Iterator[ClassBlock]:
+            exact = softmax(joint.exact(chunk), axis=1) if self.is_conjugate else None
+            for rows in slices(chunk.stop - chunk.start, joint.block_rows):
+                at = slice(chunk.start + rows.start, chunk.start + rows.stop)
+                by_draws = partial(joint.normalised, at)
+                yield ClassBlock(*by_draws()) if exact is None else _Deferred(by_draws, exact[rows])
+
+        return ClassPredictive(blocks=blocks, classes=self.target.classes or (), **layout)
+
+    def log_likelihoods(self, posterior: xr.Dataset, inputs: Inputs) -> Array:
+        """log p(row | class, data) in the data's own units, as (rows, classes)."""
+        joint, shares = _Joint(self, posterior, inputs), self.class_shares(self.class_counts)
+        logs = np.zeros((len(inputs.table), len(shares)))
+        for rows in slices(len(logs), 2048 if self.is_conjugate else joint.block_rows):
+            logs[rows] = joint.exact(rows) if self.is_conjugate else joint.averaged(rows)
+        jacobian = self.gaussian.log_jacobian(inputs)[:, None] if self.gaussian else 0
+        return logs - np.log(shares) + jacobian
+
+    def leave_one_out(self, posterior: xr.Dataset, rows: Labelled) -> ClassPredictive | None:
+        """Each row's own case is subtracted from the statistics. The priors stay as they are."""
+        if not self.is_conjugate:
+            return None
+        inputs, y = Inputs.read(self.columns, rows.table), rows.y.astype(int)
+        units = (y[:, None] == np.arange(len(self.class_counts))) * rows.counts.clip(max=1)[:, None]
+        logs = np.log(self.class_totals - units)
+        for part in self.parts:
+            values = part.read(inputs)
+            recorded = part.recorded(values, y, rows.counts)
+            for at in slices(len(y), block_rows(part.size)):
+                logs[at] += part.log_predictive(values[at], Removal(recorded[at], units[at]))
+        exact = softmax(logs, axis=1)
+        return ClassPredictive(
+            blocks=lambda chunk: [ClassBlock(exact[chunk, :, None], None, exact[chunk])],
+            classes=self.target.classes or (),
+            table=rows.table,
+            notes=inputs.notes,
+            chains=1,
+            draws=1,
+        )
+
+
+class _Joint:
+    """log p(class, row) for the rows of one input."""
+
+    def __init__(self, model: Generative, posterior: xr.Dataset, inputs: Inputs) -> None:
+        self.model, self.values = model, [part.read(inputs) for part in model.parts]
+        self.log_priors = np.log(model.class_share_draws(posterior))
+        monomials = model.gaussian.size if model.gaussian else 0
+        self.block_rows = 2 * block_rows(max(self.log_priors.size, monomials))
+        self.densities = cache(lambda: [part.densities(posterior) for part in model.parts])
+
+    def exact(self, rows: slice) -> Array:
+        logs = np.log(self.model.class_shares(self.model.class_counts))
+        logs = np.tile(logs, (rows.stop - rows.start, 1))
+        for part, values in zip(self.model.parts, self.values, strict=True):
+            logs += part.log_predictive(values[rows])
+        return logs
+
+    def at_draws(self, rows: slice) -> Array:
+        logs = np.tile(self.log_priors, (rows.stop - rows.start, 1, 1))
+        for densities, values in zip(self.densities(), self.values, strict=True):
+            logs += densities(values[rows])
+        return logs
+
+    def averaged(self, rows: slice) -> Array:
+        return logsumexp(self.at_draws(rows), axis=2) - np.log(self.log_priors.shape[1])
+
+    def normalised(self, rows: slice) -> tuple[Array, Array]:
+        """Each draw's class probabilities, and its weight: its density at the row."""
+        logs = self.at_draws(rows)
+        peak = logs.max(axis=1)
+        logs -= peak[:, None]
+        joint = np.exp(logs.clip(min=-700, out=logs), out=logs)  # underflow is slow
+        evidence = joint.sum(axis=1)
+        joint /= evidence[:, None]
+        evidence *= np.exp(peak - peak.max(axis=1, keepdims=True))
+        return joint, evidence / evidence.sum(axis=1, keepdims=True)
+
+
+class _Deferred(ClassBlock):
+    """A block whose draws, which cost far more than its marginal, are computed only if read."""
+
+    exact: Array
+
+    def __init__(self, by_draws: Callable[[], tuple[Array, Array]], exact: Array) -> None:
+        self._by_draws = cache(by_draws)
+        object.__setattr__(self, "exact", exact)
+
+    def __len__(self) -> int:
+        return len(self.exact)
+
+    @cached_property
+    def probabilities(self) -> Array:
+        return self._by_draws()[0]
+
+    @cached_property
+    def weights(self) -> Array:
+        return self._by_draws()[1]

@@ -1,0 +1,125 @@
+"""The factors of p(columns | class), which are independent given the class."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bayespp.models.design.inputs import Inputs
+from bayespp.support.arrays import Array
+from bayespp.support.records import Record
+
+type Variables = dict[str, Array]  # the PyMC model's free variables, each (chain, draw, ...)
+type Densities = Callable[[Array], Array]  # rows' values to log densities (rows, classes, draws)
+
+UNKNOWN = -1
+
+
+class Removal(NamedTuple):
+    """For each row, the training cases to forget before predicting it."""
+
+    values: Array
+    units: Array  # (rows, classes)
+
+
+class Part(Record, ABC):
+    """A conjugate prior and the training statistics that update it."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of parameters."""
+
+    @abstractmethod
+    def read(self, inputs: Inputs) -> Array: ...
+
+    @abstractmethod
+    def recorded(self, values: Array, y: Array, counts: Array) -> Array:
+        """The training values as they enter the statistics, which must not spell out a row."""
+
+    @abstractmethod
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Variables:
+        """Independent draws, given the statistics."""
+
+    @abstractmethod
+    def densities(self, posterior: xr.Dataset) -> Densities: ...
+
+    @abstractmethod
+    def log_predictive(self, values: Array, without: Removal | None = None) -> Array:
+        """The log density (rows, classes), with the parameters integrated out."""
+
+    @abstractmethod
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        """Of each variable, after chain and draw."""
+
+    @abstractmethod
+    def coords(self) -> dict[str, list[str]]: ...
+
+    @abstractmethod
+    def parameters(self, posterior: xr.Dataset) -> Iterator[tuple[str, xr.DataArray]]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryPart(Part):
+    """A column's levels, with Dirichlet shares in each class.
+
+    With `is_gap`, the levels say whether any of some numeric columns is missing.
+    """
+
+    variable: str
+    name: str
+    keys: tuple[str, ...]
+    levels: tuple[str, ...]
+    is_gap: bool
+    prior: Array  # (classes, levels)
+    counts: Array
+
+    @property
+    def size(self) -> int:
+        return self.prior.size
+
+    def read(self, inputs: Inputs) -> Array:
+        values = [inputs.values[key] for key in self.keys]
+        codes = np.isnan(values).any(axis=0).astype(int) if self.is_gap else values[0]
+        for key in inputs.unknown.keys() & set(self.keys):
+            codes = np.where(inputs.unknown[key], UNKNOWN, codes)
+        return codes
+
+    def recorded(self, values: Array, y: Array, counts: Array) -> Array:
+        return np.where(np.bincount(y, np.maximum(counts, 1))[y] < 2, UNKNOWN, values)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Variables:
+        return {self.variable: dirichlet(self.prior + self.counts, shape, rng)}
+
+    def densities(self, posterior: xr.Dataset) -> Densities:
+        logs = np.log(by_draw(posterior, self.variable)).T
+        return np.concatenate([logs, np.zeros_like(logs[:1])]).__getitem__  # UNKNOWN reads the last
+
+    def log_predictive(self, values: Array, without: Removal | None = None) -> Array:
+        totals = self.prior + self.counts
+        removed = 0 if without is None else without.units * (without.values != UNKNOWN)[:, None]
+        known = (values != UNKNOWN)[:, None]
+        return np.log(np.where(known, (totals.T[values] - removed) / (totals.sum(1) - removed), 1))
+
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return {self.variable: ("class", f"{self.variable}_level")}
+
+    def coords(self) -> dict[str, list[str]]:
+        return {f"{self.variable}_level": [f"{self.name}={level}" for level in self.levels]}
+
+    def parameters(self, posterior: xr.Dataset) -> Iterator[tuple[str, xr.DataArray]]:
+        yield "share", posterior[self.variable][..., int(self.is_gap) :]
+
+
+def dirichlet(concentration: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    gammas = np.maximum(rng.gamma(concentration, size=shape + concentration.shape), 1e-290)
+    return gammas / gammas.sum(axis=-1, keepdims=True)
+
+
+def by_draw(posterior: xr.Dataset, name: str) -> Array:
+    """A variable with its chains joined, as (draws, ...)."""
+    values = posterior[name].to_numpy()
+    return values.reshape(-1, *values.shape[2:])

@@ -1,0 +1,194 @@
+"""From a formula, the training rows and the user's priors to a generative model."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bayespp.errors import SpecError, listing, suggestion
+from bayespp.models.base import Labelled, Recipe
+from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
+from bayespp.models.design.formula import Factor, Formula, every_column
+from bayespp.models.design.inputs import Inputs
+from bayespp.models.design.registry import Catalogue
+from bayespp.models.design.terms import label
+from bayespp.models.generative.augmentation import Gaps
+from bayespp.models.generative.gaussian import FEWEST_EXACT_CASES, GaussianPart
+from bayespp.models.generative.model import Generative
+from bayespp.models.generative.parts import UNKNOWN, CategoryPart, Part
+from bayespp.models.generative.wishart import is_partial, moments_of
+from bayespp.models.priors import Prior
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
+from bayespp.support.limits import Limit
+
+PRIORS = ("class_concentration", "category_concentration", "mean_cases", "covariance_cases")
+MEAN_CASES = 0.01
+LEAST_CONCENTRATION = 0.05
+# Lower than for a regression: each covariance passes through several square copies.
+STORED_VALUES = Limit(
+    50_000_000,
+    "values (parameters times draws)",
+    "Ask for fewer draws, drop columns, or share covariances with lda or naive_bayes.",
+)
+
+
+def specify(recipe: Recipe, formula: Formula, rows: Labelled) -> tuple[Generative, Gaps | None]:
+    """The model, and the rows that its statistics lack because they are missing in part."""
+    family, given = recipe.family or "", _checked(recipe.priors)
+    catalogue = Catalogue(rows.table, rows.counts)
+    for factor in _factors(formula, rows, recipe):
+        catalogue.feature(factor)
+    columns = tuple(catalogue.columns.values())
+    inputs = Inputs(rows.table, columns, catalogue.values, {}, ())
+    numbers = [column for column in columns if isinstance(column, NumberColumn) and column.sd]
+    discrete = _discrete(inputs)
+
+    classes, y = rows.target.classes or (), rows.y.astype(int)
+    width = 1 if family == "naive_bayes" else len(numbers)
+    covariances = (1 if family == "lda" else len(classes)) * len(numbers) * (width + 1) // 2
+    levels = sum(len(_levels(group[0])) for group in discrete)
+    size = covariances + len(classes) * (1 + len(numbers) + levels)
+    STORED_VALUES.check(size * recipe.settings.draws * recipe.settings.chains, "The posterior")
+
+    class_counts = np.bincount(y, rows.counts, len(classes))
+    concentration = given.get("class_concentration", 1.0)
+    described = {"class_concentration": f"Dirichlet({concentration:g}) on the class priors"}
+    parts: list[Part] = []
+    gaps = None
+    if numbers:
+        gaussian, gaps = _gaussian(numbers, width, family == "lda", given, inputs, rows)
+        parts.append(gaussian)
+        described["mean_cases"] = f"Normal about the overall means, worth {gaussian.mean_cases:g}"
+        described["covariance_cases"] = (
+            f"Inverse Wishart about the within-class variances, worth {gaussian.spread_cases:g}"
+        )
+    stated = given.get("category_concentration")
+    for position, group in enumerate(discrete, 1):
+        parts.append(_category(f"shares{position}", group, stated, class_counts, inputs, rows))
+        described["category_concentration"] = (
+            f"Dirichlet({stated:g})" if stated else "Dirichlet, 1 for a typical class and level,"
+        ) + " on the shares of a column's levels and gaps"
+
+    cases = np.bincount(y, np.maximum(rows.counts, 1), len(classes))
+    if tiny := [c for c, n in zip(classes, cases, strict=True) if 0 < n < FEWEST_EXACT_CASES]:
+        catalogue.remark(
+            f"With under {FEWEST_EXACT_CASES} rows, class {listing(tiny)} is learned only roughly, "
+            "so that the model does not hold those rows."
+        )
+    model = Generative(
+        family=family,
+        target=rows.target,
+        columns=columns,
+        remarks=tuple(catalogue.remarks),
+        class_concentration=concentration,
+        class_counts=class_counts,
+        parts=tuple(parts),
+        is_conjugate=gaps is None,
+        described=described,
+    )
+    return model, gaps
+
+
+def _factors(formula: Formula, rows: Labelled, recipe: Recipe) -> list[Factor]:
+    side = formula.terms or every_column(rows.table, {formula.target, *recipe.ignored})
+    refused = [
+        ":".join(label(factor, ()) for factor in term)
+        for term in side.terms
+        if len(term) > 1 or term[0].function not in ("", "C")
+    ]
+    refused += [f"(... | {group.column})" for group in side.groups]
+    refused += ["noise(...)"] * bool(side.noise) + ["0 +"] * (side.intercept is False)
+    if refused:
+        raise SpecError(
+            f"The {recipe.family} family models the columns themselves, so it takes plain columns, "
+            f"log() and C(), not {listing(refused)}. Leave that out, or use logistic or softmax."
+        )
+    return side.factors()
+
+
+def _checked(priors: Mapping[str, Prior | float]) -> dict[str, float]:
+    for key, prior in priors.items():
+        if key not in PRIORS:
+            raise SpecError(
+                f"A generative model has nothing called {key!r} to take a prior. "
+                + suggestion(key, PRIORS)
+            )
+        if isinstance(prior, Prior):
+            raise SpecError(
+                f"priors[{key!r}] is the strength of a conjugate prior. Give a number of cases, "
+                f"not {prior!r}."
+            )
+    return {key: number(prior, f"priors[{key!r}]", 1e-6, 1e12) for key, prior in priors.items()}
+
+
+def _gaussian(
+    columns: list[NumberColumn],
+    width: int,
+    pooled: bool,
+    given: Mapping[str, float],
+    inputs: Inputs,
+    rows: Labelled,
+) -> tuple[GaussianPart, Gaps | None]:
+    y, classes = rows.y.astype(int), len(rows.target.classes or ())
+    units = [_within_class_sd(column, inputs.values[column.key], rows) for column in columns]
+    part = GaussianPart(
+        names=tuple(label(Factor(column.name, log=column.log), ()) for column in columns),
+        keys=tuple(column.key for column in columns),
+        origin=np.reshape([column.mean for column in columns], (-1, width)),
+        unit=np.reshape(units, (-1, width)),
+        pooled=pooled,
+        mean_cases=given.get("mean_cases", MEAN_CASES),
+        spread_cases=given.get("covariance_cases", width + 2.0),
+        moments=np.zeros((classes, len(columns) // width, width + 1, width + 1)),
+    )
+    values = part.recorded(part.read(inputs), y, rows.counts)
+    partial = is_partial(values)
+    members = [(y == k) & ~partial for k in range(classes)]
+    part = replace(part, moments=np.stack([moments_of(values[m], rows.counts[m]) for m in members]))
+    return part, Gaps.of(values, y, rows.counts) if partial.any() else None
+
+
+def _within_class_sd(column: NumberColumn, values: Array, rows: Labelled) -> float:
+    """Pooled over the classes, with one more case at the overall spread, so never zero."""
+    present = ~np.isnan(values)
+    y, counts = rows.y[present].astype(int), rows.counts[present]
+    scaled, sizes = (values[present] - column.mean) / column.sd, np.bincount(y, counts)
+    residuals = scaled - np.bincount(y, counts * scaled)[y] / sizes[y]
+    return column.sd * np.sqrt((counts @ residuals**2 + 1) / ((sizes - 1).clip(min=0).sum() + 1))
+
+
+def _discrete(inputs: Inputs) -> list[list[Column]]:
+    """Each category, then the numbers with gaps. Those always missing together are one witness."""
+    by_gaps: dict[bytes, list[Column]] = {}
+    for column in inputs.columns:
+        if isinstance(column, NumberColumn) and column.had_gaps:
+            by_gaps.setdefault(np.isnan(inputs.values[column.key]).tobytes(), []).append(column)
+    alone: list[list[Column]] = [[c] for c in inputs.columns if isinstance(c, CategoryColumn)]
+    return [*alone, *by_gaps.values()]
+
+
+def _levels(column: Column) -> tuple[str, ...]:
+    return column.level_names if isinstance(column, CategoryColumn) else ("(present)", "(missing)")
+
+
+def _category(
+    variable: str,
+    group: list[Column],
+    concentration: float | None,
+    class_counts: Array,
+    inputs: Inputs,
+    rows: Labelled,
+) -> CategoryPart:
+    y, levels = rows.y.astype(int), _levels(group[0])
+    counts, is_gap = np.zeros((len(class_counts), len(levels))), isinstance(group[0], NumberColumn)
+    name, keys = ", ".join(dict.fromkeys(c.name for c in group)), tuple(c.key for c in group)
+    part = CategoryPart(variable, name, keys, levels, is_gap, counts, counts)
+    values = part.read(inputs)
+    np.add.at(counts, (y, values), rows.counts * (part.recorded(values, y, rows.counts) != UNKNOWN))
+    if concentration:
+        return replace(part, prior=np.full(counts.shape, concentration))
+    # Adding one to every count would make any rare level look like evidence of a rare class.
+    level_counts = np.bincount(values, rows.counts, len(levels))
+    prior = np.add.outer(class_counts / class_counts.mean(), level_counts / level_counts.mean()) / 2
+    return replace(part, prior=np.maximum(prior, LEAST_CONCENTRATION))

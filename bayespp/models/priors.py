@@ -1,0 +1,123 @@
+"""Priors as data: the name of a PyMC distribution and its arguments."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayespp.errors import SpecError, suggestion
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number
+from bayespp.support.records import Record
+
+# Log densities of x > 0, up to a constant, under PyMC's argument names. The fast samplers
+# use these; any other prior is left to PyMC and NUTS.
+_POSITIVE: dict[tuple[str, ...], Callable[..., Array]] = {
+    ("HalfFlat",): lambda x: 0 * x,
+    ("HalfNormal", "sigma"): lambda x, sigma: -0.5 * (x / sigma) ** 2,
+    ("HalfCauchy", "beta"): lambda x, beta: -np.log1p((x / beta) ** 2),
+    ("HalfStudentT", "nu", "sigma"): lambda x, nu, sigma: (
+        -(nu + 1) / 2 * np.log1p((x / sigma) ** 2 / nu)
+    ),
+    ("Weibull", "alpha", "beta"): lambda x, alpha, beta: (
+        (alpha - 1) * np.log(x) - (x / beta) ** alpha
+    ),
+    ("Exponential", "lam"): lambda x, lam: -lam * x,
+    ("Gamma", "alpha", "beta"): lambda x, alpha, beta: (alpha - 1) * np.log(x) - beta * x,
+    ("InverseGamma", "alpha", "beta"): lambda x, alpha, beta: -(alpha + 1) * np.log(x) - beta / x,
+    ("LogNormal", "mu", "sigma"): lambda x, mu, sigma: (
+        -0.5 * ((np.log(x) - mu) / sigma) ** 2 - np.log(x)
+    ),
+}
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Prior(Record):
+    """A continuous PyMC distribution by name, in the data's own units.
+
+    >>> Prior("Normal", mu=0, sigma=2)
+    Normal(mu=0, sigma=2)
+    """
+
+    name: str
+    arguments: Mapping[str, float]
+
+    def __init__(self, name: str, arguments: Mapping[str, float] | None = None, **given: float):
+        values = {
+            key: number(value, f"{key} of the {name} prior")
+            for key, value in {**(arguments or {}), **given}.items()
+        }
+        object.__setattr__(self, "name", name)
+        object.__setattr__(self, "arguments", values)
+        if self.as_gaussian() is None and not self.has_positive_density:
+            self._check_with_pymc()
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{k}={v:.4g}' for k, v in self.arguments.items())})"
+
+    @property
+    def is_improper(self) -> bool:
+        return self.name in ("Flat", "HalfFlat")
+
+    def as_gaussian(self) -> tuple[float, float] | None:
+        """The mean and precision, if this is a normal distribution or its flat limit."""
+        if self.name == "Flat" and not self.arguments:
+            return 0.0, 0.0
+        if self.name == "Normal" and set(self.arguments) <= {"mu", "sigma"}:
+            sigma = number(self.arguments.get("sigma", 1), "sigma of the Normal prior", above=0)
+            return self.arguments.get("mu", 0.0), sigma**-2
+        return None
+
+    @property
+    def has_positive_density(self) -> bool:
+        valid = all(value > 0 for key, value in self.arguments.items() if key != "mu")
+        return valid and (self.name, *sorted(self.arguments)) in _POSITIVE
+
+    def density_of_log(self, log_x: Array) -> Array:
+        """The log density of log x, Jacobian included, up to a constant."""
+        density = _POSITIVE[self.name, *sorted(self.arguments)]
+        return density(np.exp(log_x), **self.arguments) + log_x
+
+    def rough_quantiles(self, levels: list[float]) -> Array:
+        import pymc as pm
+
+        variable = self._distribution().dist(**self.arguments, size=4000)
+        return np.quantile(pm.draw(variable, random_seed=0, mode="FAST_COMPILE"), levels)
+
+    def variable(self, name: str, **options: Any) -> Any:
+        """Add this distribution to the PyMC model in context."""
+        return self._distribution()(name, **self.arguments, **options)
+
+    def positive_variable(self, name: str) -> Any:
+        """The same for a quantity above zero, to which a wider distribution is truncated."""
+        import pymc as pm
+
+        if self.has_positive_density:
+            return self.variable(name)
+        whole = self._distribution().dist(**self.arguments)
+        if not np.isfinite(pm.logp(whole, -1e-9).eval(mode="FAST_COMPILE")):
+            return self.variable(name)
+        return pm.Truncated(name, whole, lower=0, upper=self.arguments.get("upper"))
+
+    def _distribution(self) -> Any:
+        from pymc.distributions import continuous
+
+        if self.name not in continuous.__all__:
+            raise SpecError(
+                f"{self.name!r} is not one of PyMC's continuous distributions. "
+                + suggestion(self.name, continuous.__all__)
+            )
+        return getattr(continuous, self.name)
+
+    def _check_with_pymc(self) -> None:
+        import pymc as pm
+        from pymc.distributions.distribution import support_point
+
+        distribution = self._distribution()
+        try:
+            variable = distribution.dist(**self.arguments)
+            pm.logp(variable, support_point(variable)).eval(mode="FAST_COMPILE")
+        except (TypeError, ValueError) as error:
+            reason = str(error).splitlines()[0]
+            raise SpecError(f"PyMC does not accept the prior {self!r}: {reason}") from None

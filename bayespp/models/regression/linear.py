@@ -1,0 +1,86 @@
+"""A linear predictor's draws on new rows, a cache-sized block at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bayespp.models.design.columns import STAND_INS
+from bayespp.models.design.inputs import Inputs, Values
+from bayespp.models.design.matrix import Design
+from bayespp.support.arrays import Array
+from bayespp.support.parallel import slices
+
+# Single precision errs by about 1e-7 of the terms summed; beyond this, that could reach 1e-4.
+LARGEST_SINGLE_SUM = 500
+
+
+class LinearPredictor:
+    """`coefficients` are (draws, columns, outputs). With no design, rows share the one value."""
+
+    def __init__(
+        self,
+        design: Design | None,
+        coefficients: Array,
+        group_scales: Sequence[Array | float],
+        block_rows: int,
+        precision: type,
+    ) -> None:
+        self.design, self.group_scales, self.block_rows = design, group_scales, block_rows
+        self.draws, _, self.outputs = coefficients.shape
+        width = design.width if design else 1
+        # Uncentred columns leave the sizes of the terms unknown.
+        standard = design is not None and (width == 1 or design.transform[0, 1:].any())
+        small = np.linalg.norm(coefficients, axis=1).max() * np.sqrt(width) < LARGEST_SINGLE_SUM
+        precision = precision if standard and small else np.float64
+        self.coefficients: Array = np.ascontiguousarray(coefficients.transpose(1, 2, 0), precision)
+        self.dense = self.coefficients[:width].reshape(width, -1)
+
+    def blocks(self, inputs: Inputs, chunk: slice) -> Iterator[Array]:
+        """Arrays (rows or 1, outputs, draws)."""
+        count, size = chunk.stop - chunk.start, self.block_rows
+        if self.design is None:
+            yield from (self.coefficients for _ in slices(count, size))
+            return
+        values = inputs.at(chunk)
+        # Every product has one shape, so that a row's rounding does not depend on its batch.
+        matrix = np.zeros((count + size, self.design.width), self.dense.dtype)
+        matrix[:count] = np.clip(self.design.matrix(values, count), -1e30, 1e30)
+        unknown = inputs.has_unknown[chunk]
+        for rows in slices(count, size):
+            eta = matrix[rows.start : rows.start + size] @ self.dense
+            eta = eta.reshape(size, self.outputs, self.draws)[: rows.stop - rows.start]
+            if unknown[rows].any():
+                positions = np.flatnonzero(unknown[rows])
+                eta[positions] = self._with_stand_ins(inputs, chunk.start + rows.start + positions)
+            if self.design.groups:
+                eta += self._group_effects({key: column[rows] for key, column in values.items()})
+            yield eta
+
+    def _with_stand_ins(self, inputs: Inputs, rows: Array) -> Array:
+        """Draw s uses stand-in s modulo STAND_INS, so the predictive averages over them."""
+        assert self.design
+        matrices = self.design.matrix(inputs.variants(rows), STAND_INS * len(rows))
+        eta = matrices.reshape(STAND_INS, len(rows), -1) @ self._by_stand_in
+        eta = eta.reshape(STAND_INS, len(rows), self.outputs, -1).transpose(1, 2, 3, 0)
+        return eta.reshape(len(rows), self.outputs, -1)[..., : self.draws]
+
+    @cached_property
+    def _by_stand_in(self) -> Array:
+        width, rounds = len(self.dense), -(-self.draws // STAND_INS)
+        padded = self.coefficients[:width].take(range(rounds * STAND_INS), axis=2, mode="wrap")
+        return padded.reshape(width, -1, STAND_INS).transpose(2, 0, 1).astype(float, order="C")
+
+    def _group_effects(self, values: Values) -> Array:
+        assert self.design
+        total = np.zeros(1)
+        spans = self.design.spans()[len(self.design.terms) :]
+        for number, (group, span) in enumerate(zip(self.design.groups, spans, strict=True)):
+            codes = values[group.key]
+            effects = self.coefficients[span.start + np.maximum(codes, 0)]
+            for code in np.unique(codes[codes < 0]):
+                # A fresh draw from the population: the same for every row of that group.
+                fresh = np.random.default_rng([-code, number]).standard_normal(effects.shape[1:])
+                effects[codes == code] = fresh * self.group_scales[number]
+            total = total + effects * group.multiplier(values)[:, None, None]
+        return total

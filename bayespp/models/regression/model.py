@@ -1,0 +1,182 @@
+"""A fitted regression: how its variables give coefficients, and coefficients a predictive."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayespp.models.base import Model, flattened, layout_of
+from bayespp.models.design.inputs import Inputs
+from bayespp.models.design.matrix import Design
+from bayespp.models.families import FAMILIES, ClassFamily, Family, NumericFamily
+from bayespp.models.regression.coefficients import ETA, Block
+from bayespp.models.regression.linear import LinearPredictor
+from bayespp.predictive import ClassPredictive, Mixture, NumericPredictive, Predictive
+from bayespp.predictive.base import block_rows
+from bayespp.support.arrays import Array
+
+type Quantities = dict[str, tuple[tuple[str, ...], Any]]  # by name: dimensions and values
+
+NUMERIC_WORKSPACE = 8  # a quantile search holds about this many values per row and draw
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Regression(Model):
+    design: Design
+    noise: Design | None
+    blocks: tuple[Block, ...]
+    ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
+
+    @property
+    def likelihood(self) -> type[Family]:
+        return FAMILIES[self.family]
+
+    @property
+    def outputs(self) -> int:
+        return self.likelihood.outputs(len(self.target.classes or ()))
+
+    @cached_property
+    def positive(self) -> list[Block]:
+        """The family's parameters, in its order."""
+        return [block for block in self.blocks if block.kind == "positive"]
+
+    @property
+    def designs(self) -> list[Design | None]:
+        """Of each parameter's predictor, then of eta."""
+        return [self.noise if b.name == self.likelihood.noise else None for b in self.positive] + [
+            self.design
+        ]
+
+    def at(self, eta: Array, *parameters: Array) -> Family:
+        capped = eta if self.ceiling is None else np.minimum(eta, self.ceiling)
+        return self.likelihood.at(capped, *parameters)
+
+    def outputs_of(self, block: Block) -> int:
+        return self.outputs if block.predictor == ETA else 1
+
+    def coefficients(self, free: Mapping[str, Any], ones: Any, xp: Any = np) -> list[Any]:
+        """Each predictor's coefficients (..., columns, outputs), from the free variables."""
+        result = []
+        for predictor in (*range(len(self.positive)), ETA):
+            blocks = [block for block in self.blocks if block.predictor == predictor]
+            parts = [block.coefficients(free, self.outputs_of(block), ones, xp) for block in blocks]
+            order = np.argsort(np.concatenate([block.columns for block in blocks]))
+            joined = xp.concatenate(parts, axis=-2)
+            result.append(joined if (np.diff(order) == 1).all() else joined[..., order, :])
+        return result
+
+    def quantities(self, coefficients: list[Any], xp: Any = np) -> Quantities:
+        """What users read, in the data's own units. Softmax weights are against the first class."""
+        *of_parameters, of_eta = coefficients
+        by_class = ("class",) if self.outputs > 1 else ()
+        of_eta = of_eta[..., 1:] - of_eta[..., :1] if by_class else of_eta
+        raw = self.design.transform @ of_eta[..., : self.design.width, :]
+        effects = of_eta[..., self.design.width :, :]
+        last = slice(None) if by_class else 0
+        found: Quantities = {"Intercept": (by_class, raw[..., 0, last])}
+        if self.design.terms:
+            found["weights"] = ("weight", *by_class), raw[..., 1:, last]
+        if self.design.groups:
+            found["effects"] = ("effect", *by_class), effects[..., last]
+        for block, design, values in zip(self.positive, self.designs, of_parameters, strict=False):
+            found[block.name] = (), block.lower + xp.exp(values[..., 0, 0])
+            if design is not None:
+                found["noise_weights"] = ("noise_weight",), (design.transform @ values)[..., 1:, 0]
+        derived = self.likelihood.derived(
+            found["Intercept"][1], *(found[b.name][1] for b in self.positive)
+        )
+        return found | {name: ((), values) for name, values in derived.items()}
+
+    def coords(self) -> dict[str, list[Any]]:
+        labels = {
+            "weight": self.design.names,
+            "effect": [
+                f"{group.label}[{level}]" for group in self.design.groups for level in group.levels
+            ],
+            "noise_weight": [f"noise({name})" for name in self.noise.names] if self.noise else [],
+            "class": [str(label) for label in self.target.classes or ()][1:]
+            if self.outputs > 1
+            else [],
+        }
+        return {dim: names for dim, names in labels.items() if names}
+
+    def labelled(self, free: Mapping[str, Array], chains: int, draws: int) -> xr.Dataset:
+        """The posterior as `pm.sample` would give it for this model."""
+        own = {
+            name: (tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2)), values)
+            for name, values in free.items()
+        }
+        found = self.quantities(self.coefficients(free, np.ones((chains, draws, 1, 1)))) | own
+        variables = {
+            name: (("chain", "draw", *dims), values) for name, (dims, values) in found.items()
+        }
+        return xr.Dataset(
+            variables, {"chain": range(chains), "draw": range(draws), **self.coords()}
+        )
+
+    def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
+        constant = self.blocks[0].is_fixed and not np.any(self.blocks[0].constant)
+        scalars = [block.name for block in self.positive]
+        names = [
+            *([] if constant else [("Intercept", "Intercept")]),
+            ("", "weights"),
+            *(
+                (name, name)
+                for name in (*scalars, *self.likelihood.derived(0, *np.ones(len(scalars))))
+            ),
+            ("", "noise_weights"),
+            *((block.key, block.scale_variable) for block in self.blocks if block.learns_scale),
+            ("", "effects"),
+        ]
+        return flattened((key, posterior[name]) for key, name in names if name in posterior)
+
+    def priors(self) -> dict[str, str]:
+        return {block.key: block.describe() for block in self.blocks}
+
+    def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
+        layout, family = layout_of(posterior, inputs), self.likelihood
+        count = layout["chains"] * layout["draws"]
+        free = {
+            str(name): values.to_numpy().reshape(count, *values.shape[2:])
+            for name, values in posterior.items()
+        }
+        coefficients = self.coefficients(free, np.ones((count, 1, 1)))
+        group_scales = [
+            block.scale(free)
+            for block in self.blocks
+            if block.columns[0] >= self.design.width and block.predictor == ETA
+        ]
+        size = block_rows(
+            count * (len(self.target.classes) - 1 if self.target.classes else NUMERIC_WORKSPACE)
+        )
+        *of_parameters, of_eta = (
+            LinearPredictor(design, values, group_scales, size, family.precision)
+            for design, values in zip(self.designs, coefficients, strict=True)
+        )
+
+        def at_draws(chunk: slice) -> Iterator[Any]:
+            streams = [each.blocks(inputs, chunk) for each in (of_eta, *of_parameters)]
+            for eta, *logs in zip(*streams, strict=True):
+                pairs = zip(self.positive, logs, strict=True)
+                yield self.at(eta, *(block.lower + np.exp(log[:, 0]) for block, log in pairs))
+
+        if issubclass(family, ClassFamily):
+            return ClassPredictive(
+                blocks=lambda chunk: (each.block() for each in at_draws(chunk)),
+                classes=self.target.classes or (),
+                **layout,
+            )
+        assert issubclass(family, NumericFamily)
+        return NumericPredictive(
+            blocks=lambda chunk: map(Mixture, at_draws(chunk)),
+            tails=family.tails({b.name: _infimum(b, free[b.name]) for b in self.positive}),
+            **layout,
+        )
+
+
+def _infimum(block: Block, draws: Array) -> float:
+    """The floor of a default prior, which is never reached; under any other, the lowest draw."""
+    return float(np.nextafter(block.lower, np.inf) if block.lower else draws.min())

@@ -1,0 +1,203 @@
+"""Where the posterior's bulk lies, and its curvature there. Samplers start from this.
+
+The joint mode of weights and their scale is a spike at zero, not the bulk. So the scales are
+set where their own marginal posterior peaks (MacKay's fixed point, Neural Computation 4, 1992),
+and Newton's method finds the mode of the rest given them.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import LinAlgError, lapack
+
+from bayespp.models.regression.samplers.likelihood import Curvature
+from bayespp.models.regression.samplers.posterior import Posterior
+from bayespp.support.arrays import Array
+from bayespp.support.parallel import stop_if_abandoned
+
+SCALE_UPDATES = 2  # per pass over the rows
+SETTLED_SCALE = 0.1  # a step in a log scale, in its posterior deviations
+
+
+@dataclass
+class Gaussian:
+    """A normal distribution over the latent values, by its precision. The scattered ones are last.
+
+    Given the dense values' offset d from the mean, the scattered ones' mean moves by `pull @ d`.
+    """
+
+    information: Curvature
+    prior: Array
+    covariance: Array = field(init=False)  # of the dense values, the others integrated out
+    pull: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        dense, cross = self.information.dense, self.information.cross
+        precision = dense + np.diag(self.prior[: len(dense)])
+        self.pull = -cross
+        if len(cross):
+            from scipy.sparse.linalg import splu
+
+            among = self.information.scattered + sparse.diags_array(self.prior[len(dense) :])
+            if not (among.diagonal() > 0).all():
+                raise LinAlgError
+            self._among = splu(among.tocsc(), permc_spec="MMD_AT_PLUS_A")
+            self.pull = -self._among.solve(cross)
+            precision += cross.T @ self.pull
+        self.covariance = _inverse(precision)
+
+    @property
+    def scattered_precisions(self) -> Array:
+        return self.information.scattered.diagonal() + self.prior[len(self.covariance) :]
+
+    def variances(self) -> Array:
+        inherited = np.einsum("gd,gd->g", self.pull @ self.covariance, self.pull)
+        return np.concatenate([np.diag(self.covariance), 1 / self.scattered_precisions + inherited])
+
+    def solve(self, gradient: Array) -> Array:
+        dense, scattered = np.split(gradient, [len(self.covariance)])
+        step = self.covariance @ (dense + self.pull.T @ scattered)
+        own = self._among.solve(scattered) if len(scattered) else scattered
+        return np.concatenate([step, own + self.pull @ step])
+
+
+@dataclass(frozen=True)
+class Laplace:
+    theta: Array
+    latent: Array  # positions in theta of the values that `gaussian` covers
+    hyper: Array  # positions of the rest: the log noise scale and the log prior scales
+    gaussian: Gaussian
+    hyper_sd: Array
+
+
+def approximate(posterior: Posterior, tolerance: float = 1e-2, iterations: int = 60) -> Laplace:
+    """Raises LinAlgError if the posterior has no curvature in some direction."""
+    search = _Search(posterior)
+    with np.errstate(all="ignore"):
+        for _ in range(iterations):
+            stop_if_abandoned()
+            decrement, scale_change = search.improve()
+            if decrement < tolerance and scale_change < SETTLED_SCALE:
+                break
+    return Laplace(search.theta, search.latent, search.hyper, search.gaussian, search.hyper_sd())
+
+
+class _Search:
+    gaussian: Gaussian
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior, self.theta = posterior, posterior.start.copy()
+        self.scales = np.arange(len(posterior.free), posterior.size)
+        self.noise = np.array([] if posterior.noise is None else [posterior.noise], int)
+        self.latent = np.setdiff1d(np.arange(len(posterior.free)), self.noise)
+        self.hyper = np.concatenate([self.noise, self.scales])
+        self.determined = np.zeros(len(self.latent))  # the data's share in each value's precision
+
+    def improve(self) -> tuple[float, float]:
+        """One Newton step and a few scale updates; returns how far each went."""
+        posterior, latent, before = self.posterior, self.latent, self.theta.copy()
+        by_likelihood = (
+            self._gradient()[latent] - posterior.prior_gradient(before[:, None])[latent, 0]
+        )
+        information = self._information()
+        for update in range(SCALE_UPDATES if len(self.scales) else 0, -1, -1):
+            prior = posterior.prior_precisions(self.theta[:, None])[latent, 0]
+            prior += posterior.positive_curvatures(self.theta)[latent]
+            try:
+                self.gaussian = Gaussian(information, prior)
+            except LinAlgError:
+                information = self._information(cautious=True)
+                self.gaussian = Gaussian(information, prior)
+            self.determined = np.clip(1 - prior * self.gaussian.variances(), 0, 1)
+            gradient = by_likelihood + posterior.prior_gradient(self.theta[:, None])[latent, 0]
+            step = np.zeros(posterior.size)
+            step[latent] = self.gaussian.solve(gradient)
+            if update:
+                self._update_scales(self.theta + step)
+        self._advance(step)
+        if len(self.noise):
+            self._update_noise()
+        moved = abs(self.theta - before)[self.hyper] / self.hyper_sd()
+        return float(gradient @ step[latent]), float(moved.max(initial=0))
+
+    def hyper_sd(self) -> Array:
+        curvatures = self.posterior.positive_curvatures(self.theta)
+        curvatures[self.scales] += 2 * self.determined**2 @ self.posterior.pools[self.latent]
+        if len(self.noise):
+            curvatures[self.noise] += (
+                2 * self._residual_rows() * noise_share(self.posterior, self.theta) ** 2 + 1
+            )
+        return np.maximum(curvatures[self.hyper], 0.5) ** -0.5
+
+    def _gradient(self) -> Array:
+        return self.posterior.with_gradient(self.theta[:, None], value=False)[1][:, 0]
+
+    def _information(self, cautious: bool = False) -> Curvature:
+        likelihood = self.posterior.likelihood
+        whole = likelihood.curvature(
+            self.posterior.coefficients(self.theta[:, None])[:, 0], cautious
+        )
+        positions = self.posterior.free[self.latent]
+        dense = positions[positions < likelihood.dense_size]
+        return Curvature(whole.dense[np.ix_(dense, dense)], whole.cross[:, dense], whole.scattered)
+
+    def _update_scales(self, mode: Array) -> None:
+        pools = self.posterior.pools[self.latent]
+        determined = self.determined @ pools
+        slope = self.posterior.prior_gradient(mode[:, None])[self.scales, 0]
+        slope += self.posterior.pool_sizes - determined
+        self.theta[self.scales] += self._log_step(slope, determined, self.scales)
+
+    def _update_noise(self) -> None:
+        """As for a scale, in terms of the log spread, which a shape parameter moves backward."""
+        likelihood = self.posterior.likelihood
+        residual, share = self._residual_rows(), noise_share(self.posterior, self.theta)
+        slope = self._gradient()[self.noise] + share * (likelihood.counts.sum() - residual)
+        rate = 1.0 if likelihood.family.noise_is_scale else -0.5
+        self.theta[self.noise] += (
+            self._log_step(slope / rate, share / rate * residual, self.noise, rate) / rate
+        )
+
+    def _log_step(
+        self, slope: Array, count: Array | float, positions: Array, rate: float = 1
+    ) -> Array:
+        """The step in log sd that zeroes a slope of the form squares / variance - count."""
+        prior = self.posterior.positive_curvatures(self.theta)[positions] / 2 + 0.5
+        count = count + prior / rate**2
+        return 0.5 * np.log(np.clip(1 + slope / count, 0.02, 50))
+
+    def _residual_rows(self) -> float:
+        likelihood = self.posterior.likelihood
+        of_eta = self.posterior.free[self.latent] >= likelihood.spans[-1].start
+        return max(likelihood.counts.sum() - self.determined[of_eta].sum(), 0.1)
+
+    def _advance(self, step: Array) -> None:
+        """Take the step, or the largest fraction of it that improves the density."""
+        [current] = self.posterior.log_density(self.theta[:, None])
+        for fraction in 0.5 ** np.arange(30):
+            trial = self.theta + fraction * step
+            if self.posterior.log_density(trial[:, None])[0] >= current - 1e-9:
+                self.theta = trial
+                return
+
+
+def noise_share(posterior: Posterior, theta: Array) -> float:
+    """d log(spread of y) / d theta[noise]. It vanishes where the parameter sits on its floor."""
+    likelihood = posterior.likelihood
+    starts = [span.start for span in likelihood.spans]
+    floor = likelihood.predictors[starts.index(posterior.free[posterior.noise])].lower
+    slope = likelihood.noise_slope(posterior.coefficients(theta[:, None])[:, 0])
+    return float(slope / (1 + floor * np.exp(-theta[posterior.noise])))
+
+
+def _inverse(precision: Array) -> Array:
+    if not len(precision):
+        return precision
+    sizes = np.sqrt(np.diag(precision))
+    balanced = precision / sizes / sizes[:, None] + 1e-13 * np.eye(len(sizes))
+    factor, failed = lapack.dpotrf(balanced, lower=True)
+    if failed or not np.isfinite(balanced).all():
+        raise LinAlgError
+    triangle, _ = lapack.dpotri(factor, lower=True)
+    return (triangle + np.tril(triangle, -1).T) / sizes / sizes[:, None]

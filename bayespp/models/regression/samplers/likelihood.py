@@ -1,0 +1,239 @@
+"""A regression's log likelihood over plain arrays, for many coefficient vectors at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, combinations_with_replacement, pairwise
+
+import numpy as np
+from scipy import sparse
+
+from bayespp.models.families import Family
+from bayespp.models.families.normal import Normal
+from bayespp.support.arrays import Array
+from bayespp.support.parallel import slices, stop_if_abandoned
+
+BLOCK_VALUES = 2**16
+CURVATURE_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """[dense, scattered] @ coefficients. With no `dense` it is one number shared by all rows.
+
+    With `lower` set, it is the log of a positive parameter's excess over that bound.
+    """
+
+    dense: Array | None
+    scattered: sparse.csr_array | None = None
+    outputs: int = 1
+    lower: float | None = None
+    unit: float = 1.0
+
+    @property
+    def dense_width(self) -> int:
+        return 1 if self.dense is None else self.dense.shape[1]
+
+    @property
+    def size(self) -> int:
+        scattered = 0 if self.scattered is None else self.scattered.shape[1]
+        return (self.dense_width + scattered) * self.outputs
+
+    def at(self, rows: slice, coefficients: Array) -> Array:
+        """(rows or 1, outputs, draws), from coefficients (columns, outputs * draws)."""
+        eta = coefficients
+        if self.dense is not None:
+            eta = self.dense[rows] @ coefficients[: self.dense_width]
+        if self.scattered is not None:
+            eta += self.scattered[rows] @ coefficients[self.dense_width :]
+        return eta.reshape(len(eta), self.outputs, -1)
+
+    def dense_rows(self, rows: slice) -> Array:
+        return np.ones((rows.stop - rows.start, 1)) if self.dense is None else self.dense[rows]
+
+    def astype(self, precision: type) -> "Predictor":
+        dense: Array | None = (
+            None if self.dense is None else self.dense.astype(precision, "C", copy=False)
+        )
+        scattered = None if self.scattered is None else self.scattered.astype(precision)
+        return replace(self, dense=dense, scattered=scattered)
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """Minus the Hessian. The coefficients of scattered columns come last, and stay sparse."""
+
+    dense: Array
+    cross: Array  # scattered by dense
+    scattered: sparse.csr_array
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Coefficients are (size, draws): those of each parameter's predictor, and eta's last."""
+
+    family: type[Family]
+    y: Array
+    counts: Array
+    predictors: Sequence[Predictor]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        ends = accumulate((each.size for each in self.predictors), initial=0)
+        return [slice(*pair) for pair in pairwise(ends)]
+
+    @property
+    def dense_size(self) -> int:
+        eta = self.predictors[-1]
+        return self.spans[-1].start + eta.dense_width * eta.outputs
+
+    def __call__(self, coefficients: Array) -> Array:
+        total = np.zeros(coefficients.shape[1])
+        for rows, etas in self._blocks(coefficients):
+            total += self._summed(self._family(etas).logpdf(self.y[rows, None]), rows)
+        return total
+
+    def with_gradient(self, coefficients: Array, value: bool = True) -> tuple[Array, Array]:
+        """The log likelihood (zero unless `value` is wanted) and its gradient."""
+        total, gradient = np.zeros(coefficients.shape[1]), np.zeros(coefficients.shape)
+        for rows, etas in self._blocks(coefficients):
+            family = self._family(etas)
+            if value:
+                total += self._summed(family.logpdf(self.y[rows, None]), rows)
+            scores = self._scores(family, etas, rows)
+            for predictor, span, score in zip(self.predictors, self.spans, scores, strict=True):
+                score = score.reshape(len(score), -1)
+                own = gradient[span].reshape(-1, score.shape[1])
+                own[: predictor.dense_width] += predictor.dense_rows(rows).T @ score
+                if predictor.scattered is not None:
+                    own[predictor.dense_width :] += predictor.scattered[rows].T @ score
+        return total, gradient
+
+    def curvature(self, coefficients: Array, cautious: bool = False) -> Curvature:
+        """At one coefficient vector. The `cautious` form is never indefinite, and less exact."""
+        size, scattered = self.dense_size, self.spans[-1].stop - self.dense_size
+        dense, cross = np.zeros((size, size)), np.zeros((scattered, size))
+        channels = [
+            (p, output) for p, each in enumerate(self.predictors) for output in range(each.outputs)
+        ]
+        places = [
+            slice(
+                self.spans[p].start + output,
+                min(self.spans[p].stop, size),
+                self.predictors[p].outputs,
+            )
+            for p, output in channels
+        ]
+        groups, outputs = self.predictors[-1].scattered, self.predictors[-1].outputs
+        among = sparse.csr_array((scattered, scattered))
+        widest = max(len(channels) ** 2, *(each.dense_width for each in self.predictors))
+        for rows in slices(len(self.y), max(CURVATURE_VALUES // widest, 256)):
+            weights = self.row_curvatures(coefficients, rows)
+            if cautious:
+                weights = abs(weights) * np.eye(len(channels))
+            matrices = [self.predictors[p].dense_rows(rows) for p, _ in channels]
+            for i, j in combinations_with_replacement(range(len(channels)), 2):
+                block = (matrices[i].T * weights[:, i, j]) @ matrices[j]
+                dense[places[i], places[j]] += block
+                if i != j:
+                    dense[places[j], places[i]] += block.T
+            if groups is not None:
+                for output, i in enumerate(range(len(channels) - outputs, len(channels))):
+                    for j, place in enumerate(places):
+                        cross[output::outputs, place] += (
+                            groups[rows].T * weights[:, i, j]
+                        ) @ matrices[j]
+                spread = sparse.kron(groups[rows], sparse.eye_array(outputs), format="csr")
+                count = len(weights)
+                blocks = weights[:, -outputs:, -outputs:], np.arange(count), np.arange(count + 1)
+                among += spread.T @ sparse.bsr_array(blocks).tocsr() @ spread
+        return Curvature(dense, cross, among)
+
+    def noise_slope(self, coefficients: Array) -> float:
+        return self._family(self.etas(coefficients, slice(0, len(self.y)))).noise_slope()
+
+    def row_scores(self, coefficients: Array, rows: slice) -> Array:
+        """Each row's derivative by eta, (rows, outputs, 1)."""
+        etas = self.etas(coefficients, rows)
+        return self._scores(self._family(etas), etas, rows)[-1]
+
+    def row_curvatures(self, coefficients: Array, rows: slice) -> Array:
+        """Each row's information on its predictors (rows, channels, channels), by differences."""
+        etas = self.etas(coefficients, rows)
+        columns = []
+        for predictor, eta in zip(self.predictors, etas, strict=True):
+            for output in range(predictor.outputs):
+                step = np.maximum(1e-6 * predictor.unit, 1e-13 * abs(eta[:, [output]]))
+                pair = np.concatenate([eta, eta], axis=2)
+                pair[:, [output]] += step * np.array([-1, 1])
+                moved = [pair if e is eta else np.concatenate([e, e], axis=2) for e in etas]
+                scores = np.concatenate(self._scores(self._family(moved), moved, rows), axis=1)
+                columns.append(-np.diff(scores)[..., 0] / np.diff(pair[:, output]))
+        return np.stack(columns, axis=2)
+
+    def etas(self, coefficients: Array, rows: slice) -> list[Array]:
+        """Each predictor's value at one coefficient vector."""
+        parts = self._split(coefficients[:, None])
+        return [each.at(rows, part) for each, part in zip(self.predictors, parts, strict=True)]
+
+    def compressed(self) -> "Likelihood":
+        """An equal likelihood, up to a constant, on as many rows as there are columns.
+
+        A Gaussian regression sees its rows only through [X y]'[X y], which its QR factor shares.
+        """
+        *parameters, eta = self.predictors
+        outcome = self.family.gaussian_outcome(self.y)
+        plain = eta.scattered is None and all(each.dense is None for each in parameters)
+        if outcome is None or not plain or eta.dense is None or len(outcome) <= eta.size + 1:
+            return self
+        factor = np.empty((0, eta.size + 1))
+        for rows in slices(len(outcome), CURVATURE_VALUES // eta.size):
+            block = (
+                np.column_stack([eta.dense[rows], outcome[rows]]) * self.counts[rows, None] ** 0.5
+            )
+            factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+        count = self.counts.sum() / len(factor)
+        factor /= np.sqrt(count)
+        predictors = [*parameters, replace(eta, dense=factor[:, :-1])]
+        return Likelihood(Normal, factor[:, -1], np.full(len(factor), count), predictors)
+
+    def in_precision(self, precision: type) -> "Likelihood":
+        predictors = [each.astype(precision) for each in self.predictors]
+        return Likelihood(
+            self.family, self.y.astype(precision), self.counts.astype(precision), predictors
+        )
+
+    @cached_property
+    def _is_weighted(self) -> bool:
+        return bool((self.counts != 1).any())
+
+    def _split(self, coefficients: Array) -> list[Array]:
+        cast = np.ascontiguousarray(coefficients, self.y.dtype)
+        return [
+            cast[span].reshape(-1, each.outputs * cast.shape[1])
+            for each, span in zip(self.predictors, self.spans, strict=True)
+        ]
+
+    def _blocks(self, coefficients: Array) -> Iterator[tuple[slice, list[Array]]]:
+        parts = self._split(coefficients)
+        # Sparse products pay for every group in each block, so their blocks are larger.
+        least = 64 if self.predictors[-1].scattered is None else max(len(parts[-1]), 1024)
+        values = BLOCK_VALUES * 8 // self.y.itemsize
+        for rows in slices(len(self.y), max(values // parts[-1].shape[1], least)):
+            stop_if_abandoned()
+            yield rows, [each.at(rows, p) for each, p in zip(self.predictors, parts, strict=True)]
+
+    def _family(self, etas: list[Array]) -> Family:
+        pairs = zip(self.predictors[:-1], etas, strict=False)
+        return self.family.at(etas[-1], *(each.lower + np.exp(eta[:, 0]) for each, eta in pairs))
+
+    def _scores(self, family: Family, etas: list[Array], rows: slice) -> list[Array]:
+        """Derivatives by each predictor's value, (rows, outputs, draws), times the rows' counts."""
+        by_eta, *by_parameters = family.score(self.y[rows, None])
+        scores = [by[:, None] * np.exp(eta) for by, eta in zip(by_parameters, etas, strict=False)]
+        scores.append(by_eta.reshape(etas[-1].shape))
+        return [s * self.counts[rows, None, None] for s in scores] if self._is_weighted else scores
+
+    def _summed(self, logs: Array, rows: slice) -> Array:
+        # Single precision adds only a short run of rows accurately.
+        return self.counts[rows] @ (logs if len(logs) <= 256 else logs.astype(float, copy=False))

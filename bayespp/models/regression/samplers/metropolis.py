@@ -1,0 +1,122 @@
+"""Independence Metropolis: proposals are drawn and weighed in bulk, then accepted one by one.
+
+The chain's law is the exact posterior, and a rejection repeats a draw in place, so R-hat and the
+effective sample size mean what they always do. See Chopin and Ridgway, arXiv:1506.08640.
+"""
+
+import math
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import gammaln
+
+from bayespp.inference.settings import Run, Settings
+from bayespp.models.regression.samplers.preconditioner import Frame
+from bayespp.models.regression.samplers.transport import Transport
+from bayespp.support.arrays import Array
+from bayespp.support.parallel import threaded
+from bayespp.support.progress import task
+
+BATCH = 512
+FITTING_POINTS = 64
+HEAVY_SHARE, HEAVY_DEGREES = 0.08, 4  # of the proposals, from a Student distribution
+HYPER_DEGREES = 12  # the log scales are skewed, so theirs always are
+LEAST_EFFICIENCY = 0.25
+HIGHEST_PARETO_K = 0.6
+WARM_UP = 24
+
+
+def independence_metropolis(
+    transport: Transport, settings: Settings, rng: np.random.Generator
+) -> Run[Array] | None:
+    """Draws of theta (size, chains, draws), or None if the proposals do not fit the posterior."""
+    frame = Frame.around(transport)
+    for _ in range(2):
+        z = rng.standard_normal((transport.size, FITTING_POINTS))
+        pairs = threaded(lambda half, frame=frame: _gradient(frame, half), [z, -z])  # type: ignore[misc]
+        frame = frame.refitted(np.hstack([z, -z]), np.hstack(pairs))
+
+    batches = _weighed(frame, rng, 2)
+    efficiency = _efficiency(np.concatenate([weights for _, weights in batches]))
+    if not efficiency >= LEAST_EFFICIENCY:
+        return None
+    # Thinned to keep about half an effective draw per draw.
+    thin = math.ceil((3 / efficiency - 1.5) / 2.4)
+    length = WARM_UP + settings.draws * thin
+    batches += _weighed(frame, rng, math.ceil(settings.chains * length / BATCH) - len(batches))
+    log_weights = np.concatenate([weights for _, weights in batches])
+    if not _has_light_tail(log_weights):
+        return None
+
+    starts = np.arange(settings.chains) * length
+    states = [start + _chain(log_weights[start : start + length], rng) for start in starts]
+    kept = np.array(states)[:, WARM_UP + thin - 1 :: thin]
+    proposals = np.hstack([z for z, _ in batches])[:, kept.ravel()]
+    theta = np.hstack(threaded(frame.theta, np.array_split(proposals, settings.chains * 2, axis=1)))
+    return Run("independence Metropolis", theta.reshape(-1, *kept.shape))
+
+
+def _gradient(frame: Frame, z: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return frame.with_gradient(z, value=False)[1]
+
+
+def _weighed(frame: Frame, rng: np.random.Generator, batches: int) -> list[tuple[Array, Array]]:
+    """Batches of proposals, each with its log importance weights."""
+
+    def weigh(rng: np.random.Generator) -> tuple[Array, Array]:
+        z, log_proposal = _propose(frame.transport.size, frame.transport.hypers, rng)
+        with np.errstate(all="ignore"):
+            log_weights = frame.log_density(z) - log_proposal
+        advance(1)
+        return z, log_weights
+
+    with task("Sampling", batches) as advance:
+        return threaded(weigh, rng.spawn(max(batches, 0)))
+
+
+def _propose(size: int, hypers: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    of_hypers = rng.standard_t(HYPER_DEGREES, (hypers, BATCH))
+    log_density = -(HYPER_DEGREES + 1) / 2 * np.log1p(of_hypers**2 / HYPER_DEGREES).sum(axis=0)
+    size -= hypers
+    stretch = np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, BATCH))
+    latent = rng.standard_normal((size, BATCH)) * np.where(
+        rng.random(BATCH) < HEAVY_SHARE, stretch, 1
+    )
+    squares = np.einsum("is,is->s", latent, latent)
+    normal = -squares / 2 - size / 2 * np.log(2)
+    student = (
+        gammaln((HEAVY_DEGREES + size) / 2)
+        - gammaln(HEAVY_DEGREES / 2)
+        - size / 2 * np.log(HEAVY_DEGREES)
+        - (HEAVY_DEGREES + size) / 2 * np.log1p(squares / HEAVY_DEGREES)
+    )
+    log_density += np.logaddexp(np.log1p(-HEAVY_SHARE) + normal, np.log(HEAVY_SHARE) + student)
+    return np.vstack([of_hypers, latent]), log_density
+
+
+def _efficiency(log_weights: Array) -> float:
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / (weights**2).mean())
+
+
+def _has_light_tail(log_weights: Array) -> bool:
+    """Whether no part of the posterior is visited too seldom, judging by the largest weights."""
+    weights = np.exp(log_weights - log_weights.max())
+    if weights.mean() > 1 / 8:
+        return True  # the shape of a tail this short does not matter
+    _, pareto_k = array_stats.psislw(-np.maximum(log_weights, log_weights.max() - 700))
+    return bool(pareto_k < HIGHEST_PARETO_K)
+
+
+def _chain(log_weights: Array, rng: np.random.Generator) -> Array:
+    """The position of the chain's state after each proposal."""
+    weights = log_weights.tolist()
+    hurdles = (log_weights + rng.exponential(size=len(weights))).tolist()
+    state, states = 0, []
+    for proposal, hurdle in enumerate(hurdles):
+        if hurdle > weights[state]:
+            state = proposal
+        states.append(state)
+    return np.array(states)

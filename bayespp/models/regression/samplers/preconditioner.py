@@ -1,0 +1,50 @@
+"""A last shift and stretch of the coordinates, learned from points and their gradients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayespp.models.regression.samplers.transport import Transport
+from bayespp.support.arrays import Array
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The posterior as a density over z, where the transport's x is shift + scale * z."""
+
+    transport: Transport
+    shift: Array
+    scale: Array
+
+    @classmethod
+    def around(cls, transport: Transport) -> "Frame":
+        return cls(transport, np.zeros((transport.size, 1)), np.ones((transport.size, 1)))
+
+    def x(self, z: Array) -> Array:
+        return self.shift + self.scale * z
+
+    def z(self, x: Array) -> Array:
+        return (x - self.shift) / self.scale
+
+    def theta(self, z: Array) -> Array:
+        return self.transport.theta(self.x(z))
+
+    def log_density(self, z: Array) -> Array:
+        return np.nan_to_num(self.transport.log_density(self.x(z)), nan=-np.inf, neginf=-np.inf)
+
+    def with_gradient(self, z: Array, value: bool = True) -> tuple[Array, Array]:
+        total, gradient = self.transport.with_gradient(self.x(z), value)
+        return total, self.scale * gradient
+
+    def refitted(self, z: Array, gradient: Array) -> "Frame":
+        """The frame whose standard normal has gradients nearest to these.
+
+        This is exact for a normal posterior from any two points, so it needs few of them.
+        """
+        usable = np.isfinite(gradient).all(axis=0)
+        if usable.sum() < 8:
+            return self
+        z, gradient = z[:, usable], gradient[:, usable]
+        variance = np.clip(np.nan_to_num(z.std(axis=1) / gradient.std(axis=1), nan=1), 0.05, 10)
+        shift = z.mean(axis=1) + np.clip(variance * gradient.mean(axis=1), -2, 2)
+        return Frame(self.transport, self.x(shift[:, None]), self.scale * variance[:, None] ** 0.5)

@@ -1,0 +1,164 @@
+"""Coordinates in which a regression's posterior is nearly standard normal.
+
+The map from x to theta is smooth and one to one, and its Jacobian is accounted for, so a poor
+approximation costs time and never accuracy. Beyond whitening at the mode, it follows the way the
+weights shrink and spread as their prior scale and the noise change. That removes the funnel
+between weights and scale, whether the data determine the weights well or not at all.
+"""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from scipy.linalg import block_diag, cholesky, eigh, solve_triangular
+
+from bayespp.models.regression.samplers.laplace import Laplace, noise_share
+from bayespp.models.regression.samplers.posterior import Posterior
+from bayespp.support.arrays import Array
+
+
+@dataclass(frozen=True)
+class _Axes:
+    """Directions along which the prior's and the data's precisions are both diagonal."""
+
+    prior_share: Array  # (axes, 1): of the precision at the mode
+    strain: Array  # (axes, 1): how hard prior and data pull against each other there
+    prior_loads: Array  # (axes, hypers): the hyperparameter that scales the prior
+    noise_loads: Array  # (axes, hypers): the one that scales the data
+
+
+class _Response:
+    """The conditional normal along some axes, after the hyperparameters move by `moved`."""
+
+    def __init__(self, axes: _Axes, moved: Array, x: Array, pull: Array | float = 0.0) -> None:
+        self.axes, self.pull = axes, pull
+        self.prior = np.exp(-2 * axes.prior_loads @ moved)
+        self.data = np.exp(-2 * axes.noise_loads @ moved)
+        self.variance = 1 / (axes.prior_share * self.prior + (1 - axes.prior_share) * self.data)
+        self.sd = np.sqrt(self.variance)
+        self.mean = self.variance * ((self.data - self.prior) * axes.strain + self.data * pull)
+        self.value = self.sd * x + self.mean
+        self.log_jacobian = np.log(self.sd).sum(axis=0)
+
+    def by_hyper(self, by_value: Array) -> Array:
+        """The gradient through `value`, plus that of the log Jacobian."""
+        axes = self.axes
+        share = axes.prior_share * self.prior * self.variance
+        by_log_sd = by_value * (self.value + self.mean) + 1
+        by_mean = 2 * by_value * self.variance
+        by_prior = share * by_log_sd + by_mean * self.prior * axes.strain
+        by_noise = (1 - share) * by_log_sd - by_mean * self.data * (axes.strain + self.pull)
+        return axes.prior_loads.T @ by_prior + axes.noise_loads.T @ by_noise
+
+
+class Transport:
+    """The posterior as a density over x (size, draws): hyperparameters, dense, scattered."""
+
+    def __init__(self, posterior: Posterior, laplace: Laplace) -> None:
+        self.posterior, self.laplace, self.size = posterior, laplace, posterior.size
+        gaussian, latent, hyper = laplace.gaussian, laplace.latent, laplace.hyper
+        self.hypers, dense = len(hyper), len(gaussian.covariance)
+        self.dense, self.scattered = latent[:dense], latent[dense:]
+
+        prior_loads, noise_loads = np.zeros((2, len(latent), self.hypers))
+        prior_loads[:, self.hypers - posterior.pools.shape[1] :] = posterior.pools[latent]
+        if posterior.noise is not None:
+            of_eta = posterior.free[latent] >= posterior.likelihood.spans[-1].start
+            noise_loads[of_eta, 0] = noise_share(posterior, laplace.theta)
+        strain = -posterior.prior_gradient(laplace.theta[:, None])[latent, 0]
+
+        # Pooled weights come first; the others are then placed given them, and so follow them.
+        pool = prior_loads[:dense] @ np.arange(1, self.hypers + 1)
+        tier = np.where(pool > 0, 0, np.where(noise_loads[:dense].any(axis=1), 1, 2))
+        order = np.lexsort([pool, tier])
+        self.basis, self.mixing, roots, shares = _whiten(
+            gaussian.covariance, gaussian.prior, order, tier, pool
+        )
+        self.dense_axes = _Axes(
+            shares[:, None],
+            (roots.T @ strain[order])[:, None],
+            prior_loads[order],
+            noise_loads[order],
+        )
+        self.scattered_sd = gaussian.scattered_precisions[:, None] ** -0.5
+        self.scattered_axes = _Axes(
+            np.minimum(gaussian.prior[dense:, None] * self.scattered_sd**2, 1),
+            strain[dense:, None] * self.scattered_sd,
+            prior_loads[dense:],
+            noise_loads[dense:],
+        )
+        self.pull = gaussian.pull / self.scattered_sd
+
+    def theta(self, x: Array) -> Array:
+        return self._forward(x)[0]
+
+    def log_density(self, x: Array) -> Array:
+        theta, dense, scattered = self._forward(x)
+        return self.posterior.log_density(theta) + dense.log_jacobian + scattered.log_jacobian
+
+    def with_gradient(self, x: Array, value: bool = True) -> tuple[Array, Array]:
+        theta, dense, scattered = self._forward(x)
+        total, by_theta = self.posterior.with_gradient(theta, value)
+        by_scattered = self.scattered_sd * by_theta[self.scattered]
+        by_offset = by_theta[self.dense] + self.pull.T @ (
+            scattered.variance * scattered.data * by_scattered
+        )
+        by_dense = self.basis.T @ by_offset
+        by_moved = (
+            by_theta[self.laplace.hyper]
+            + dense.by_hyper(by_dense)
+            + scattered.by_hyper(by_scattered)
+        )
+        by_mixed = dense.sd * by_dense
+        by_mixed[: len(self.mixing)] = self.mixing.T @ by_mixed[: len(self.mixing)]
+        parts = [self.laplace.hyper_sd[:, None] * by_moved, by_mixed, scattered.sd * by_scattered]
+        return total + dense.log_jacobian + scattered.log_jacobian, np.concatenate(parts)
+
+    def _forward(self, x: Array) -> tuple[Array, _Response, _Response]:
+        of_hyper, mixed, of_scattered = np.split(
+            x.copy(), [self.hypers, self.hypers + len(self.dense)]
+        )
+        moved = self.laplace.hyper_sd[:, None] * of_hyper
+        mixed[: len(self.mixing)] = self.mixing @ mixed[: len(self.mixing)]
+        dense = _Response(self.dense_axes, moved, mixed)
+        offset = self.basis @ dense.value
+        scattered = _Response(self.scattered_axes, moved, of_scattered, self.pull @ offset)
+        theta = np.empty_like(x)
+        theta[self.laplace.hyper] = moved
+        theta[self.dense] = offset
+        theta[self.scattered] = self.scattered_sd * scattered.value
+        return theta + self.laplace.theta[:, None], dense, scattered
+
+
+def _whiten(
+    covariance: Array, prior: Array, order: Array, tier: Array, pool: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Find axes for each pool, and for each later tier given those before it.
+
+    Returns the axes as columns over all dense values; the correlation root between different
+    pools' axes; the axes over their own values only, in `order`; and the prior's share along each.
+    """
+    lower = cholesky(covariance[np.ix_(order, order)], lower=True)
+    basis, roots, shares = lower.copy(), np.zeros_like(lower), np.zeros(len(order))
+    inverses = []
+    pooled = int((tier == 0).sum())
+    for (level, _), members in groupby(
+        range(len(order)), lambda i: (tier[order[i]], pool[order[i]])
+    ):
+        positions = list(members)
+        own = slice(positions[0], positions[-1] + 1)
+        within = slice(0, pooled) if level == 0 else own
+        if level == 2:  # no hyperparameter reaches these, so any axes will do
+            continue
+        root = cholesky(lower[own, within] @ lower[own, within].T, lower=True)
+        shares[own], rotation = eigh((root.T * prior[order[own]]) @ root)
+        roots[own, own] = root @ rotation
+        basis[:, own] = lower[:, within] @ solve_triangular(
+            lower[within, within], roots[within, own], lower=True
+        )
+        if level == 0:
+            inverses.append(rotation.T @ solve_triangular(root, np.eye(len(root)), lower=True))
+    mixing = (
+        block_diag(*inverses) @ lower[:pooled, :pooled] if len(inverses) > 1 else np.empty((0, 0))
+    )
+    return basis[np.argsort(order)], mixing, roots, np.clip(shares, 0, 1)

@@ -1,0 +1,123 @@
+"""What a report is about, and the facts that several of its parts share."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayespp.deployment.strategy import Strategy
+from bayespp.evaluation import ClassEvaluation, Evaluation
+from bayespp.fitting.result import Fit
+from bayespp.models.design.columns import CategoryColumn, GroupColumn, NumberColumn
+from bayespp.plots.slices import Slice
+
+CONSTANT, PERFECT = "best constant action", "perfect information"
+FEWEST_ROWS = 5  # a figure from fewer comes too close to one row's own
+MOST_CATEGORIES = 20
+
+
+@dataclass(frozen=True)
+class Subject:
+    fit: Fit
+    strategy: Strategy
+    evaluation: Evaluation
+
+    @property
+    def target(self) -> str:
+        return self.fit.model.target.name
+
+    @property
+    def cases(self) -> float:
+        """How many the evaluation counted."""
+        return self.evaluation.rows.counts[self.evaluation.losses.notna()].sum()
+
+    @cached_property
+    def constant_action(self) -> str:
+        """The best one, in words. A number is not named: it may be some row's own outcome."""
+        evaluation = self.evaluation
+        if not isinstance(evaluation, ClassEvaluation):
+            return "the same number"
+        cases = evaluation.cases
+        realised = cases.costs[np.arange(len(cases.y)), :, cases.y]
+        matches = (realised == evaluation.baseline_losses[CONSTANT][:, None]).sum(axis=0)
+        return f"“{evaluation.strategy.labels.actions[matches.argmax()]}”"
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame:
+        """The evaluation's baselines, each with a `name` in plain words."""
+        names = {
+            CONSTANT: f"Always {self.constant_action}",
+            "most probable class": "Act on the likeliest outcome",
+            "predictive mean": "Act on the average forecast",
+            PERFECT: "With perfect foresight",
+        }
+        table = self.evaluation.baselines
+        # Rounding error is no saving: under squared loss the policy is the average forecast.
+        table.loc[table["saving"].abs() <= 1e-9 * table["cost"].abs(), ["saving", "saving_se"]] = 0
+        return table.assign(name=[names.get(key, key.capitalize()) for key in table.index])
+
+    @cached_property
+    def typical_costs(self) -> dict[str, float]:
+        """For the columns that only the loss reads, their means over the evaluated rows."""
+        known, table = {c.name for c in self.fit.model.columns}, self.evaluation.rows.table
+        return {
+            name: self.evaluation.mean_and_error(table.numbers(name))[0]
+            for name in self.strategy.loss.columns
+            if name not in known
+        }
+
+    @cached_property
+    def influential(self) -> list[str]:
+        """The model's columns, from the one that moves the prediction most."""
+        names = Slice.of(self.fit).influence(self.fit).index
+        return [name for name in names if name not in self.identifying]
+
+    @cached_property
+    def identifying(self) -> dict[str, tuple[str, ...]]:
+        """The columns whose categories may be individuals, with their labels."""
+        return {
+            c.name: c.level_names
+            for c in self.fit.model.columns
+            if isinstance(c, CategoryColumn)
+            and (isinstance(c, GroupColumn) or len(c.levels) > MOST_CATEGORIES)
+        }
+
+    @property
+    def mapped(self) -> list[str]:
+        """Two columns to draw decisions over. Numbers go first: they show a boundary best."""
+        numbers = {c.name for c in self.fit.model.columns if isinstance(c, NumberColumn)}
+        return sorted(self.influential[:4], key=lambda name: name not in numbers)[:2]
+
+    @property
+    def gappy(self) -> list[str]:
+        """The columns that had missing values in training."""
+        return list(
+            dict.fromkeys(
+                c.name
+                for c in self.fit.model.columns
+                if (isinstance(c, NumberColumn) and c.had_gaps)
+                or (isinstance(c, CategoryColumn) and c.levels[-1] is None)
+            )
+        )
+
+    @cached_property
+    def parameters(self) -> xr.DataArray:
+        """All but those that may be about one individual: any labelled by an identifying column,
+        and the entries of any long array that has one for every few rows.
+        """
+        draws = self.fit.model.parameters(self.fit.posterior)
+        names = [str(name) for name in draws["parameter"].to_numpy()]
+        sizes = Counter(name.partition("[")[0] for name in names)
+        longest = max(self.fit.provenance.rows / FEWEST_ROWS, 10)
+        labels = set().union(*self.identifying.values())
+
+        def is_public(name: str) -> bool:
+            array, _, entry = name.partition("[")
+            own = [entry.removesuffix("]"), *re.split(r"[][]", entry)] if entry else []
+            return sizes[array] <= longest and labels.isdisjoint(own)
+
+        return draws.isel(parameter=np.flatnonzero([is_public(name) for name in names]))

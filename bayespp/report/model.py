@@ -1,0 +1,79 @@
+"""The sections on the model: its effects, its specification and its posterior."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from bayespp import plots
+from bayespp.plots.draws import clearest
+from bayespp.report.context import Subject
+from bayespp.report.panels import Block, Facts, Grid, Picture, Remarks
+from bayespp.support.formatting import count, estimate, figure
+
+MOST_EFFECTS, MOST_PARAMETERS, MOST_PRIORS = 4, 20, 20
+TRACES, TRACED_DRAWS = 3, 1000
+SAMPLES = ("chain", "draw")
+
+
+def effects(subject: Subject) -> Iterator[Block]:
+    note = "With a 90% credible interval. Any other columns are held at typical values."
+    for column in subject.influential[:MOST_EFFECTS]:
+        draw = partial(plots.effect, subject.fit, column)
+        yield Picture.of(f"{subject.target} by {column}", note, draw, height=2.6)
+
+
+def model(subject: Subject) -> Iterator[Block]:
+    fit, recipe = subject.fit, subject.fit.provenance.recipe
+    facts = {
+        "Formula": recipe.formula,
+        "Family": fit.family,
+        "Classes": ", ".join(map(str, fit.classes or ())),
+        "Training rows": count(fit.provenance.rows),
+        "Case weights": recipe.case_weights,
+        "Never used to predict": ", ".join(recipe.ignored),
+        "Seed": str(recipe.seed),
+    }
+    yield Facts("Specification", {name: text for name, text in facts.items() if text})
+    if priors := list(fit.model.priors().items()):
+        more = f"And {count(len(priors) - MOST_PRIORS)} more." * (len(priors) > MOST_PRIORS)
+        yield Facts("Priors", dict(priors[:MOST_PRIORS]), more)
+    if fit.model.choices:
+        yield Remarks("Chosen by looking at the outcomes", fit.model.choices)
+    remarks = list(fit.model.remarks)
+    if subject.gappy:
+        remarks.append(f"Rows with missing values were kept. Gaps in: {', '.join(subject.gappy)}.")
+    yield Remarks("What was done with the data", remarks or ["Every row was used as it was."])
+
+
+def parameters(subject: Subject) -> Iterator[Block]:
+    draws = clearest(subject.parameters, MOST_PARAMETERS)
+    if not (names := list(draws["parameter"].to_numpy())):
+        return
+    means, sds = (each.to_numpy() for each in (draws.mean(SAMPLES), draws.std(SAMPLES)))
+    rows = [[name, estimate(mean, sd)] for name, mean, sd in zip(names, means, sds, strict=True)]
+    total, note = subject.parameters.sizes["parameter"], "In the data's own units."
+    if subject.fit.family == "logistic" and subject.fit.classes:
+        note += f" Weights add to the log odds of “{subject.fit.classes[-1]}”."
+    if total > MOST_PARAMETERS:
+        note += f" These {len(names)} of {count(total)} are the most clearly not zero."
+    yield Grid("Posterior means", ["Parameter", "Mean ± sd"], rows, note)
+    note = "Means, with 50% and 90% credible intervals."
+    draw = partial(plots.weights, subject.fit, names)
+    yield Picture.of("Posterior intervals", note, draw, height=0.7 + 0.29 * len(names))
+
+
+def sampling(subject: Subject) -> Iterator[Block]:
+    diagnostics = subject.fit.diagnostics
+    facts = {
+        "Verdict": "Converged" if diagnostics.ok else "Not converged",
+        "Sampler": diagnostics.sampler,
+        "Draws": count(diagnostics.draws),
+        "Largest R-hat": figure(diagnostics.max_rhat, 0.01),
+        "Least bulk ESS": count(diagnostics.min_ess),
+        "Least tail ESS": count(diagnostics.min_tail_ess),
+        "Divergences": count(diagnostics.divergences),
+    }
+    yield Facts("Diagnostics", facts, "ESS is the effective number of independent draws.")
+    if names := list(clearest(subject.parameters, TRACES)["parameter"].to_numpy()):
+        draw = partial(plots.traces, subject.fit.thinned(TRACED_DRAWS), names)
+        note = "Each colour is a chain. They should overlap, with no drift."
+        yield Picture.of("Traces", note, draw, height=0.7 + 0.8 * len(names), panels=len(names))

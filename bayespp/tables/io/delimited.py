@@ -1,0 +1,158 @@
+"""Delimited text to blocks of text cells, parsed by Arrow.
+
+Arrow is handed whole records a block at a time. That bounds memory, and catches a quote that is
+never closed, which Arrow would let swallow the rows after it.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from bayespp.errors import DataError
+from bayespp.tables.io.options import ReadOptions
+from bayespp.tables.table import Origin
+
+_SEPARATORS = "\t;|,"  # the comma is last, as it also turns up inside names and numbers
+_SEPARATOR_LINE = re.compile(r'"?sep=([\t;|,:^~])"?\s*', re.IGNORECASE)  # written for Excel
+_SAMPLE_LINES = 50
+_BLOCK_CHARACTERS = 8_000_000  # parsing takes about ten times a block's size
+_LONGEST_CELL = 131_072
+_PADDING = ' \t\r\n,;|"\x1a\xa0\ufeff'
+
+
+def read_delimited(
+    lines: Iterator[str], origin: Origin, options: ReadOptions, rows: int
+) -> Iterator[pd.DataFrame]:
+    """Blocks of cells from the header on, indexed by row number."""
+    lines = islice(lines, options.skip_rows, None)
+    first_row = options.skip_rows + 1
+    declared = None
+    for header in lines:
+        if hint := _SEPARATOR_LINE.fullmatch(header):
+            declared = hint[1]
+        elif header.strip(_PADDING):
+            break
+        first_row += 1
+    else:
+        return
+    if "\0" in header:
+        raise UnicodeError("NUL in the header")
+    sample = [header, *islice(lines, _SAMPLE_LINES)]
+    sep = options.sep or declared or _separator(sample)
+    origin.conventions.assume_point = sep == ","
+    width = _widths(sample, sep)[0]
+    lines = chain(sample, lines)
+    while text := _take(lines, rows):
+        text, closed = _finish_record(text, lines, sep)
+        cells, count = _parse(text, sep, width, origin, first_row)
+        first_row += count
+        if not closed:
+            raise DataError(
+                f'{origin.place(first_row)}: a quote (") opens a cell and is not closed at the '
+                "cell's end. Close it or remove it."
+            )
+        yield cells
+
+
+def _widths(sample: list[str], sep: str) -> list[int]:
+    records = csv.reader((line[:_LONGEST_CELL] for line in sample), delimiter=sep)
+    return [len(record) for record in records if "".join(record).strip()] or [1]
+
+
+def _separator(sample: list[str]) -> str:
+    """The separator that splits the header, and the most rows to the same width."""
+
+    def merit(sep: str) -> tuple[int, bool]:
+        header, *rest = _widths(sample, sep)
+        return (rest.count(header), True) if header > 1 else (0, False)
+
+    best = max(_SEPARATORS, key=merit)
+    if merit(best)[1]:
+        return best
+    body = "".join(sample[1:])  # one column, where a bare comma can only be part of a number
+    return ";" if "," in body and re.fullmatch(r"([-+\d.]*,?[\d.]*\s+)*+[-+\d.,]*", body) else ","
+
+
+def _take(lines: Iterator[str], rows: int) -> str:
+    """Up to `rows` lines, or fewer if they are long."""
+    pieces, size = [], 0
+    lines = islice(lines, rows)
+    while size < _BLOCK_CHARACTERS and (piece := "".join(islice(lines, 1000))):
+        pieces.append(piece)
+        size += len(piece)
+    return "".join(pieces)
+
+
+def _finish_record(text: str, lines: Iterator[str], sep: str) -> tuple[str, bool]:
+    """Extend text that stops inside a quoted cell. If the cell never closes, cut before its row."""
+    if '"' not in text:
+        return text, True
+    edge = rf"{re.escape(sep)}\r\n"
+    quoted = rf'"[^"]*+(?:""[^"]*+)*+"(?= *(?:[{edge}]|\Z))'
+    harmless = rf'(?<=[^{edge}])"|"(?:[^"\r\n]|"")*+"'  # as in: 5" nails, "Big" Joe
+    sound = re.compile(rf'[^"]*+(?:(?:(?<![^{edge}]){quoted}|{harmless})[^"]*+)*+')
+
+    def unsound_end(part: str) -> str:
+        return part[sound.match(part).end() :]  # type: ignore[union-attr]
+
+    pieces, rest = [text], unsound_end(text)
+    while rest and len(rest) < _LONGEST_CELL and (line := next(lines, "")):
+        pieces.append(line)
+        rest = unsound_end(rest + line)
+    text = "".join(pieces)
+    if not rest:
+        return text, True
+    text = text[: -len(rest)]
+    return text[: max(text.rfind("\n"), text.rfind("\r")) + 1], False
+
+
+def _parse(
+    text: str, sep: str, width: int, origin: Origin, first_row: int
+) -> tuple[pd.DataFrame, int]:
+    """The cells of whole records, and the number of records, blank ones included."""
+    blank: list[int] = []
+    ragged: list[arrow_csv.InvalidRow] = []
+
+    def on_wrong_width(row: arrow_csv.InvalidRow) -> str:
+        if row.text.strip(_PADDING + sep):
+            ragged.append(row)
+            return "error"
+        blank.append(row.number - 2)
+        return "skip"
+
+    names = [str(position) for position in range(width)]
+    data = (sep.join(names) + "\n" + text).encode()
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            arrow_csv.ParseOptions(
+                delimiter=sep,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_wrong_width,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        row = ragged[0]
+        raise DataError(
+            f"{origin.place(first_row + row.number - 2)} has {row.actual_columns} cell(s), but "
+            f"the header has {width}: {row.text[:80]!r}. Mend the row, quoting any cell that "
+            f"holds {sep!r}. If a title is above the header, set the `skip_rows` option; if the "
+            f"separator is not {sep!r}, set `sep`."
+        ) from None
+    count = len(table) + len(blank)
+    return table.to_pandas().set_axis(first_row + np.delete(np.arange(count), blank)), count

@@ -1,0 +1,138 @@
+"""Results to CSV, TSV or Parquet, a block at a time."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from bayespp.errors import DataError, SpecError
+from bayespp.tables.io.read import PARQUET_SUFFIXES
+from bayespp.tables.io.safety import atomic_path
+
+_SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
+_FORMULA = r"^(?:[\t\r]|[\s\pZ]*[-+=@＝＋－＠])"
+_SIGNED_NUMBER = r"^ *[-+][\d.,]*(?:\d[eE][-+]?\d+)? *$"
+_ROWS_PER_WRITE = 50_000
+
+
+def write_table(frames: Iterable[pd.DataFrame], path: str | Path | None) -> None:
+    """Write blocks with the same columns to one file, or as CSV to standard output for None."""
+    frames = _aligned(frames)
+    if path is None:
+        sys.stdout.flush()
+        for text in _delimited(frames, ","):
+            if hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale
+                sys.stdout.buffer.write(text.encode())
+            else:
+                sys.stdout.write(text)
+            sys.stdout.flush()
+        return
+    suffix = output_format(path)
+    with atomic_path(path) as temporary:
+        if suffix in PARQUET_SUFFIXES:
+            _write_parquet(frames, temporary)
+        else:
+            with temporary.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(_delimited(frames, _SEPARATORS[suffix]))
+
+
+def output_format(path: str | Path) -> str:
+    """The suffix that picks the format. One that cannot be written is refused."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (*_SEPARATORS, *PARQUET_SUFFIXES):
+        raise SpecError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
+    return suffix
+
+
+def _aligned(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    names = None
+    for frame in frames:
+        names = names or list(frame)
+        if list(frame) != names:
+            raise DataError(f"A block has the columns {list(frame)}, but the first had {names}.")
+        yield frame
+
+
+def _delimited(frames: Iterable[pd.DataFrame], sep: str) -> Iterator[str]:
+    for number, frame in enumerate(frames):
+        if number == 0:
+            yield _lines(pd.DataFrame([list(map(str, frame))]), sep)
+        for start in range(0, len(frame), _ROWS_PER_WRITE):
+            yield _lines(frame.iloc[start : start + _ROWS_PER_WRITE], sep)
+
+
+def _lines(frame: pd.DataFrame, sep: str) -> str:
+    # Joined here because Arrow's writer quotes all text, and pandas' is several times slower.
+    empty = '""' if frame.shape[1] == 1 else ""  # or the row would be a blank line
+    columns = [_cells(column).fill_null(empty) for _, column in frame.items()]
+    return "\n".join(pc.binary_join_element_wise(*columns, sep).to_pylist()) + "\n"
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    """A column as CSV cells. A leading apostrophe makes a spreadsheet show text as text."""
+    if column.dtype.kind in "iuf":
+        return pa.array(column).cast(pa.string())
+    text = pa.array(column.astype("str")).cast(pa.string())
+    formula = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
+    )
+    text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)
+
+
+def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
+    """Write blocks whose types may only come to light late, as when a column starts empty."""
+    shown: dict[str, pa.DataType] = {}  # the types of the columns that have had a value
+    writer = None
+    with ExitStack() as stack:
+        for frame in frames:
+            block = pa.table({str(name): _to_arrow(column) for name, column in frame.items()})
+            for name, column in zip(block.column_names, block.columns, strict=True):
+                if column.null_count < len(column):
+                    shown[name] = _common_type(shown.get(name, column.type), column.type)
+            fields = writer.schema if writer else block.schema
+            schema = pa.schema({field.name: shown.get(field.name, field.type) for field in fields})
+            if writer is None:
+                writer = stack.enter_context(pq.ParquetWriter(path, schema))
+            elif schema != writer.schema:  # rare: copy what is written so far to the new types
+                writer.close()
+                earlier = path.replace(path.with_suffix(".earlier"))
+                writer = stack.enter_context(pq.ParquetWriter(path, schema))
+                stack.callback(earlier.unlink, missing_ok=True)
+                with pq.ParquetFile(earlier) as reader:
+                    for batch in reader.iter_batches():
+                        writer.write(_cast(pa.table(batch), schema))
+            writer.write(_cast(block, schema))
+    if writer is None:
+        pq.write_table(pa.table({}), path)
+
+
+def _to_arrow(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.CategoricalDtype):  # each block has its own categories
+        column = column.astype(object)
+    try:
+        return pa.array(column)
+    except (pa.ArrowException, OverflowError):  # labels of several types
+        return pa.array(column.astype("str"))
+
+
+def _common_type(*types: pa.DataType) -> pa.DataType:
+    try:
+        schemas = [pa.schema({"column": each}) for each in types]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.large_string()
+
+
+def _cast(block: pa.Table, schema: pa.Schema) -> pa.Table:
+    columns = [
+        pa.nulls(len(column)) if column.null_count == len(column) else column
+        for column in block.columns
+    ]
+    return pa.table(columns, names=schema.names).cast(schema)
