@@ -73,7 +73,7 @@ class Policy:
     def findings(self) -> dict[str, Any]:
         """What a tuned rule settled on, such as the least favourable priors."""
         return (
-            dict(self._strategy.stance.findings)
+            dict(self._strategy.lottery.findings)
             if isinstance(self._strategy, ClassStrategy)
             else {}
         )
@@ -88,15 +88,15 @@ class Policy:
 
             return decide_partitions(self._fit, self._strategy, rows)
         table = Table.of(rows)
-        [decisions] = self.decide_blocks(Stream(lambda: [table]))
+        [decisions] = self.decide_chunks(Stream(lambda: [table]))
         return decisions
 
-    def decide_blocks(self, batch: Batch, reasons: int = 0) -> Iterator[pd.DataFrame]:
-        """The decisions of a batch too large for memory, block by block."""
+    def decide_chunks(self, batch: Batch, reasons: int = 0) -> Iterator[pd.DataFrame]:
+        """The decisions of a batch too large for memory, chunk by chunk."""
         self._fit.diagnostics.require_ok("decide")
         audit = Audit()
-        for decisions, of_block in batch.map(self._strategy.decider(self._fit, batch, reasons)):
-            audit += of_block
+        for decisions, of_chunk in batch.map(self._strategy.decider(self._fit, batch, reasons)):
+            audit += of_chunk
             yield decisions
         audit.conclude()
 
@@ -111,7 +111,7 @@ class Policy:
     def explain(self, rows: Any, reasons: int = 3) -> pd.DataFrame:
         """Each row's action, and the columns that push most toward it from a typical row."""
         table = Table.of(rows)
-        [decisions] = self.decide_blocks(
+        [decisions] = self.decide_chunks(
             Stream(lambda: [table]), whole_number(reasons, "reasons", 1)
         )
         return decisions.filter(regex=r"^(action|runner_up|(reason|column|push)_\d+)$")

@@ -93,9 +93,9 @@ def test_student_noise_is_chosen_for_outliers_unless_its_first_run_fails(monkeyp
     data = {"x": x, "y": x + 0.1 * rng.standard_t(3, 600)}
     assert bp.fit("y", data, **QUICK).family == "student"
 
-    def too_short_for_student(specified, settings, *more, **options):
-        draws = 10 if specified.model.family == "student" else settings.draws
-        return sample(specified, replace(settings, draws=draws), *more, **options)
+    def too_short_for_student(problem, settings, *more, **options):
+        draws = 10 if problem.model.family == "student" else settings.draws
+        return sample(problem, replace(settings, draws=draws), *more, **options)
 
     monkeypatch.setattr(training, "sample", too_short_for_student)
     fit = bp.fit("y", data, **QUICK)

@@ -40,7 +40,7 @@ def saved(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_each_worked_problem_runs_and_its_saved_policy_decides_alike(problem, workspace, capsys):
-    from bayespp.cli.problem import Problem
+    from bayespp.cli.problem import ProblemFile
 
     assert main(["run", problem]) == 0
     assert "can be trusted" in capsys.readouterr().out
@@ -52,7 +52,7 @@ def test_each_worked_problem_runs_and_its_saved_policy_decides_alike(problem, wo
     ]
     figures = json.loads(Path("out/evaluation.json").read_text())
     assert figures["cost"] < figures["baselines"]["best constant action"]["cost"]
-    assert main(["decide", "out/policy.nc", str(Problem.read(Path(problem)).new)]) == 0
+    assert main(["decide", "out/policy.nc", str(ProblemFile.read(Path(problem)).new)]) == 0
     assert capsys.readouterr().out == Path("out/decisions.csv").read_text()
 
 
@@ -233,12 +233,12 @@ def test_run_notes_an_unknown_id_and_stale_decisions(saved, capsys):
     ],
 )
 def test_init_finds_the_id(name, cells, is_id, tmp_path, monkeypatch):
-    from bayespp.cli.problem import Problem
+    from bayespp.cli.problem import ProblemFile
 
     monkeypatch.chdir(tmp_path)
     pd.DataFrame({name: cells, "y": list("aba")}).to_csv("rows.csv", index=False)
     assert main(["init", "rows.csv", "--target", "y"]) == 0
-    assert Problem.read(Path("problem.toml")).id == (name if is_id else None)
+    assert ProblemFile.read(Path("problem.toml")).id == (name if is_id else None)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems' file names are always text")

@@ -6,11 +6,11 @@ from scipy import stats
 from simulated import CLASS_FAMILIES, NUMERIC_FAMILIES, assert_same_posterior, fitted, table
 
 import bayespp as bp
-from bayespp.models.base import Labelled
+from bayespp.models.base import LabelledRows
 from bayespp.models.design.formula import parse
 from bayespp.models.families import FAMILIES
 from bayespp.models.regression.definition import define
-from bayespp.models.regression.samplers.layout import Density
+from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.specify import specify
 from bayespp.models.regression.training import locate
 from bayespp.tables import Table
@@ -32,21 +32,21 @@ def rich_model(family, groups):
     formula = "y ~ s(x) + z + w + colour * z + (z | clinic)"
     formula += " + noise(z)" if FAMILIES[family].noise and groups > 6 else ""
     priors = {"z": bp.Prior("Normal", mu=0.2, sigma=2), "w": 0.1}
-    rows = Labelled.read(Table.of(data), fitted(family).model.target, "n")
+    rows = LabelledRows.read(Table.of(data), fitted(family).model.target, "n")
     return specify(parse(formula, rows.table).terms, rows, family, priors)
 
 
 @pytest.mark.parametrize("groups", [6, 40])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, groups):
-    specified = rich_model(family, groups)
-    density, model = Density(specified), define(specified)
-    transport = locate(density)
-    transport.posterior = density.posterior  # in double precision
+    problem = rich_model(family, groups)
+    layout, model = Layout(problem), define(problem)
+    transport = locate(layout)
+    transport.posterior = layout.posterior  # in double precision
     rng = np.random.default_rng(0)
     x = rng.normal(size=(transport.size, 4))
     theta = transport.theta(x)
-    variables = density.variables(theta[:, None])
+    variables = layout.variables(theta[:, None])
 
     logp, expected = model.compile_logp(mode="FAST_COMPILE"), []
     for draw in range(4):
@@ -56,10 +56,10 @@ def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, gro
             is_logged = model.rvs_to_transforms[variable] is not None
             point[model.rvs_to_values[variable].name] = np.log(value) if is_logged else value
         # PyMC's variables are weights over their scale; the arrays hold the weights.
-        scales = theta[len(density.posterior.free) :, draw]
-        expected.append(logp(point) - density.posterior.pool_sizes @ scales)
+        scales = theta[len(layout.posterior.free) :, draw]
+        expected.append(logp(point) - layout.posterior.pool_sizes @ scales)
     np.testing.assert_allclose(
-        np.diff(density.posterior.log_density(theta)), np.diff(expected), atol=1e-5
+        np.diff(layout.posterior.log_density(theta)), np.diff(expected), atol=1e-5
     )
 
     direction = rng.normal(size=x.shape) * 1e-5
@@ -72,7 +72,7 @@ def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, gro
         (transport.theta(p[:, None] + steps) - transport.theta(p[:, None] - steps)) for p in x.T
     ]
     volumes = [np.linalg.slogdet(jacobian)[1] for jacobian in jacobians]
-    claimed = transport.log_density(x) - density.posterior.log_density(theta)
+    claimed = transport.log_density(x) - layout.posterior.log_density(theta)
     np.testing.assert_allclose(np.diff(claimed), np.diff(volumes), atol=1e-4)
 
 
@@ -100,8 +100,8 @@ def test_numeric_predictive_is_the_mixture_of_scipys_distributions(family):
         predictive.std() ** 2, each.var().mean(axis=1) + each.mean().var(axis=1)
     )
     np.testing.assert_allclose(predictive.cdf(at), each.cdf(at[:, None]).mean(axis=1))
-    density = (each.pmf if discrete else each.pdf)(at[:, None]).mean(axis=1)
-    np.testing.assert_allclose(predictive.logpdf(at), np.log(density))
+    layout = (each.pmf if discrete else each.pdf)(at[:, None]).mean(axis=1)
+    np.testing.assert_allclose(predictive.logpdf(at), np.log(layout))
     for level in (1e-4, 0.3, 0.9999):
         quantile = predictive.quantile(level).to_numpy()[:, None]
         if discrete:
@@ -135,8 +135,8 @@ def test_class_probabilities_are_the_exponentials_of_the_density(family):
     probabilities = at_draws.probabilities()
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     for position in range(probabilities.shape[1]):
-        density = at_draws.logpdf(np.full((5, 1), float(position)))
-        np.testing.assert_allclose(np.exp(density), probabilities[:, position], rtol=1e-9)
+        layout = at_draws.logpdf(np.full((5, 1), float(position)))
+        np.testing.assert_allclose(np.exp(layout), probabilities[:, position], rtol=1e-9)
 
 
 @pytest.mark.parametrize("family", ["logistic", "softmax"])

@@ -12,18 +12,18 @@ from simulated import run_python, table
 import bayespp as bp
 from bayespp.decision.expression import Expression
 from bayespp.errors import SpecError
-from bayespp.models.base import Labelled
+from bayespp.models.base import LabelledRows
 from bayespp.models.design.formula import parse
 from bayespp.models.design.target import Target
 from bayespp.models.regression.specify import specify
 from bayespp.tables import Table
 
 DATA = Table.of(table("normal", 30).drop(columns="clinic").assign(k=np.arange(30) % 3))
-ROWS = Labelled.read(DATA, Target("y"))
+ROWS = LabelledRows.read(DATA, Target("y"))
 FUZZ = settings(max_examples=600, derandomize=True, database=None, deadline=None)
 
 
-def specified(formula):
+def problem(formula):
     return specify(parse(formula, DATA).terms, ROWS, "normal", {})
 
 
@@ -44,9 +44,7 @@ def specified(formula):
     ],
 )
 def test_formulas_give_these_weights(formula, names):
-    assert [
-        name.replace(" ", "") for name in specified(formula).model.design.names
-    ] == names.split()
+    assert [name.replace(" ", "") for name in problem(formula).model.design.names] == names.split()
 
 
 @pytest.mark.parametrize(
@@ -65,7 +63,7 @@ def test_formulas_give_these_weights(formula, names):
 )
 def test_mistakes_in_formulas_are_named(formula, message):
     with pytest.raises(bp.BayesppError, match=message):
-        specified(formula)
+        problem(formula)
 
 
 @pytest.mark.parametrize(

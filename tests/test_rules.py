@@ -9,7 +9,7 @@ from simulated import LOAN_COSTS, fitted, loan_fit, loans, table
 import bayespp as bp
 from bayespp.decision import assignment
 from bayespp.decision.game import corners
-from bayespp.decision.rules import RULES, Cases, Labels, Stance
+from bayespp.decision.rules import RULES, Cases, Labels, RandomisedRule
 from bayespp.decision.rules.minimax import bayes_reply
 from bayespp.deployment.batch import Stream
 from bayespp.errors import DataError, SpecError
@@ -47,7 +47,7 @@ def test_every_rule_saves_streams_explains_and_evaluates(name, tmp_path):
     policy.save(tmp_path / "policy.nc")
     loaded = bp.Policy.load(tmp_path / "policy.nc")
     blocks = Stream(lambda: (Table.of(rows[start : start + 70]) for start in range(0, 300, 70)))
-    pd.testing.assert_frame_equal(pd.concat(loaded.decide_blocks(blocks)), whole, rtol=1e-9)
+    pd.testing.assert_frame_equal(pd.concat(loaded.decide_chunks(blocks)), whole, rtol=1e-9)
     assert list(loaded.decide(rows[:0]).columns) == list(whole.columns)
     pd.testing.assert_series_equal(loaded.explain(rows).action, whole.action)
     pd.testing.assert_series_equal(loaded.evaluate(rows).actions, whole.action, check_names=False)
@@ -137,8 +137,10 @@ def test_neyman_pearson_breaks_its_limit_as_seldom_as_it_may(ties):
 
     population, rates = cases(np.arange(0.5, 2000) / 2000), []
     for seed in range(600):
-        stance = rule.tune(Stance.plain(labels), cases(rng.random(100)), labels, seed)
-        rates.append(stance.chances(population.probabilities, population.costs)[:, 0].mean())
+        lottery = rule.tune(RandomisedRule.plain(labels), cases(rng.random(100)), labels, seed)
+        rates.append(
+            lottery.action_probabilities(population.probabilities, population.costs)[:, 0].mean()
+        )
     broken = stats.binom.cdf(5, 100, 0.1)  # the largest attainable probability under 10%
     assert np.mean(np.array(rates) > 0.1) == pytest.approx(broken, abs=3.5 * np.sqrt(broken / 600))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayespp.cli.problem import Problem
+from bayespp.cli.problem import ProblemFile
 from bayespp.cli.starter import starter_problem
 from bayespp.deployment.batch import Batch, Stream
 from bayespp.deployment.strategy import ClassStrategy
@@ -23,7 +23,7 @@ from bayespp.tables import (
     ReadOptions,
     atomic_path,
     output_format,
-    read_blocks,
+    read_chunks,
     read_table,
     refuse_overwrite,
     write_table,
@@ -55,7 +55,7 @@ def run(options: Namespace) -> None:
     from bayespp.fitting.api import fit_recipe
     from bayespp.report import write_report
 
-    problem = Problem.read(options.problem)
+    problem = ProblemFile.read(options.problem)
     reading = _reading(options, problem.options)
     names = ["policy.nc", "evaluation.json", "report.html", *["decisions.csv"] * bool(problem.new)]
     outputs = [options.out / name for name in names]
@@ -94,7 +94,7 @@ def run(options: Namespace) -> None:
         tally = ""
         if (new := problem.new) is not None:
             tally = _write_decisions(
-                policy, Stream(lambda: read_blocks(new, reading)), decisions[0]
+                policy, Stream(lambda: read_chunks(new, reading)), decisions[0]
             )
         evaluation = policy.evaluate()
         figures.write_text(
@@ -112,7 +112,7 @@ def decide(options: Namespace) -> None:
     if options.out:
         output_format(options.out)
     policy, reading = Policy.load(options.policy), _reading(options)
-    batch: Batch = Stream(lambda: read_blocks(options.rows, reading))
+    batch: Batch = Stream(lambda: read_chunks(options.rows, reading))
     with ExitStack() as stack:
         if options.out or not sys.stdout.isatty():
             stack.enter_context(progress.shown())
@@ -148,7 +148,7 @@ def _require_folder(folder: Path) -> None:
 
 def _check_new_rows(path: Path, reading: ReadOptions, identifier: str | None) -> None:
     """Meet a wrong path, encoding or id before the fit, rather than after it."""
-    first = next(read_blocks(path, reading, rows=1000))
+    first = next(read_chunks(path, reading, rows=1000))
     if identifier is not None:
         first.find(identifier)
 
@@ -164,18 +164,18 @@ def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: i
     totals = pd.Series(0, ["rows", "undecided", "noted"])
     actions, attributes = pd.Series(dtype=int), {}
 
-    def counted(blocks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    def counted(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         nonlocal totals, actions
-        with progress.task("Deciding") as advance:
-            for block in blocks:
-                totals += [len(block), block["action"].isna().sum(), (block["notes"] != "").sum()]
+        with progress.task("PolicyLike") as advance:
+            for chunk in chunks:
+                totals += [len(chunk), chunk["action"].isna().sum(), (chunk["notes"] != "").sum()]
                 if has_classes:
-                    actions = actions.add(block["action"].value_counts(), fill_value=0)
-                attributes.update(block.attrs)
-                advance(len(block))
-                yield block
+                    actions = actions.add(chunk["action"].value_counts(), fill_value=0)
+                attributes.update(chunk.attrs)
+                advance(len(chunk))
+                yield chunk
 
-    write_table(counted(policy.decide_blocks(batch, reasons)), path)
+    write_table(counted(policy.decide_chunks(batch, reasons)), path)
     counts = [
         f"{action} {count:,.0f}" for action, count in actions.sort_values(ascending=False).items()
     ]

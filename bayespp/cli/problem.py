@@ -19,7 +19,7 @@ _MODEL_KEYS = ["formula", "family", "priors", "case_weights", "draws", "chains",
 
 
 @dataclass(frozen=True)
-class Problem:
+class ProblemFile:
     train: Path
     new: Path | None
     tune_on: Path | None
@@ -31,7 +31,7 @@ class Problem:
     class_priors: Any
 
     @classmethod
-    def read(cls, path: Path) -> "Problem":
+    def read(cls, path: Path) -> "ProblemFile":
         with _in(path, ""):
             sections = _keys(
                 _toml(path), ["data", "model", "loss", "rule"], required=["data", "model", "loss"]

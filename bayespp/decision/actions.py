@@ -32,7 +32,7 @@ def bayes_actions(probabilities: Array, costs: Array) -> Array:
     return least(conditional_risks(probabilities, costs), sizes)
 
 
-class Verdict(NamedTuple):
+class ActionComparison(NamedTuple):
     """One value per row; actions are positions."""
 
     action: Array
@@ -45,7 +45,9 @@ class Verdict(NamedTuple):
     probabilities: Array
 
 
-def weigh(block: ClassBlock, costs: Array, action: Array | None = None) -> Verdict:
+def compare_actions(
+    block: ClassBlock, costs: Array, action: Array | None = None
+) -> ActionComparison:
     """Compare an action with its rivals, on average and under each draw.
 
     The action is the Bayes action unless given. Rows with a NaN cost get NO_ACTION and NaN.
@@ -62,9 +64,9 @@ def weigh(block: ClassBlock, costs: Array, action: Array | None = None) -> Verdi
     nearest = least(margins)
     margin_shares = np.einsum("rc,rcb->rb", extra_costs[rows, nearest], shares)
 
-    p_best, evpi = _doubt(block, extra_costs)
+    p_best, evpi = _p_best_and_evpi(block, extra_costs)
     undecided = np.where(np.isnan(margins).any(axis=1) | (action == NO_ACTION), np.nan, 0)
-    return Verdict(
+    return ActionComparison(
         action=np.where(undecided == 0, action, NO_ACTION),
         expected_loss=risks[rows, action] + undecided,
         runner_up=np.where(undecided == 0, rivals[rows, nearest], NO_ACTION),
@@ -76,12 +78,12 @@ def weigh(block: ClassBlock, costs: Array, action: Array | None = None) -> Verdi
     )
 
 
-def _doubt(block: ClassBlock, extra_costs: Array) -> tuple[Array, Array]:
+def _p_best_and_evpi(block: ClassBlock, extra_costs: Array) -> tuple[Array, Array]:
     """How often no rival wins under a draw, and the mean amount by which the best rival does."""
     # Costs are brought near one, so that their units cannot overflow single precision.
     unit = np.maximum(abs(extra_costs).max(axis=(1, 2)), 1e-300)
     scaled = (extra_costs + TIE * abs(extra_costs)) / unit[:, None, None]
-    rows, regrets = block.contested(scaled.astype(block.precision))
+    rows, regrets = block.regrets(scaled.astype(block.precision))
     shortfall = regrets[:, 0] if regrets.shape[1] == 1 else regrets.min(axis=1)
     shortfall.clip(-np.inf, 0, out=shortfall)  # NumPy vectorises clip, but not minimum
     p_best, evpi = np.ones(len(block)), np.zeros(len(block))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespp.decision.actions import NO_ACTION, Verdict, conditional_risks, weigh
+from bayespp.decision.actions import NO_ACTION, ActionComparison, compare_actions, conditional_risks
 from bayespp.decision.expression import Columns
 from bayespp.decision.losses import ClassLoss, Loss, NumericLoss
-from bayespp.decision.losses.base import per_atom
+from bayespp.decision.losses.base import per_node
 from bayespp.decision.rules import Bayes, Rule
 from bayespp.decision.search import Solution
 from bayespp.errors import SpecError, listing
@@ -27,7 +27,7 @@ from bayespp.predictive.notes import per_row
 from bayespp.support.arrays import Array
 from bayespp.tables import Label, Table
 
-type Judge = Callable[[ClassBlock, Array, slice], tuple[Verdict, *tuple[Array, ...]]]
+type Judge = Callable[[ClassBlock, Array, slice], tuple[ActionComparison, *tuple[Array, ...]]]
 
 
 def decide(predictive: Predictive, loss: Loss) -> pd.DataFrame:
@@ -54,8 +54,8 @@ def expected_losses(predictive: Predictive, loss: Loss) -> pd.DataFrame:
     def risks_of(mixture: Mixture, rows: slice) -> list[Array]:
         own = _rows_of(columns, rows)
         _require_finite(numeric, predictive, mixture, own)
-        outcomes, weights = mixture.atoms()
-        return [average(numeric(np.array(at), outcomes, per_atom(own)), weights) for at in actions]
+        outcomes, weights = mixture.quadrature()
+        return [average(numeric(np.array(at), outcomes, per_node(own)), weights) for at in actions]
 
     return pd.DataFrame(np.column_stack(predictive.collect(risks_of)), predictive.index, actions)
 
@@ -103,13 +103,16 @@ def class_table(
     costs = cost_matrices(loss, classes, columns, len(predictive))
 
     def visit(block: ClassBlock, rows: slice) -> tuple[Array, ...]:
-        verdict, *more = judge(block, costs[rows], rows) if judge else [weigh(block, costs[rows])]
+        verdict, *more = (
+            judge(block, costs[rows], rows) if judge else [compare_actions(block, costs[rows])]
+        )
         return (*verdict, *more)
 
-    found = dict(zip([*Verdict._fields, *extras], predictive.collect(visit), strict=True))
+    found = dict(zip([*ActionComparison._fields, *extras], predictive.collect(visit), strict=True))
     probabilities = found.pop("probabilities")
     table: dict[str, Any] = found | {
-        name: labelled(found[name], loss.action_labels(classes)) for name in ("action", "runner_up")
+        name: as_labels(found[name], loss.action_labels(classes))
+        for name in ("action", "runner_up")
     }
     table |= {f"p[{label}]": values for label, values in zip(classes, probabilities.T, strict=True)}
     return _with_notes(table, predictive, found["action"] == NO_ACTION, columns)
@@ -148,11 +151,11 @@ def solved(
     solution = rule.solve(loss, mixture, columns)
     decided = np.isfinite(solution.action) & np.isfinite(solution.expected_loss)
     if not loss.grows_as_a_power:
-        decided &= ~loss.outgrows(predictive.tails, mixture, solution.action, columns)
+        decided &= ~loss.tail_diverges(predictive.tails, mixture, solution.action, columns)
     return Solution(*(np.where(decided, values, np.nan) for values in solution))
 
 
-def labelled(actions: Array, labels: Sequence[Label]) -> Any:
+def as_labels(actions: Array, labels: Sequence[Label]) -> Any:
     """Positions as labels, in the labels' own type, with NO_ACTION as missing."""
     values = pd.Series(list(labels))
     if values.dtype.kind in "ib" and (actions == NO_ACTION).any():

@@ -14,7 +14,7 @@ from bayespp.support import limits
 from bayespp.support.arrays import Array
 
 type Columns = Mapping[str, Array]
-type Formula = Callable[[Columns], Any]
+type Compiled = Callable[[Columns], Any]
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -78,10 +78,10 @@ class Expression:
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Expression, (self.text,)
 
-    def _compile(self, node: ast.expr, depth: int) -> Formula:
+    def _compile(self, node: ast.expr, depth: int) -> Compiled:
         limits.NESTING.check(depth, f"The expression {self.text[:40]!r}")
 
-        def applied(function: Callable[..., Any], *operands: ast.expr) -> Formula:
+        def applied(function: Callable[..., Any], *operands: ast.expr) -> Compiled:
             parts = [self._compile(operand, depth + 1) for operand in operands]
             return lambda columns: function(*(part(columns) for part in parts))
 

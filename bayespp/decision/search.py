@@ -1,4 +1,4 @@
-"""The best numeric action where no closed form exists: a search over the predictive's atoms."""
+"""The best numeric action where no closed form exists: a search, with risks by quadrature."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from bayespp.predictive.averages import average, average_and_error
 from bayespp.support.arrays import Array
 
 type Risk = Callable[[Array], Array]  # an action per row to its risk
-type AtomLosses = Callable[[Array], Array]  # an action per row to the loss at each atom
+type NodeLosses = Callable[[Array], Array]  # an action per row to the loss at each node
 
 GRID = 33
 WIDENINGS = 12
@@ -58,7 +58,7 @@ def minimise(risk: Risk, outcomes: Array, bounds: tuple[float, float] | None = N
 
 
 def best_on_line(
-    losses: AtomLosses, outcomes: Array, weights: Array, bounds: tuple[float, float] | None = None
+    losses: NodeLosses, outcomes: Array, weights: Array, bounds: tuple[float, float] | None = None
 ) -> Solution:
     action = minimise(lambda at: average(losses(at), weights), outcomes, bounds)
     return Solution(
@@ -66,7 +66,7 @@ def best_on_line(
     )
 
 
-def action_error(losses: AtomLosses, action: Array, outcomes: Array, weights: Array) -> Array:
+def action_error(losses: NodeLosses, action: Array, outcomes: Array, weights: Array) -> Array:
     """The error of the risk's slope over its curvature, by differences that step over kinks."""
     step = 0.25 * average(abs(outcomes - average(outcomes, weights)[:, None]), weights)
     below, at, above = losses(action - step), losses(action), losses(action + step)
@@ -75,7 +75,7 @@ def action_error(losses: AtomLosses, action: Array, outcomes: Array, weights: Ar
     return np.nan_to_num(step * slope_error / (2 * curvature), posinf=0) + 0 * action
 
 
-def best_in_set(losses: AtomLosses, actions: Array, weights: Array) -> Solution:
+def best_in_set(losses: NodeLosses, actions: Array, weights: Array) -> Solution:
     count = len(weights)
     risks = np.column_stack([average(losses(np.full(count, at)), weights) for at in actions])
     best = least(risks)

@@ -1,4 +1,4 @@
-"""An input that arrives in blocks, and what must be learned from all of it before deciding."""
+"""An input that arrives in chunks, and what must be learned from all of it before deciding."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from bayespp.decision.label_shift import rate_draws
 from bayespp.decision.rules.base import at_class_priors
 from bayespp.fitting.result import Fit
-from bayespp.models.base import Labelled
+from bayespp.models.base import LabelledRows
 from bayespp.predictive import ClassPredictive
 from bayespp.support.arrays import Array
 from bayespp.tables import Table
@@ -21,18 +21,18 @@ RATE_DRAWS = 4000
 
 class Batch(Protocol):
     def map[T](self, work: Callable[[Table, int], T]) -> Iterable[T]:
-        """`work` on each block and the position of its first row, with results in order."""
+        """`work` on each chunk and the position of its first row, with results in order."""
 
 
 @dataclass(frozen=True)
 class Stream:
-    """Blocks read in this process, afresh for each pass."""
+    """Chunks read in this process, afresh for each pass."""
 
-    blocks: Callable[[], Iterable[Table]]
+    chunks: Callable[[], Iterable[Table]]
 
     def map[T](self, work: Callable[[Table, int], T]) -> Iterator[T]:
         start = 0
-        for table in self.blocks():
+        for table in self.chunks():
             yield work(table, start)
             start += len(table)
 
@@ -43,7 +43,7 @@ def probabilities_by_draw(fit: Fit, table: Table) -> Array:
     return predictive.collect(lambda block, _: [block.probabilities])[0]
 
 
-def class_share_draws(fit: Fit, rows: Labelled, seed: int) -> Array:
+def class_share_draws(fit: Fit, rows: LabelledRows, seed: int) -> Array:
     """The training population's class shares under each draw (classes, draws).
 
     The rows are only a sample of that population, so each draw weighs them by a Bayesian bootstrap.

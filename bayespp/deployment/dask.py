@@ -1,4 +1,4 @@
-"""Deciding on Dask. Blocks are decided by pure functions, so a lost worker's are simply redone."""
+"""Deciding on Dask. Chunks are decided by pure functions, so a lost worker's are simply redone."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -51,7 +51,7 @@ def decide_partitions(fit: Fit, strategy: Strategy, rows: Any) -> Any:
 
 @contextmanager
 def on_scheduler(address: str, batch: Batch, fit: Fit) -> Iterator[Batch]:
-    """The same batch, with its blocks read here and worked on by a cluster."""
+    """The same batch, with its chunks read here and worked on by a cluster."""
     try:
         client = Client(address, timeout=10)
     except (OSError, ValueError) as error:

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayespp.decision.actions import NO_ACTION, Verdict, conditional_risks, weigh
+from bayespp.decision.actions import NO_ACTION, ActionComparison, compare_actions, conditional_risks
 from bayespp.decision.api import class_table, cost_columns, cost_matrices, numeric_table
 from bayespp.decision.losses import ClassLoss, Loss, NumericLoss
-from bayespp.decision.rules import Bayes, Labels, Rule, Stance
-from bayespp.decision.rules.base import certain, drawn
+from bayespp.decision.rules import Bayes, Labels, RandomisedRule, Rule
+from bayespp.decision.rules.base import one_hot, sample_actions
 from bayespp.deployment.batch import Batch, estimated_rates, marginal
 from bayespp.deployment.reasons import Measure, class_measure, numeric_measure, reason_columns
 from bayespp.fitting.result import Fit
@@ -78,7 +78,7 @@ class NumericStrategy(Strategy):
 class ClassStrategy(Strategy):
     loss: ClassLoss
     classes: tuple[Label, ...]
-    stance: Stance
+    lottery: RandomisedRule
     seed: int
     class_priors: Mapping[Label, float] | None = None
     share_draws: Array | None = None  # set if the class priors are estimated from each batch
@@ -93,7 +93,9 @@ class ClassStrategy(Strategy):
 
     def describe(self) -> str:
         priors = "estimated from each batch" if self.share_draws is not None else self.class_priors
-        shown = {"class priors": priors, **self.stance.findings} if priors else self.stance.findings
+        shown = (
+            {"class priors": priors, **self.lottery.findings} if priors else self.lottery.findings
+        )
         lines = [
             f"{name.replace('_', ' ').capitalize()}: {_brief(value)}"
             for name, value in shown.items()
@@ -103,7 +105,7 @@ class ClassStrategy(Strategy):
     def costs(self, table: Table) -> Array:
         return cost_matrices(self.loss, self.classes, cost_columns(self.loss, table), len(table))
 
-    def luck(self, table: Table) -> Array:
+    def uniforms(self, table: Table) -> Array:
         """A uniform number per row, from the seed and the row's id alone."""
         if not self.rule.needs_tuning:
             return np.zeros(len(table))
@@ -115,23 +117,23 @@ class ClassStrategy(Strategy):
         )
         return (hashes >> np.uint64(11)) / 2.0**53
 
-    def chances(self, probabilities: Array, costs: Array) -> Array:
+    def action_probabilities(self, probabilities: Array, costs: Array) -> Array:
         """A whole batch's chances of each action, from the model's probabilities alone."""
         if not self.rule.is_about_batch:
-            return self.rule.chances(self.stance, probabilities, costs)
+            return self.rule.action_probabilities(self.lottery, probabilities, costs)
         risks = conditional_risks(self.deployed(probabilities), costs)
-        return certain(self.rule.assign(risks, self.labels)[0], costs.shape[1])
+        return one_hot(self.rule.assign(risks, self.labels)[0], costs.shape[1])
 
     def model_probabilities(self, block: ClassBlock) -> Array:
         """At the training class priors, but softened by any doubt about estimated ones."""
         if self.rate_draws is None:
             return block.marginal()[0]
-        undone = self._shifted(block).marginal()[0] / self.stance.mean_ratios
+        undone = self._shifted(block).marginal()[0] / self.lottery.mean_ratios
         return undone / undone.sum(axis=1, keepdims=True)
 
     def deployed(self, probabilities: Array) -> Array:
         """The model's probabilities at the class priors that the rule settled on."""
-        shifted = (probabilities + 1e-300) * self.stance.mean_ratios
+        shifted = (probabilities + 1e-300) * self.lottery.mean_ratios
         return shifted / shifted.sum(axis=1, keepdims=True)
 
     def rates(self, fit: Fit, batch: Batch) -> Array:
@@ -141,8 +143,10 @@ class ClassStrategy(Strategy):
 
     def at_rates(self, rates: Array) -> "ClassStrategy":
         assert self.share_draws is not None
-        stance = Stance.plain(self.labels, rates.mean(axis=1) / self.share_draws.mean(axis=1))
-        return replace(self, stance=stance, rate_draws=rates)
+        lottery = RandomisedRule.plain(
+            self.labels, rates.mean(axis=1) / self.share_draws.mean(axis=1)
+        )
+        return replace(self, lottery=lottery, rate_draws=rates)
 
     def rate_intervals(self) -> pd.DataFrame:
         assert self.rate_draws is not None
@@ -157,8 +161,8 @@ class ClassStrategy(Strategy):
             return strategy
         risks = np.concatenate(list(batch.map(partial(strategy._risks, fit))))
         assigned, prices = self.rule.assign(risks, self.labels)
-        stance = replace(strategy.stance, prices=strategy.stance.prices + prices[:, None])
-        return replace(strategy, stance=stance, assigned=assigned.astype(np.int16))
+        lottery = replace(strategy.lottery, prices=strategy.lottery.prices + prices[:, None])
+        return replace(strategy, lottery=lottery, assigned=assigned.astype(np.int16))
 
     def _risks(self, fit: Fit, table: Table, start: int) -> Array:
         predictive = _classes(fit.predictive(table)).transformed(
@@ -167,7 +171,7 @@ class ClassStrategy(Strategy):
         return conditional_risks(marginal(predictive), self.costs(table))
 
     def _shifted(self, block: ClassBlock) -> ClassBlock:
-        ratios = self.stance.mean_ratios
+        ratios = self.lottery.mean_ratios
         block = block.shifted(ratios) if (ratios != 1).any() else block
         if self.rate_draws is None:
             return block
@@ -186,20 +190,24 @@ class ClassStrategy(Strategy):
         return table
 
     def _ruled_table(self, predictive: Predictive, start: int) -> pd.DataFrame:
-        luck, prices = self.luck(predictive.table), self.stance.mean_prices
+        uniforms, prices = self.uniforms(predictive.table), self.lottery.mean_prices
 
         def judge(
             block: ClassBlock, costs: Array, rows: slice
-        ) -> tuple[Verdict, *tuple[Array, ...]]:
+        ) -> tuple[ActionComparison, *tuple[Array, ...]]:
             shifted, extras = self._shifted(block), []
             if self.assigned is not None:
                 action = self.assigned[start:][rows].astype(int)
             else:
-                chances = self.rule.chances(self.stance, self.model_probabilities(block), costs)
-                action = drawn(chances, luck[rows])
-                chance = np.minimum(chances[np.arange(len(block)), action].round(12), 1)
+                action_probabilities = self.rule.action_probabilities(
+                    self.lottery, self.model_probabilities(block), costs
+                )
+                action = sample_actions(action_probabilities, uniforms[rows])
+                chance = np.minimum(
+                    action_probabilities[np.arange(len(block)), action].round(12), 1
+                )
                 extras = [np.where(action == NO_ACTION, np.nan, chance)] * self.rule.needs_tuning
-            verdict = weigh(shifted, costs + prices, action)
+            verdict = compare_actions(shifted, costs + prices, action)
             # Prices steer the choice, but nobody pays them.
             paid = np.einsum(
                 "rc,rc->r", costs[np.arange(len(block)), action], verdict.probabilities
@@ -218,7 +226,7 @@ class ClassStrategy(Strategy):
             actions.get_indexer(decisions[name].astype(object)) for name in ("action", "runner_up")
         )
         return class_measure(
-            self.costs(table) + self.stance.mean_prices, taken, rival, self.deployed
+            self.costs(table) + self.lottery.mean_prices, taken, rival, self.deployed
         )
 
 

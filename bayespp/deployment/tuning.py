@@ -9,13 +9,13 @@ import pandas as pd
 
 from bayespp.decision.api import for_classes, for_numbers
 from bayespp.decision.losses import Loss
-from bayespp.decision.rules import Cases, Labels, Rule, Stance
+from bayespp.decision.rules import Cases, Labels, RandomisedRule, Rule
 from bayespp.deployment.batch import SHARE_DRAWS, class_share_draws, marginal
 from bayespp.deployment.strategy import ClassStrategy, NumericStrategy, Strategy
 from bayespp.errors import DataError, SpecError
-from bayespp.fitting.folds import dealt
+from bayespp.fitting.folds import stratified_folds
 from bayespp.fitting.result import Fit
-from bayespp.models.base import Labelled
+from bayespp.models.base import LabelledRows
 from bayespp.predictive import ClassPredictive
 from bayespp.support.arrays import Array
 from bayespp.tables import Label
@@ -62,28 +62,28 @@ def settle(
         rule=rule,
         id=id,
         classes=fit.classes,
-        stance=Stance.plain(labels),
+        lottery=RandomisedRule.plain(labels),
         seed=seed,
     )
     if estimating:
         shares = fit.model.class_share_draws(fit.thinned(SHARE_DRAWS).posterior)
         if shares is None:
-            shares = class_share_draws(fit, fit.labelled(tune_on)[0], seed)
+            shares = class_share_draws(fit, fit.labelled_rows(tune_on)[0], seed)
         return fit, replace(strategy, share_draws=shares)
     if class_priors is not None:
         priors = labels.class_priors(class_priors)  # type: ignore[arg-type]
-        stance = Stance.plain(labels, np.maximum(priors, 1e-12) / fit.class_shares)
-        strategy = replace(strategy, stance=stance, class_priors=labels.by_class(priors))
+        lottery = RandomisedRule.plain(labels, np.maximum(priors, 1e-12) / fit.class_shares)
+        strategy = replace(strategy, lottery=lottery, class_priors=labels.by_class(priors))
     return _tuned(fit, strategy, tune_on) if rule.needs_tuning else (fit, strategy)
 
 
-def cases_of(fit: Fit, strategy: ClassStrategy, rows: Labelled, probabilities: Array) -> Cases:
+def cases_of(fit: Fit, strategy: ClassStrategy, rows: LabelledRows, probabilities: Array) -> Cases:
     return Cases(
         probabilities, strategy.costs(rows.table), rows.y.astype(int), rows.counts, fit.class_shares
     )
 
 
-def with_ties_kept(fit: Fit, rows: Labelled, left_out: Array) -> Array:
+def pooled_over_ties(fit: Fit, rows: LabelledRows, left_out: Array) -> Array:
     """Leave-one-out probabilities, but the fit's own for any kind of row that is common.
 
     New rows of one kind all get one probability, and a rule may have to split them by lot. Leaving
@@ -94,20 +94,23 @@ def with_ties_kept(fit: Fit, rows: Labelled, left_out: Array) -> Array:
     return np.where(np.bincount(kinds, rows.counts)[kinds, None] >= COMMON_ROWS, own, left_out)
 
 
-def cross_fitted_chances(
+def cross_fitted_actions(
     fit: Fit, strategy: ClassStrategy, cases: Cases, groups: Array | None
 ) -> Array:
     """Each fold's chances of each action, by the rule as tuned on the other folds.
 
     A row that stands for many cases is spread over as many folds.
     """
-    first = dealt(cases.y, TUNING_FOLDS, strategy.seed) if groups is None else groups
+    first = stratified_folds(cases.y, TUNING_FOLDS, strategy.seed) if groups is None else groups
     spread = np.clip(cases.counts // 1, 1, TUNING_FOLDS if groups is None else 1)
     usable = ~np.isnan(cases.costs).any(axis=(1, 2))
-    start = Stance.plain(
-        strategy.labels, strategy.stance.mean_ratios if strategy.class_priors else None
+    start = RandomisedRule.plain(
+        strategy.labels, strategy.lottery.mean_ratios if strategy.class_priors else None
     )
-    chances, rng = np.zeros(cases.costs.shape[:2]), np.random.default_rng(strategy.seed)
+    action_probabilities, rng = (
+        np.zeros(cases.costs.shape[:2]),
+        np.random.default_rng(strategy.seed),
+    )
     for fold in range(TUNING_FOLDS):
         scored = ((fold - first) % TUNING_FOLDS < spread) / spread
         counts = cases.counts * (1 - scored) * usable
@@ -115,21 +118,21 @@ def cross_fitted_chances(
             counts = rng.binomial(counts.round().astype(int), share / (1 - 1 / TUNING_FOLDS))
         others = replace(cases, counts=counts).take(np.flatnonzero(counts))
         try:
-            stance = strategy.rule.tune(start, others, strategy.labels, strategy.seed + fold)
+            lottery = strategy.rule.tune(start, others, strategy.labels, strategy.seed + fold)
         except DataError:  # every row of some class is needed to tune at all
-            stance = strategy.stance
+            lottery = strategy.lottery
         own = np.flatnonzero(scored)
-        chances[own] += scored[own, None] * strategy.rule.chances(
-            stance, cases.probabilities[own], cases.costs[own]
+        action_probabilities[own] += scored[own, None] * strategy.rule.action_probabilities(
+            lottery, cases.probabilities[own], cases.costs[own]
         )
-    return chances
+    return action_probabilities
 
 
 def _tuned(fit: Fit, strategy: ClassStrategy, tune_on: Any) -> tuple[Fit, ClassStrategy]:
     from bayespp.fitting.cross_validation import hold_back, left_out
 
     fit.diagnostics.require_ok("tune a rule")
-    rows, is_training = fit.labelled(tune_on)
+    rows, is_training = fit.labelled_rows(tune_on)
     share = tune_on is None and strategy.rule.share_to_hold_back(
         strategy.labels, np.array(fit.provenance.class_counts)
     )
@@ -141,14 +144,14 @@ def _tuned(fit: Fit, strategy: ClassStrategy, tune_on: Any) -> tuple[Fit, ClassS
         probabilities = marginal(_predict(fit, rows))
     else:
         [found] = left_out(fit, rows, lambda predictive, _: [marginal(predictive)]).results
-        probabilities = with_ties_kept(fit, rows, found)
+        probabilities = pooled_over_ties(fit, rows, found)
     cases = cases_of(fit, strategy, rows, probabilities)
     cases = cases.take(np.flatnonzero(~np.isnan(cases.costs).any(axis=(1, 2))))
-    stance = strategy.rule.tune(strategy.stance, cases, strategy.labels, strategy.seed)
-    return fit, replace(strategy, stance=stance, tuned_on=fingerprint)
+    lottery = strategy.rule.tune(strategy.lottery, cases, strategy.labels, strategy.seed)
+    return fit, replace(strategy, lottery=lottery, tuned_on=fingerprint)
 
 
-def _predict(fit: Fit, rows: Labelled) -> ClassPredictive:
+def _predict(fit: Fit, rows: LabelledRows) -> ClassPredictive:
     predictive = fit.predictive(rows.table)
     assert isinstance(predictive, ClassPredictive)
     return predictive

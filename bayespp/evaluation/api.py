@@ -7,30 +7,30 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.actions import NO_ACTION, conditional_risks, least
-from bayespp.decision.api import cost_columns, labelled, solved
+from bayespp.decision.api import as_labels, cost_columns, solved
 from bayespp.decision.expression import Columns
 from bayespp.decision.losses import NumericLoss
-from bayespp.decision.rules.base import at_class_priors, certain, drawn
+from bayespp.decision.rules.base import at_class_priors, one_hot, sample_actions
 from bayespp.decision.search import minimise
 from bayespp.deployment.batch import Stream
 from bayespp.deployment.strategy import ClassStrategy, NumericStrategy, Strategy
-from bayespp.deployment.tuning import cases_of, cross_fitted_chances, with_ties_kept
+from bayespp.deployment.tuning import cases_of, cross_fitted_actions, pooled_over_ties
 from bayespp.errors import DataError
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.numbers import NumericEvaluation
 from bayespp.fitting.folds import LeftOut, Summarise
 from bayespp.fitting.result import Fit
-from bayespp.models.base import Labelled
+from bayespp.models.base import LabelledRows
 from bayespp.predictive import Mixture, NumericPredictive
 from bayespp.predictive.base import in_order_of
-from bayespp.predictive.sample import Points, Sample
+from bayespp.predictive.sample import PointMasses, Sample
 from bayespp.support.arrays import Array
 from bayespp.tables import Table
 
 
 def evaluate(fit: Fit, strategy: Strategy, data: Any = None, groups: Any = None) -> Evaluation:
-    rows, is_training = fit.labelled(data)
+    rows, is_training = fit.labelled_rows(data)
     clusters = None if groups is None else _group_codes(groups, rows)
 
     def unseen(summarise: Summarise) -> LeftOut:
@@ -52,7 +52,7 @@ def evaluate(fit: Fit, strategy: Strategy, data: Any = None, groups: Any = None)
         found = unseen(lambda predictive, _: predictive.collect(lambda block, _: [read(block)]))
         [probabilities] = found.results
         if is_training and clusters is None and strategy.rule.needs_tuning:
-            probabilities = with_ties_kept(fit, rows, probabilities)
+            probabilities = pooled_over_ties(fit, rows, probabilities)
         kind = ClassEvaluation
         fields = _class_fields(fit, strategy, rows, probabilities, is_training, clusters)
     for name in ("actions", "losses", "expected_losses"):
@@ -69,7 +69,7 @@ def evaluate(fit: Fit, strategy: Strategy, data: Any = None, groups: Any = None)
 def _class_fields(
     fit: Fit,
     strategy: ClassStrategy,
-    rows: Labelled,
+    rows: LabelledRows,
     probabilities: Array,
     is_training: bool,
     groups: Array | None,
@@ -80,12 +80,16 @@ def _class_fields(
         cases.y, rows.counts, np.array(list(stated.values())) if stated else None
     )
     if strategy.tuned_on and strategy.tuned_on == fit.fingerprint(rows):
-        chances = cross_fitted_chances(fit, strategy, cases, groups)
+        action_probabilities = cross_fitted_actions(fit, strategy, cases, groups)
     else:
-        chances = strategy.chances(probabilities, cases.costs)
-    taken = drawn(chances, strategy.luck(rows.table))
+        action_probabilities = strategy.action_probabilities(probabilities, cases.costs)
+    taken = sample_actions(action_probabilities, strategy.uniforms(rows.table))
     # One lot cannot speak for the many cases of a weighted row.
-    shares = np.where(rows.counts[:, None] > 1, chances, certain(taken, chances.shape[1]))
+    shares = np.where(
+        rows.counts[:, None] > 1,
+        action_probabilities,
+        one_hot(taken, action_probabilities.shape[1]),
+    )
 
     # Minimax's priors are a precaution and not a forecast, so its promise is at the model's own.
     believed = (
@@ -101,7 +105,7 @@ def _class_fields(
         "action_shares": shares,
         "probabilities": pd.DataFrame(believed, rows.table.index, list(strategy.classes)),
         "weights": weights,
-        "actions": labelled(taken, strategy.labels.actions),
+        "actions": as_labels(taken, strategy.labels.actions),
         "losses": (realised * shares).sum(axis=1) + undecided,
         "expected_losses": (conditional_risks(believed, cases.costs) * shares).sum(axis=1)
         + undecided,
@@ -129,12 +133,12 @@ def _numeric_results(
     return predictive.collect(visit)
 
 
-def _numeric_fields(loss: NumericLoss, rows: Labelled, *results: Array) -> dict[str, Any]:
+def _numeric_fields(loss: NumericLoss, rows: LabelledRows, *results: Array) -> dict[str, Any]:
     action, promised, log_scores, means, below, at_most = results
     y, columns = rows.y, cost_columns(loss, rows.table)
 
     def if_certain_of(outcome: Array) -> Array:
-        return loss(loss.solve(Sample(Points(outcome[:, None])), columns).action, y, columns)
+        return loss(loss.solve(Sample(PointMasses(outcome[:, None])), columns).action, y, columns)
 
     with np.errstate(all="ignore"):
         losses = np.where(np.isnan(action), np.nan, loss(action, y, columns))
@@ -166,7 +170,7 @@ def _best_constant(loss: NumericLoss, y: Array, columns: Columns, weights: Array
     return minimise(total, y[None], loss.action_bounds)[0]
 
 
-def _group_codes(groups: Any, rows: Labelled) -> Array:
+def _group_codes(groups: Any, rows: LabelledRows) -> Array:
     if isinstance(groups, str):
         table, name = rows.table, groups
     else:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.errors import SpecError
-from bayespp.models.base import Labelled
+from bayespp.models.base import LabelledRows
 from bayespp.support.arrays import Array
 from bayespp.support.formatting import estimate, figure
 
@@ -22,7 +22,7 @@ class Evaluation(ABC):
 
     method: str
     refitted_rows: int
-    rows: Labelled
+    rows: LabelledRows
     weights: Array  # of each row in an average: its cases, reweighted to any stated class priors
     groups: Array | None
     actions: pd.Series

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.rules import Cases
-from bayespp.decision.rules.base import certain
+from bayespp.decision.rules.base import one_hot
 from bayespp.deployment.strategy import ClassStrategy
 from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
@@ -44,7 +44,7 @@ class ClassEvaluation(Evaluation):
     def confusion(self) -> pd.DataFrame:
         """How many rows of each true class (columns) got each action (rows)."""
         labels = self.strategy.labels
-        cases = certain(self.cases.y, len(labels.classes)) * self.rows.counts[:, None]
+        cases = one_hot(self.cases.y, len(labels.classes)) * self.rows.counts[:, None]
         counts = self.action_shares.T @ cases
         return pd.DataFrame(
             counts if (counts % 1).any() else counts.astype(int),
@@ -125,13 +125,13 @@ class ClassEvaluation(Evaluation):
         of the present actions, and `cost` that of the changed ones. A tuned rule is not retuned.
         """
         labels, cases, rows = self.strategy.labels, self.cases, np.arange(len(self.losses))
-        present, table = self.strategy.chances(cases.probabilities, cases.costs), []
+        present, table = self.strategy.action_probabilities(cases.probabilities, cases.costs), []
         for action, truth in np.argwhere(np.nan_to_num(cases.costs).any(axis=0)):
             for factor in (0.5, 2.0):
                 costs = cases.costs.copy()
                 costs[:, action, truth] *= factor
                 changed, realised = (
-                    self.strategy.chances(cases.probabilities, costs),
+                    self.strategy.action_probabilities(cases.probabilities, costs),
                     costs[rows, :, cases.y],
                 )
                 figures = abs(changed - present) / 2, present * realised, changed * realised
@@ -146,5 +146,5 @@ class ClassEvaluation(Evaluation):
             "class_risks": self.class_risks.to_dict(),
             "class_risk_errors": self.by_class["se"].to_dict(),
             "actions_by_class": self.confusion.to_dict("index"),
-            "rule": dict(self.strategy.stance.findings),
+            "rule": dict(self.strategy.lottery.findings),
         }

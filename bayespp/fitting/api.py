@@ -8,7 +8,7 @@ import numpy as np
 
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.fitting.result import Fit
-from bayespp.models.base import Labelled, Recipe
+from bayespp.models.base import LabelledRows, Recipe
 from bayespp.models.design.formula import Formula, parse
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.target import Target, holds_classes, learn_classes
@@ -60,7 +60,7 @@ def fit_recipe(recipe: Recipe, data: Any) -> Fit:
     if recipe.case_weights is not None:
         recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.case_weights)))
     formula = parse(recipe.formula, table, recipe.ignored)
-    rows = Labelled.read(table, _target(formula, table, recipe.family), recipe.case_weights)
+    rows = LabelledRows.read(table, _target(formula, table, recipe.family), recipe.case_weights)
     trained = train(recipe, rows)
     remarks = list(trained.model.remarks)
     if unlabelled := int(np.isnan(rows.target.read(table)).sum()):

@@ -7,9 +7,9 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayespp.errors import DataError
-from bayespp.fitting.folds import LeftOut, Summarise, dealt
+from bayespp.fitting.folds import LeftOut, Summarise, stratified_folds
 from bayespp.fitting.result import Fit
-from bayespp.models.base import Labelled, Recipe, Trained
+from bayespp.models.base import LabelledRows, Recipe, Trained
 from bayespp.models.training import retrain, train
 from bayespp.predictive import Predictive
 from bayespp.predictive.averages import normalised
@@ -24,7 +24,7 @@ FEWEST_FOLDS, MOST_FOLDS, MOST_FOLDS_OF_A_SEARCH = 5, 100, 10
 
 
 def left_out(
-    fit: Fit, rows: Labelled, summarise: Summarise, groups: Array | None = None
+    fit: Fit, rows: LabelledRows, summarise: Summarise, groups: Array | None = None
 ) -> LeftOut:
     """Summarise each row's leave-one-out predictive, or with `groups`, its leave-group-out one."""
     if rows.counts.sum() < 2:
@@ -40,7 +40,7 @@ def left_out(
     units = np.minimum(rows.counts, 1)
     if fit.model.choices:
         folds = min(folds, MOST_FOLDS_OF_A_SEARCH, len(everyone))
-        assignment = dealt(rows.y, folds, fit.provenance.recipe.seed)
+        assignment = stratified_folds(rows.y, folds, fit.provenance.recipe.seed)
         results = _refitted(fit, rows, summarise, everyone, assignment, units)
         return LeftOut(
             results, f"{folds}-fold cross-validation of the whole fitting procedure", len(everyone)
@@ -62,14 +62,14 @@ def left_out(
     limit = min(HIGHEST_PARETO_K, 1 - 1 / np.log10(fit.draw_count))
     unreliable = np.flatnonzero(~(pareto_k <= limit))
     if len(unreliable):
-        assignment = dealt(rows.y[unreliable], folds, fit.provenance.recipe.seed)
+        assignment = stratified_folds(rows.y[unreliable], folds, fit.provenance.recipe.seed)
         repairs = _refitted(fit, rows, summarise, unreliable, assignment, units)
         for result, repair in zip(results, repairs, strict=True):
             result[unreliable] = repair
     return LeftOut(results, "leave-one-out", len(unreliable))
 
 
-def hold_back(fit: Fit, rows: Labelled, share: float) -> tuple[Fit, Labelled]:
+def hold_back(fit: Fit, rows: LabelledRows, share: float) -> tuple[Fit, LabelledRows]:
     """A fit that has not seen this share of each class, and the rows it has not seen."""
     recipe = replace(fit.provenance.recipe, held_back=share)
     unseen = _held_back(rows, recipe)
@@ -82,7 +82,7 @@ def hold_back(fit: Fit, rows: Labelled, share: float) -> tuple[Fit, Labelled]:
     return replace(smaller, model=model, provenance=provenance, training=rows), rows.counted(unseen)
 
 
-def _held_back(rows: Labelled, recipe: Recipe) -> Array:
+def _held_back(rows: LabelledRows, recipe: Recipe) -> Array:
     """How many of each row's cases the model must not see."""
     rng, unseen = np.random.default_rng(recipe.seed), np.zeros(len(rows.y))
     for label in np.unique(rows.y) if recipe.held_back else ():
@@ -106,13 +106,18 @@ def _smoothed(log_likelihood: Array) -> tuple[Array, Array]:
     return log_weights, pareto_k
 
 
-def _affordable_folds(fit: Fit, rows: Labelled) -> int:
+def _affordable_folds(fit: Fit, rows: LabelledRows) -> int:
     parameters = fit.model.parameters(fit.posterior.isel(draw=[0])).sizes["parameter"]
     return int(np.clip(REFIT_BUDGET / (len(rows.y) * parameters), FEWEST_FOLDS, MOST_FOLDS))
 
 
 def _refitted(
-    fit: Fit, rows: Labelled, summarise: Summarise, positions: Array, folds: Array, removed: Array
+    fit: Fit,
+    rows: LabelledRows,
+    summarise: Summarise,
+    positions: Array,
+    folds: Array,
+    removed: Array,
 ) -> list[Array]:
     """Results for `positions`, each from a fit without `removed` cases of every row in its fold."""
     recipe, draws = fit.provenance.recipe, int(np.clip(fit.draw_count // 2, *REFIT_DRAWS))
@@ -134,7 +139,7 @@ def _refitted(
     return [np.concatenate(pieces)[np.argsort(order)] for pieces in zip(*parts, strict=True)]
 
 
-def _trusted(trained: Trained, recipe: Recipe, rows: Labelled) -> Fit:
+def _trusted(trained: Trained, recipe: Recipe, rows: LabelledRows) -> Fit:
     refit = Fit.of(trained, recipe, rows)
     refit.diagnostics.require_ok("be refitted without some of its rows")
     return refit

@@ -18,7 +18,7 @@ class LeftOut:
     refitted_rows: int = 0
 
 
-def dealt(y: Array, folds: int, seed: int) -> Array:
+def stratified_folds(y: Array, folds: int, seed: int) -> Array:
     """Each row's fold, dealt in order of the target so that all folds are alike."""
     order = np.lexsort([np.random.default_rng(seed).random(len(y)), y])
     return np.argsort(order) % folds

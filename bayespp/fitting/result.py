@@ -13,7 +13,7 @@ import xarray as xr
 
 from bayespp.errors import BayesppError, DataError
 from bayespp.inference.diagnostics import Diagnostics
-from bayespp.models.base import Labelled, Model, Provenance, Recipe, Trained
+from bayespp.models.base import LabelledRows, Model, Provenance, Recipe, Trained
 from bayespp.models.design.inputs import Inputs
 from bayespp.predictive import Audit, Predictive
 from bayespp.support.arrays import Array
@@ -29,7 +29,7 @@ class Fit:
     diagnostics: Diagnostics
     provenance: Provenance
     # These two hold training rows, so they are never saved or sent to other processes.
-    training: Labelled | None = None
+    training: LabelledRows | None = None
     define: Callable[[], Any] | None = None
 
     def __post_init__(self) -> None:
@@ -37,7 +37,9 @@ class Fit:
             variable.to_numpy().flags.writeable = False
 
     @classmethod
-    def of(cls, trained: Trained, recipe: Recipe, rows: Labelled, fingerprint: str = "") -> "Fit":
+    def of(
+        cls, trained: Trained, recipe: Recipe, rows: LabelledRows, fingerprint: str = ""
+    ) -> "Fit":
         classes = rows.target.classes
         counts = (
             np.bincount(rows.y.astype(int), rows.counts, len(classes)).tolist() if classes else []
@@ -189,7 +191,7 @@ class Fit:
             )
         return self.define()
 
-    def labelled(self, rows: Any = None) -> tuple[Labelled, bool]:
+    def labelled_rows(self, rows: Any = None) -> tuple[LabelledRows, bool]:
         """Rows with their targets, and whether they are the training rows (the default)."""
         if rows is None:
             if self.training is None:
@@ -199,7 +201,7 @@ class Fit:
                 )
             return self.training, True
         table, weights = Table.of(rows), self.provenance.recipe.case_weights
-        found = Labelled.read(
+        found = LabelledRows.read(
             table, self.model.target, weights if weights and table.has(weights) else None
         )
         known = (
@@ -208,7 +210,7 @@ class Fit:
         )
         return found, known
 
-    def fingerprint(self, rows: Labelled) -> str:
+    def fingerprint(self, rows: LabelledRows) -> str:
         return rows.fingerprint(Inputs.read(self.model.columns, rows.table).values)
 
     def save(self, path: str | Path) -> None:

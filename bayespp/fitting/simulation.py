@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.errors import SpecError, suggestion, warn
-from bayespp.models.base import Labelled
+from bayespp.models.base import LabelledRows
 from bayespp.predictive import ClassBlock, NumericPredictive, Predictive
 from bayespp.predictive.numeric import Seed
 from bayespp.support.arrays import Array
@@ -26,7 +26,7 @@ PRIOR_DRAWS = 1000
 
 
 def idata_with(fit: "Fit", groups: tuple[str, ...], seed: Seed) -> xr.DataTree:
-    rows, _ = fit.labelled()
+    rows, _ = fit.labelled_rows()
     entropy = (
         fit.provenance.recipe.seed if seed is None else np.random.default_rng(seed).integers(2**62)
     )
@@ -58,7 +58,7 @@ def idata_with(fit: "Fit", groups: tuple[str, ...], seed: Seed) -> xr.DataTree:
 
 def simulate(fit: "Fit", rows: Any, seed: Seed, prior: bool) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
-    table = fit.labelled()[0].table if rows is None else Table.of(rows)
+    table = fit.labelled_rows()[0].table if rows is None else Table.of(rows)
     if prior:
         world = _prior_fit(fit, 1, rng)
     else:
@@ -72,7 +72,7 @@ def simulate(fit: "Fit", rows: Any, seed: Seed, prior: bool) -> pd.DataFrame:
     return table.frame.assign(**{table.find(name) if table.has(name) else name: outcomes})
 
 
-def observed_data(fit: "Fit", rows: Labelled) -> xr.Dataset:
+def observed_data(fit: "Fit", rows: LabelledRows) -> xr.Dataset:
     """Classes are their positions in `fit.classes`."""
     name, coords = _observed(fit, len(rows.y))
     return xr.Dataset({name: (list(coords), _whole_if_possible(rows.y.copy()))}, coords)
@@ -101,7 +101,7 @@ def _by_row(fit: "Fit", values: Array) -> xr.Dataset:
     return xr.Dataset({name: (list(coords), shaped)}, coords)
 
 
-def _log_likelihood(fit: "Fit", rows: Labelled) -> Array:
+def _log_likelihood(fit: "Fit", rows: LabelledRows) -> Array:
     y = rows.y if fit.classes is None else rows.y.astype(int)
 
     def of_block(block: Any, at: slice) -> list[Array]:
@@ -121,8 +121,8 @@ def _outcomes(predictive: Predictive, rng: np.random.Generator) -> Array:
 
     def pick(block: ClassBlock, at: slice) -> list[Array]:
         below = block.probabilities[:, :-1].cumsum(axis=1)
-        luck = np.random.default_rng([entropy, at.start]).random(below[:, :1].shape)
-        return [np.where(np.isnan(below[:, -1]), -1, (below <= luck).sum(axis=1))]
+        uniforms = np.random.default_rng([entropy, at.start]).random(below[:, :1].shape)
+        return [np.where(np.isnan(below[:, -1]), -1, (below <= uniforms).sum(axis=1))]
 
     return predictive.collect(pick)[0]
 

@@ -66,7 +66,7 @@ class Recipe(Record):
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledRows:
     """The rows of a table that have a target, each standing for `counts` cases."""
 
     table: Table
@@ -127,7 +127,7 @@ class Model(Record, ABC):
     def priors(self) -> dict[str, str]:
         """Each prior in words, by the key that sets it."""
 
-    def retrained(self, recipe: Recipe, rows: Labelled) -> "Trained | None":
+    def retrained(self, recipe: Recipe, rows: LabelledRows) -> "Trained | None":
         """The same model on other rows, if the recipe alone cannot rebuild it."""
         return None
 
@@ -138,7 +138,7 @@ class Model(Record, ABC):
         """The class priors (classes, draws), if they are parameters of the model."""
         return None
 
-    def leave_one_out(self, posterior: xr.Dataset, rows: Labelled) -> Predictive | None:
+    def leave_one_out(self, posterior: xr.Dataset, rows: LabelledRows) -> Predictive | None:
         """Each training row's predictive without that row, if it has a closed form."""
         return None
 
@@ -152,7 +152,7 @@ class Trained:
     define: Callable[[], Any]  # builds the PyMC model
 
 
-def layout_of(posterior: xr.Dataset, inputs: Inputs) -> dict[str, Any]:
+def predictive_arguments(posterior: xr.Dataset, inputs: Inputs) -> dict[str, Any]:
     """The arguments that every predictive takes."""
     sizes = posterior.sizes
     return {

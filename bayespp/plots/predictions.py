@@ -10,7 +10,7 @@ from bayespp.decision.api import numeric_table
 from bayespp.deployment.strategy import NumericStrategy
 from bayespp.fitting.result import Fit
 from bayespp.plots.canvas import BLUE, COLOURS, INK, ORANGE, axes, brief, colour, finish, percent
-from bayespp.plots.slices import Deciding, Slice, Sweep
+from bayespp.plots.slices import PolicyLike, Slice, Sweep
 from bayespp.support.arrays import Array
 from bayespp.tables import Table
 
@@ -19,7 +19,7 @@ BAND = (0.05, 0.95)
 
 
 def curve(
-    source: Fit | Deciding,
+    source: Fit | PolicyLike,
     column: str,
     *,
     data: Any = None,

@@ -15,7 +15,7 @@ from bayespp.errors import SpecError
 from bayespp.fitting.result import Fit
 from bayespp.plots.canvas import COLOURS, INK, axes, brief, finish, literal, percent
 from bayespp.plots.predictions import curve, shown_classes
-from bayespp.plots.slices import Deciding, Slice, Sweep
+from bayespp.plots.slices import PolicyLike, Slice, Sweep
 from bayespp.support.arrays import Array
 from bayespp.tables import Table
 
@@ -27,7 +27,7 @@ OTHER_TINT = (0.9, 0.9, 0.9)
 
 
 def regions(
-    policy: Deciding,
+    policy: PolicyLike,
     x: str,
     y: str | None = None,
     *,
@@ -74,8 +74,12 @@ def regions(
 def _decided(fit: Fit, strategy: ClassStrategy, rows: Table) -> tuple[Array, Array]:
     predictive: Any = fit.predictive(rows)
     probabilities = predictive.probabilities().to_numpy()
-    chances = strategy.rule.chances(strategy.stance, probabilities, strategy.costs(rows))
-    return np.where(chances.any(axis=1), chances.argmax(axis=1), NO_ACTION), probabilities
+    action_probabilities = strategy.rule.action_probabilities(
+        strategy.lottery, probabilities, strategy.costs(rows)
+    )
+    return np.where(
+        action_probabilities.any(axis=1), action_probabilities.argmax(axis=1), NO_ACTION
+    ), probabilities
 
 
 def _paint(

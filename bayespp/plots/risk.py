@@ -19,7 +19,7 @@ from bayespp.tables import Label
 POINTS = 81
 
 
-class Contest(NamedTuple):
+class _Curves(NamedTuple):
     """Everything that the plot needs, from either source."""
 
     labels: Labels
@@ -43,11 +43,11 @@ def risk_curve(
     ones. `rule` is by default the policy's own `Minimax`, or else one with no bounds. With more
     than two classes, the plot is each rule's cost by class.
     """
-    contest = _tabulated(source) if isinstance(source, pd.DataFrame) else _evaluated(source)
-    labels, reply = contest.labels, contest.reply
-    priors = contest.priors if class_priors is None else labels.class_priors(class_priors)
-    game, allowances = (rule or contest.rule).game(reply, labels)
-    minimax = contest.settled
+    curves = _tabulated(source) if isinstance(source, pd.DataFrame) else _evaluated(source)
+    labels, reply = curves.labels, curves.reply
+    priors = curves.priors if class_priors is None else labels.class_priors(class_priors)
+    game, allowances = (rule or curves.rule).game(reply, labels)
+    minimax = curves.settled
     if rule or minimax is None:
         minimax = game.solve(allowances, tolerance=1e-5).class_risks
     risks = {"Ordinary rule": reply(priors), "Minimax rule": minimax}
@@ -73,28 +73,30 @@ def risk_curve(
     return finish(ax, f"Rate of {brief(labels.classes[shown])}", "Expected cost per case", legend)
 
 
-def _evaluated(evaluation: Evaluation) -> Contest:
+def _evaluated(evaluation: Evaluation) -> _Curves:
     if not isinstance(evaluation, ClassEvaluation):
         raise SpecError("A risk curve needs an evaluation over classes, or KnownClasses' table.")
     strategy = evaluation.strategy
     cases = evaluation.cases.take(np.flatnonzero(evaluation.losses.notna()))
     reply, shares = bayes_reply(cases)
     if not isinstance(strategy.rule, Minimax):
-        return Contest(strategy.labels, reply, shares, Minimax())
+        return _Curves(strategy.labels, reply, shares, Minimax())
     # Rows stand for classes as they do in `reply`, so that the line cannot dip under the curve.
     masses = cases.probabilities * cases.counts[:, None]
-    chances = strategy.stance.chances(cases.probabilities, cases.costs)
-    settled = np.einsum("ra,rac,rc->c", chances, cases.costs, masses / masses.sum(axis=0))
-    return Contest(strategy.labels, reply, shares, strategy.rule, settled)
+    action_probabilities = strategy.lottery.action_probabilities(cases.probabilities, cases.costs)
+    settled = np.einsum(
+        "ra,rac,rc->c", action_probabilities, cases.costs, masses / masses.sum(axis=0)
+    )
+    return _Curves(strategy.labels, reply, shares, strategy.rule, settled)
 
 
-def _tabulated(table: pd.DataFrame) -> Contest:
+def _tabulated(table: pd.DataFrame) -> _Curves:
     classes = tuple(str(name)[5:-1] for name in table if str(name).startswith("risk["))
     if len(classes) < 2:
         raise SpecError("This table lacks the risk[CLASS] columns of KnownClasses.risk_curve.")
     rules = table[[f"risk[{label}]" for label in classes]].to_numpy(float)
     equal = np.full(len(classes), 1 / len(classes))
-    return Contest(Labels((), classes), lambda at: rules[(rules @ at).argmin()], equal, Minimax())
+    return _Curves(Labels((), classes), lambda at: rules[(rules @ at).argmin()], equal, Minimax())
 
 
 def _by_class(ax: Axes, labels: Labels, risks: Mapping[str, Array]) -> Axes:

@@ -21,7 +21,7 @@ from bayespp.tables import Table
 MOST_LEVELS = 12
 
 
-class Deciding(Protocol):
+class PolicyLike(Protocol):
     """As much of a `Policy` as a plot needs."""
 
     @property
@@ -145,7 +145,7 @@ def _usual_range(column: NumberColumn) -> Array:
 
 
 def _usual_values(column: Column) -> Sequence[Any]:
-    deciles = column.stand_ins()[5::10]
+    deciles = column.imputations()[5::10]
     if isinstance(column, CategoryColumn):
         return [column.levels[code] for code in deciles]
     assert isinstance(column, NumberColumn)

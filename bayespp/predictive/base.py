@@ -15,13 +15,13 @@ from bayespp.support.arrays import Array
 from bayespp.support.parallel import slices, stop_if_abandoned, threaded
 from bayespp.tables import Table
 
-CHUNK_ROWS = 2048  # one thread's task
+TASK_ROWS = 2048  # one thread's task
 BLOCK_VALUES = 2**20  # per-draw values held at once, sized for the processor's cache
 
 
 def block_rows(values_per_row: int) -> int:
-    """A power of two, so that blocks fill a chunk."""
-    return min(2 ** (max(BLOCK_VALUES // values_per_row, 1).bit_length() - 1), CHUNK_ROWS)
+    """A power of two, so that blocks fill a task."""
+    return min(2 ** (max(BLOCK_VALUES // values_per_row, 1).bit_length() - 1), TASK_ROWS)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,25 +51,25 @@ class Predictive[Block: Sized]:
     def collect(self, compute: Callable[[Block, slice], Iterable[Array]]) -> list[Array]:
         """Apply `compute` to each block and its rows, and join each result along the rows."""
 
-        def visit(chunk: slice) -> list[Array]:
+        def visit(span: slice) -> list[Array]:
             with np.errstate(all="ignore"):
-                return _joined(compute(block, rows) for block, rows in self._located(chunk))
+                return _joined(compute(block, rows) for block, rows in self._located(span))
 
-        size = min(CHUNK_ROWS, max(256, len(self) // 8))
+        size = min(TASK_ROWS, max(256, len(self) // 8))
         return _joined(threaded(visit, slices(len(self), size)))
 
     def transformed(self, change: Callable[[Block, slice], Block]) -> Self:
         """The predictive whose blocks are these, changed."""
-        return replace(self, blocks=lambda chunk: (change(*at) for at in self._located(chunk)))
+        return replace(self, blocks=lambda span: (change(*at) for at in self._located(span)))
 
-    def _located(self, chunk: slice) -> Iterator[tuple[Block, slice]]:
-        start = chunk.start
-        for block in self.blocks(chunk):
+    def _located(self, span: slice) -> Iterator[tuple[Block, slice]]:
+        start = span.start
+        for block in self.blocks(span):
             stop_if_abandoned()
             yield block, slice(start, start + len(block))
             start += len(block)
 
-    def _labelled(self, values: Array, **inner: Any) -> xr.DataArray:
+    def _as_xarray(self, values: Array, **inner: Any) -> xr.DataArray:
         """Label an array of shape (rows, ..., draws) as (chain, draw, row, ...)."""
         values = values.reshape(*values.shape[:-1], self.chains, self.draws)
         rows = self.index.to_flat_index().to_numpy()
@@ -96,7 +96,7 @@ class GivenDraws:
 
     values: Array
     log_weights: Array | None
-    layout: dict[str, Any]
+    arguments: dict[str, Any]
 
     @classmethod
     def of(cls, given: Any, rows: Any, log_weights: Any) -> "GivenDraws":
@@ -128,14 +128,14 @@ class GivenDraws:
         )
         if named and own.is_unique and (order := own.get_indexer(table.index)).min(initial=0) >= 0:
             values, log_weights = values[order], None if log_weights is None else log_weights[order]
-        layout = {"table": table, "chains": chains, "draws": values.shape[-1] // chains}
-        return cls(values, log_weights, layout)
+        arguments = {"table": table, "chains": chains, "draws": values.shape[-1] // chains}
+        return cls(values, log_weights, arguments)
 
-    def pieces(self, chunk: slice) -> Iterator[tuple[Array, Array | None]]:
+    def pieces(self, span: slice) -> Iterator[tuple[Array, Array | None]]:
         """Values and normalised weights, a block at a time."""
-        values = self.values[chunk]
+        values = self.values[span]
         for rows in slices(len(values), block_rows(int(np.prod(values.shape[1:])))):
-            logs = None if self.log_weights is None else self.log_weights[chunk][rows]
+            logs = None if self.log_weights is None else self.log_weights[span][rows]
             yield np.ascontiguousarray(values[rows]), None if logs is None else normalised(logs)
 
 

@@ -37,7 +37,7 @@ class BinaryBlock(ClassBlock):
         mean, shares = batch_errors(self.rare, None)
         return self._by_class(mean, 1 - mean), self._by_class(shares, -shares)
 
-    def contested(self, costs: Array) -> tuple[Array, Array]:
+    def regrets(self, costs: Array) -> tuple[Array, Array]:
         of_rare, of_common = np.moveaxis(
             np.where(self.second_is_rare[:, None, None], costs[..., ::-1], costs), 2, 0
         )

@@ -40,7 +40,7 @@ class ClassBlock:
         mean, shares = batch_errors(self.probabilities, weights)
         return mean / mean.sum(axis=1, keepdims=True), shares
 
-    def contested(self, costs: Array) -> tuple[Array, Array]:
+    def regrets(self, costs: Array) -> tuple[Array, Array]:
         """The rows where some draw's average of `costs` (rows, options, classes) is negative.
 
         With them come those rows' averages under each draw, (rows, options, draws).
@@ -98,8 +98,8 @@ class ClassPredictive(Predictive[ClassBlock]):
         values, *weights = self.collect(
             lambda block, _: [a for a in (block.probabilities, block.weights) if a is not None]
         )
-        labelled = self._labelled(values.astype(float), **{"class": list(self.classes)})
-        return labelled.assign_coords(weight=self._labelled(*weights)) if weights else labelled
+        labelled = self._as_xarray(values.astype(float), **{"class": list(self.classes)})
+        return labelled.assign_coords(weight=self._as_xarray(*weights)) if weights else labelled
 
     @classmethod
     def from_draws(
@@ -134,9 +134,9 @@ class ClassPredictive(Predictive[ClassBlock]):
         names = tuple(pd.Index(range(values.shape[1]) if classes is None else classes).tolist())
         if len(set(names)) != values.shape[1] or len(names) != values.shape[1]:
             raise DataError(f"The draws have {values.shape[1]} classes; give each one label.")
-        given = GivenDraws(values, given.log_weights, given.layout)
+        given = GivenDraws(values, given.log_weights, given.arguments)
         return cls(
-            blocks=lambda chunk: (ClassBlock(*piece) for piece in given.pieces(chunk)),
+            blocks=lambda span: (ClassBlock(*piece) for piece in given.pieces(span)),
             classes=names,
-            **given.layout,
+            **given.arguments,
         )

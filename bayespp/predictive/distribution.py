@@ -48,7 +48,7 @@ class Distribution(ABC):
         """The inverse of `cdf`. For counts, a continuous approximation is enough."""
 
     @abstractmethod
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         """E max(y - Y, 0)."""
 
     def log_mgf(self, t: float) -> Array | None:

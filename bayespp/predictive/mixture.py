@@ -69,9 +69,9 @@ class Mixture:
         weights = 1 / logs.shape[1] if self.weights is None else self.weights
         return logsumexp(logs, axis=1, b=weights) if len(logs) else np.empty(0)
 
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         """E max(y - Y, 0)."""
-        return self.average(self.components.surplus(y[:, None]))
+        return self.average(self.components.lower_partial_moment(y[:, None]))
 
     def quantile(self, level: float | Array) -> Array:
         levels = np.broadcast_to(level, len(self))
@@ -111,13 +111,13 @@ class Mixture:
             lambda k, at: flat.take(at).cdf(k[:, None])[:, 0] >= wanted[at], values.ravel()
         ).reshape(shape)
 
-    def atoms(self) -> tuple[Array, Array]:
+    def quadrature(self) -> tuple[Array, Array]:
         """Outcomes and weights, both (rows, draws), that integrate any function of the outcome.
 
         Each draw gives one quantile, at levels spread evenly in log odds so that the tails are
         resolved. The error is of the order of the posterior's own Monte Carlo error.
         """
-        levels, masses = _quadrature(self.means.shape[1])
+        levels, masses = _levels(self.means.shape[1])
         masses = masses * (np.ones((len(self), 1)) if self.weights is None else self.weights)
         return self.outcomes(levels), masses / masses.sum(axis=1, keepdims=True)
 
@@ -141,7 +141,7 @@ class Mixture:
 
 
 @cache
-def _quadrature(count: int) -> tuple[Array, Array]:
+def _levels(count: int) -> tuple[Array, Array]:
     """Levels (1, count) and their masses, ordered so that any run of them is evenly spread."""
     golden = (np.sqrt(5) - 1) / 2
     ranks = np.argsort(np.argsort(np.arange(count) * golden % 1))

@@ -20,7 +20,7 @@ class Note:
     text: str
     rows: Array
     example: str | None = None
-    is_gap: bool = False
+    is_missing: bool = False
 
 
 def per_row(notes: Iterable[Note], count: int) -> Array:
@@ -33,32 +33,38 @@ def per_row(notes: Iterable[Note], count: int) -> Array:
 
 @dataclass
 class Audit:
-    """Counts of unknown values, summed over blocks so that the verdict is about the whole input."""
+    """Counts of unknown values, summed over chunks so that the verdict is about the whole input."""
 
     rows: int = 0
     unknown: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
-    gaps: Counter[str] = field(default_factory=Counter)  # in columns that had some in training
+    missing: Counter[str] = field(default_factory=Counter)  # in columns that had some in training
 
     @classmethod
     def of(cls, notes: Iterable[Note], rows: int) -> "Audit":
         masks: dict[str, Array] = {}
         examples: dict[str, str] = {}
-        gaps: Counter[str] = Counter()
+        missing: Counter[str] = Counter()
         for note in notes:
-            if note.is_gap:
-                gaps[note.column] = int(note.rows.sum())
+            if note.is_missing:
+                missing[note.column] = int(note.rows.sum())
             if note.example is not None:
                 masks[note.column] = masks.get(note.column, False) | note.rows
                 examples.setdefault(note.column, note.example)
         return cls(
-            rows, Counter({name: int(mask.sum()) for name, mask in masks.items()}), examples, gaps
+            rows,
+            Counter({name: int(mask.sum()) for name, mask in masks.items()}),
+            examples,
+            missing,
         )
 
     def __add__(self, later: "Audit") -> "Audit":
         unknown = self.unknown + later.unknown
         return Audit(
-            self.rows + later.rows, unknown, later.examples | self.examples, self.gaps + later.gaps
+            self.rows + later.rows,
+            unknown,
+            later.examples | self.examples,
+            self.missing + later.missing,
         )
 
     def conclude(self) -> None:
@@ -70,7 +76,9 @@ class Audit:
                     f"rows ({self.examples[name]}). Code it as it was in training, or fit again "
                     "on rows like these."
                 )
-        emptied = [name for name, count in self.gaps.items() if count == self.rows >= LARGE_INPUT]
+        emptied = [
+            name for name, count in self.missing.items() if count == self.rows >= LARGE_INPUT
+        ]
         if emptied:
             warn(
                 f"Every row lacks {listing(emptied)}, and being missing counts as evidence. "

@@ -12,7 +12,7 @@ from bayespp.errors import DataError
 from bayespp.predictive.base import GivenDraws, Predictive, in_order_of
 from bayespp.predictive.distribution import Tails
 from bayespp.predictive.mixture import Mixture
-from bayespp.predictive.sample import Points, Sample
+from bayespp.predictive.sample import PointMasses, Sample
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
 
@@ -62,7 +62,7 @@ class NumericPredictive(Predictive[Mixture]):
                     row[:] = rng.choice(row, len(row), p=weights)
             return [outcomes]
 
-        return self._labelled(*self.collect(simulate))
+        return self._as_xarray(*self.collect(simulate))
 
     def to_xarray(self) -> xr.Dataset:
         """Each draw's `mean`, `std` and parameters (chain, draw, row), all in memory.
@@ -79,7 +79,7 @@ class NumericPredictive(Predictive[Mixture]):
 
         names = per_draw(next(iter(self.blocks(slice(0, 0)))))
         arrays = self.collect(lambda mixture, _: per_draw(mixture).values())
-        return xr.Dataset(dict(zip(names, map(self._labelled, arrays), strict=True)))
+        return xr.Dataset(dict(zip(names, map(self._as_xarray, arrays), strict=True)))
 
     @classmethod
     def from_draws(cls, outcomes: Any, rows: Any = None, log_weights: Any = None) -> Self:
@@ -95,8 +95,10 @@ class NumericPredictive(Predictive[Mixture]):
                 f"dimension; these have {given.values.ndim} axes."
             )
         return cls(
-            blocks=lambda chunk: (Sample(Points(y), weights) for y, weights in given.pieces(chunk)),
-            **given.layout,
+            blocks=lambda span: (
+                Sample(PointMasses(y), weights) for y, weights in given.pieces(span)
+            ),
+            **given.arguments,
         )
 
     def _series(self, name: str, compute: Callable[[Mixture, slice], Array]) -> pd.Series:

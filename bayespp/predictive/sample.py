@@ -11,7 +11,7 @@ from bayespp.support.arrays import Array
 
 
 @dataclass(frozen=True)
-class Points(Distribution):
+class PointMasses(Distribution):
     outcome: Array
 
     def mean(self) -> Array:
@@ -36,7 +36,7 @@ class Points(Distribution):
     def quantile(self, level: Array) -> Array:
         return self.outcome
 
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         return np.maximum(y - self.outcome, 0)
 
     def log_mgf(self, t: float) -> Array:
@@ -49,7 +49,7 @@ class Sample(Mixture):
         return True
 
     def quantile(self, level: float | Array) -> Array:
-        outcomes, weights = self.atoms()
+        outcomes, weights = self.quadrature()
         order = np.argsort(outcomes, axis=1)
         cumulative = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
         short = (cumulative[:, :-1] < np.reshape(level, (-1, 1)) - 1e-12).sum(axis=1)
@@ -60,6 +60,6 @@ class Sample(Mixture):
         _, error = average_and_error(self.components.cdf(at[:, None]), self.weights)
         return (self.quantile(level + 2 * error) - self.quantile(level - 2 * error)) / 4
 
-    def atoms(self) -> tuple[Array, Array]:
+    def quadrature(self) -> tuple[Array, Array]:
         even = np.full(self.means.shape, 1 / self.means.shape[1])
         return self.means, even if self.weights is None else self.weights

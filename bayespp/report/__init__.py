@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bayespp.deployment.strategy import Strategy
 from bayespp.evaluation import Evaluation
 from bayespp.fitting.result import Fit
-from bayespp.report.context import Subject
+from bayespp.report.context import ReportContext
 from bayespp.report.sections import sections
 from bayespp.report.summary import summary
 from bayespp.tables import atomic_path
@@ -18,7 +18,7 @@ __all__ = ["write_report"]
 
 def write_report(fit: Fit, strategy: Strategy, evaluation: Evaluation, path: str | Path) -> None:
     """Write the page: a first screen for a manager, and the rest for a statistician."""
-    subject = Subject(fit, strategy, evaluation)
+    context = ReportContext(fit, strategy, evaluation)
     templates = Environment(
         loader=PackageLoader(__name__, "templates"),
         autoescape=True,
@@ -28,8 +28,8 @@ def write_report(fit: Fit, strategy: Strategy, evaluation: Evaluation, path: str
     )
     page = templates.get_template("page.html").render(
         style=(files(__name__) / "templates" / "page.css").read_text(encoding="utf-8"),
-        summary=summary(subject),
-        sections=sections(subject),
+        summary=summary(context),
+        sections=sections(context),
     )
     with atomic_path(Path(path)) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")

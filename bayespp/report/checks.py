@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from bayespp.decision.rules import Bayes
 from bayespp.evaluation import ClassEvaluation, NumericEvaluation
-from bayespp.report.context import CONSTANT, PERFECT, Subject
+from bayespp.report.context import CONSTANT, PERFECT, ReportContext
 from bayespp.support.formatting import count, figure, share
 
 FEW_CASES = 100
@@ -24,24 +24,24 @@ class Check(NamedTuple):
     detail: str
 
 
-def checks(subject: Subject) -> list[Check]:
-    calibrated = _probabilities_hold if subject.fit.classes else _ranges_hold
-    found = [test(subject) for test in (_beats_baselines, _keeps_promise, calibrated, _converged)]
-    if subject.cases < FEW_CASES:
-        detail = f"It was tested on only {count(subject.cases)}, so these checks can miss a lot."
+def checks(context: ReportContext) -> list[Check]:
+    calibrated = _probabilities_hold if context.fit.classes else _ranges_hold
+    found = [test(context) for test in (_beats_baselines, _keeps_promise, calibrated, _converged)]
+    if context.cases < FEW_CASES:
+        detail = f"It was tested on only {count(context.cases)}, so these checks can miss a lot."
         found.append(Check(False, "Few cases", detail))
-    if undecided := subject.evaluation.undecided:
+    if undecided := context.evaluation.undecided:
         detail = f"No cost could be computed for {count(undecided)}; they are not counted."
         found.append(Check(False, "Some cases get no action", detail))
     return found
 
 
-def _beats_baselines(subject: Subject) -> Check:
-    table = subject.baselines.drop(PERFECT)
+def _beats_baselines(context: ReportContext) -> Check:
+    table = context.baselines.drop(PERFECT)
     constant = table.loc[CONSTANT]
     cheaper = table[table["saving"] < -2 * table["saving_se"]]
     if len(cheaper):
-        price = "" if subject.strategy.rule == Bayes() else " That may be the price of the rule."
+        price = "" if context.strategy.rule == Bayes() else " That may be the price of the rule."
         detail = f"{cheaper['name'].iloc[0]}: that cost less on these cases.{price}"
         return Check(False, "A simpler rule is cheaper", detail)
     if constant["saving"] > 2 * constant["saving_se"]:
@@ -49,8 +49,8 @@ def _beats_baselines(subject: Subject) -> Check:
     return Check(False, "No clear saving", "One action for all cases may do as well.")
 
 
-def _keeps_promise(subject: Subject) -> Check:
-    evaluation = subject.evaluation
+def _keeps_promise(context: ReportContext) -> Check:
+    evaluation = context.evaluation
     gap, error = evaluation.mean_and_error(
         evaluation.losses.to_numpy() - evaluation.expected_losses.to_numpy()
     )
@@ -73,15 +73,15 @@ def _forecast_error(evaluation: ClassEvaluation) -> float:
     return math.sqrt(evaluation.mean_and_error(variances)[0] / evaluation.rows.counts.sum())
 
 
-def _probabilities_hold(subject: Subject) -> Check:
+def _probabilities_hold(context: ReportContext) -> Check:
     """The Hosmer-Lemeshow test of each class, with a degree of freedom per bin: rows are unseen."""
-    bins = subject.evaluation.calibration().dropna(subset="predicted")
+    bins = context.evaluation.calibration().dropna(subset="predicted")
     gaps, rows = bins["observed"] - bins["predicted"], bins["rows"]
     # The added case stops one surprise in a bin of near certainties from deciding the test.
     terms = (rows * gaps) ** 2 / (rows * bins["predicted"] * (1 - bins["predicted"]) + 1)
     tests = terms.groupby(bins["class"], sort=False).agg(["size", "sum"])
     chance = chdtrc(tests["size"], tests["sum"]).min() * len(tests)
-    miss = (gaps.abs() * rows).sum() / subject.evaluation.rows.counts.sum()
+    miss = (gaps.abs() * rows).sum() / context.evaluation.rows.counts.sum()
     miss /= min(len(tests), 2)  # what one class is given too much of, another lacks
     detail = f"They differ from observed rates by {100 * miss:.1f} points on average"
     if chance < CHANCE and miss > POINTS_THAT_MATTER:
@@ -90,17 +90,17 @@ def _probabilities_hold(subject: Subject) -> Check:
     return Check(True, "Its probabilities hold", f"{detail}{within}.")
 
 
-def _ranges_hold(subject: Subject) -> Check:
-    assert isinstance(subject.evaluation, NumericEvaluation)
-    coverage = subject.evaluation.coverage
+def _ranges_hold(context: ReportContext) -> Check:
+    assert isinstance(context.evaluation, NumericEvaluation)
+    coverage = context.evaluation.coverage
     detail = f"Its 90% ranges held {share(coverage)} of outcomes."
-    allowed = max(STANDARD_ERRORS * math.sqrt(0.9 * 0.1 / subject.cases), POINTS_THAT_MATTER)
+    allowed = max(STANDARD_ERRORS * math.sqrt(0.9 * 0.1 / context.cases), POINTS_THAT_MATTER)
     if abs(coverage - 0.9) > allowed:
         return Check(False, f"Its ranges are too {'wide' if coverage > 0.9 else 'narrow'}", detail)
     return Check(True, "Its ranges hold", detail)
 
 
-def _converged(subject: Subject) -> Check:
-    if subject.fit.diagnostics.ok:
+def _converged(context: ReportContext) -> Check:
+    if context.fit.diagnostics.ok:
         return Check(True, "The computation is sound", "The sampler passed its checks.")
     return Check(False, "The computation did not settle", "Do not rely on these figures.")

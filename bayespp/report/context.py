@@ -21,7 +21,7 @@ MOST_CATEGORIES = 20
 
 
 @dataclass(frozen=True)
-class Subject:
+class ReportContext:
     fit: Fit
     strategy: Strategy
     evaluation: Evaluation
@@ -93,13 +93,13 @@ class Subject:
         return sorted(self.influential[:4], key=lambda name: name not in numbers)[:2]
 
     @property
-    def gappy(self) -> list[str]:
+    def incomplete(self) -> list[str]:
         """The columns that had missing values in training."""
         return list(
             dict.fromkeys(
                 c.name
                 for c in self.fit.model.columns
-                if (isinstance(c, NumberColumn) and c.had_gaps)
+                if (isinstance(c, NumberColumn) and c.had_missing)
                 or (isinstance(c, CategoryColumn) and c.levels[-1] is None)
             )
         )

@@ -5,8 +5,8 @@ from functools import partial
 
 from bayespp import plots
 from bayespp.plots.draws import clearest
-from bayespp.report.context import Subject
-from bayespp.report.panels import Block, Facts, Grid, Picture, Remarks
+from bayespp.report.context import ReportContext
+from bayespp.report.panels import Facts, Grid, Panel, Picture, Remarks
 from bayespp.support.formatting import count, estimate, figure
 
 MOST_EFFECTS, MOST_PARAMETERS, MOST_PRIORS = 4, 20, 20
@@ -14,15 +14,15 @@ TRACES, TRACED_DRAWS = 3, 1000
 SAMPLES = ("chain", "draw")
 
 
-def effects(subject: Subject) -> Iterator[Block]:
+def effects(context: ReportContext) -> Iterator[Panel]:
     note = "With a 90% credible interval. Any other columns are held at typical values."
-    for column in subject.influential[:MOST_EFFECTS]:
-        draw = partial(plots.effect, subject.fit, column)
-        yield Picture.of(f"{subject.target} by {column}", note, draw, height=2.6)
+    for column in context.influential[:MOST_EFFECTS]:
+        draw = partial(plots.effect, context.fit, column)
+        yield Picture.of(f"{context.target} by {column}", note, draw, height=2.6)
 
 
-def model(subject: Subject) -> Iterator[Block]:
-    fit, recipe = subject.fit, subject.fit.provenance.recipe
+def model(context: ReportContext) -> Iterator[Panel]:
+    fit, recipe = context.fit, context.fit.provenance.recipe
     facts = {
         "Formula": recipe.formula,
         "Family": fit.family,
@@ -39,30 +39,32 @@ def model(subject: Subject) -> Iterator[Block]:
     if fit.model.choices:
         yield Remarks("Chosen by looking at the outcomes", fit.model.choices)
     remarks = list(fit.model.remarks)
-    if subject.gappy:
-        remarks.append(f"Rows with missing values were kept. Gaps in: {', '.join(subject.gappy)}.")
+    if context.incomplete:
+        remarks.append(
+            f"Rows with missing values were kept. Gaps in: {', '.join(context.incomplete)}."
+        )
     yield Remarks("What was done with the data", remarks or ["Every row was used as it was."])
 
 
-def parameters(subject: Subject) -> Iterator[Block]:
-    draws = clearest(subject.parameters, MOST_PARAMETERS)
+def parameters(context: ReportContext) -> Iterator[Panel]:
+    draws = clearest(context.parameters, MOST_PARAMETERS)
     if not (names := list(draws["parameter"].to_numpy())):
         return
     means, sds = (each.to_numpy() for each in (draws.mean(SAMPLES), draws.std(SAMPLES)))
     rows = [[name, estimate(mean, sd)] for name, mean, sd in zip(names, means, sds, strict=True)]
-    total, note = subject.parameters.sizes["parameter"], "In the data's own units."
-    if subject.fit.family == "logistic" and subject.fit.classes:
-        note += f" Weights add to the log odds of “{subject.fit.classes[-1]}”."
+    total, note = context.parameters.sizes["parameter"], "In the data's own units."
+    if context.fit.family == "logistic" and context.fit.classes:
+        note += f" Weights add to the log odds of “{context.fit.classes[-1]}”."
     if total > MOST_PARAMETERS:
         note += f" These {len(names)} of {count(total)} are the most clearly not zero."
     yield Grid("Posterior means", ["Parameter", "Mean ± sd"], rows, note)
     note = "Means, with 50% and 90% credible intervals."
-    draw = partial(plots.weights, subject.fit, names)
+    draw = partial(plots.weights, context.fit, names)
     yield Picture.of("Posterior intervals", note, draw, height=0.7 + 0.29 * len(names))
 
 
-def sampling(subject: Subject) -> Iterator[Block]:
-    diagnostics = subject.fit.diagnostics
+def sampling(context: ReportContext) -> Iterator[Panel]:
+    diagnostics = context.fit.diagnostics
     facts = {
         "Verdict": "Converged" if diagnostics.ok else "Not converged",
         "Sampler": diagnostics.sampler,
@@ -73,7 +75,7 @@ def sampling(subject: Subject) -> Iterator[Block]:
         "Divergences": count(diagnostics.divergences),
     }
     yield Facts("Diagnostics", facts, "ESS is the effective number of independent draws.")
-    if names := list(clearest(subject.parameters, TRACES)["parameter"].to_numpy()):
-        draw = partial(plots.traces, subject.fit.thinned(TRACED_DRAWS), names)
+    if names := list(clearest(context.parameters, TRACES)["parameter"].to_numpy()):
+        draw = partial(plots.traces, context.fit.thinned(TRACED_DRAWS), names)
         note = "Each colour is a chain. They should overlap, with no drift."
         yield Picture.of("Traces", note, draw, height=0.7 + 0.8 * len(names), panels=len(names))

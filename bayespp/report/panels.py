@@ -77,4 +77,4 @@ class Picture:
         return cls(title, note, base64.b64encode(out.getvalue()).decode())
 
 
-type Block = Grid | Facts | Remarks | Picture
+type Panel = Grid | Facts | Remarks | Picture

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayespp import plots
 from bayespp.evaluation import ClassEvaluation, NumericEvaluation
-from bayespp.report.context import FEWEST_ROWS, PERFECT, Subject
-from bayespp.report.panels import Block, Facts, Grid, Picture, Remarks
+from bayespp.report.context import FEWEST_ROWS, PERFECT, ReportContext
+from bayespp.report.panels import Facts, Grid, Panel, Picture, Remarks
 from bayespp.support.formatting import count, estimate, figure, share
 
 MOST_SENSITIVITIES = 6
@@ -16,10 +16,10 @@ MOST_WORK = 2e8  # costs compared, over all the what-ifs: about two seconds
 ERRORS = "Bars are two standard errors each way."
 
 
-def costs(subject: Subject) -> Iterator[Block]:
-    evaluation = subject.evaluation
+def costs(context: ReportContext) -> Iterator[Panel]:
+    evaluation = context.evaluation
     rows = [["This policy", estimate(evaluation.cost, evaluation.se), ""]]
-    for key, row in subject.baselines.iterrows():
+    for key, row in context.baselines.iterrows():
         saving = "" if key == PERFECT else estimate(row["saving"], row["saving_se"])
         rows.append([row["name"], estimate(row["cost"], row["se"]), saving])
     note = "± is one standard error. Savings are paired, case by case."
@@ -37,11 +37,11 @@ def costs(subject: Subject) -> Iterator[Block]:
             [label, count(cases), estimate(cost, error) if cases >= FEWEST_ROWS else "too few"]
             for label, (cost, error, cases) in evaluation.by_class.iterrows()
         ]
-        yield Grid("By true class", [subject.target, "Cases", "Cost per case"], rows)
+        yield Grid("By true class", [context.target, "Cases", "Cost per case"], rows)
 
 
-def sensitivity(subject: Subject) -> Iterator[Block]:
-    evaluation = subject.evaluation
+def sensitivity(context: ReportContext) -> Iterator[Panel]:
+    evaluation = context.evaluation
     if not isinstance(evaluation, ClassEvaluation):
         return
     title, matrices = "If one cost is off by a factor of two", evaluation.cases.costs
@@ -71,8 +71,8 @@ def sensitivity(subject: Subject) -> Iterator[Block]:
             )
 
 
-def predictions(subject: Subject) -> Iterator[Block]:
-    evaluation = subject.evaluation
+def predictions(context: ReportContext) -> Iterator[Panel]:
+    evaluation = context.evaluation
     note = f"Points near the diagonal mean that probabilities can be taken at face value. {ERRORS}"
     yield Picture.of("Calibration", note, partial(plots.calibration, evaluation))
     if isinstance(evaluation, NumericEvaluation):
@@ -87,4 +87,4 @@ def predictions(subject: Subject) -> Iterator[Block]:
             predicted = evaluation.mean_and_error(evaluation.probabilities.iloc[:, position])[0]
             observed, error = evaluation.mean_and_error(evaluation.cases.y == position)
             rows.append([label, share(predicted, 1), f"{share(observed, 1)} ± {share(error, 1)}"])
-        yield Grid("Class rates", [subject.target, "Predicted", "Observed"], rows)
+        yield Grid("Class rates", [context.target, "Predicted", "Observed"], rows)

@@ -1,8 +1,8 @@
 """The sections after the first screen, in order."""
 
 from bayespp.report import model, performance, policy
-from bayespp.report.context import Subject
-from bayespp.report.panels import Block
+from bayespp.report.context import ReportContext
+from bayespp.report.panels import Panel
 
 SECTIONS = {
     "How it decides": policy.decisions,
@@ -17,6 +17,6 @@ SECTIONS = {
 }
 
 
-def sections(subject: Subject) -> dict[str, list[Block]]:
+def sections(context: ReportContext) -> dict[str, list[Panel]]:
     """Those that have something to say about this subject."""
-    return {title: blocks for title, make in SECTIONS.items() if (blocks := list(make(subject)))}
+    return {title: panels for title, make in SECTIONS.items() if (panels := list(make(context)))}

@@ -11,7 +11,7 @@ from bayespp.deployment.strategy import ClassStrategy, Strategy
 from bayespp.evaluation import ClassEvaluation
 from bayespp.plots.canvas import BLUE, GREY, ORANGE, colour
 from bayespp.report.checks import checks
-from bayespp.report.context import CONSTANT, Subject
+from bayespp.report.context import CONSTANT, ReportContext
 from bayespp.support.formatting import count, figure, rates, share
 
 MOST_ACTIONS = 6
@@ -25,20 +25,20 @@ class Bar(NamedTuple):
     length: float
 
 
-def summary(subject: Subject) -> dict[str, Any]:
-    evaluation = subject.evaluation
+def summary(context: ReportContext) -> dict[str, Any]:
+    evaluation = context.evaluation
     costs = [("This policy", evaluation.cost, BLUE)]
-    costs += [(row["name"], row["cost"], GREY) for _, row in subject.baselines.iterrows()]
+    costs += [(row["name"], row["cost"], GREY) for _, row in context.baselines.iterrows()]
     return {
-        "target": subject.target,
-        "headline": _headline(subject),
-        "basis": _basis(subject),
-        "aim": aim(subject.strategy),
-        "actions": _class_actions(subject) if subject.fit.classes else _numeric_actions(subject),
+        "target": context.target,
+        "headline": _headline(context),
+        "basis": _basis(context),
+        "aim": aim(context.strategy),
+        "actions": _class_actions(context) if context.fit.classes else _numeric_actions(context),
         "cost": figure(evaluation.cost, evaluation.se),
-        "cost_notes": list(_cost_notes(subject)),
+        "cost_notes": list(_cost_notes(context)),
         "costs": _bars([(name, x, figure(x, evaluation.se), hue) for name, x, hue in costs]),
-        "checks": checks(subject),
+        "checks": checks(context),
     }
 
 
@@ -76,11 +76,11 @@ def aim(strategy: Strategy) -> str:
     return f"{text}."
 
 
-def _headline(subject: Subject) -> str:
-    evaluation, constant = subject.evaluation, subject.baselines.loc[CONSTANT]
+def _headline(context: ReportContext) -> str:
+    evaluation, constant = context.evaluation, context.baselines.loc[CONSTANT]
     saving, error = constant["saving"], constant["saving_se"]
     opening = f"The policy costs {figure(evaluation.cost, evaluation.se)} per case"
-    rival = f"always choosing {subject.constant_action}"
+    rival = f"always choosing {context.constant_action}"
     if not abs(saving) > 2 * error:
         return f"{opening}, which is not clearly different from {rival}."
     # A percentage means nothing where gains are negative costs.
@@ -89,39 +89,39 @@ def _headline(subject: Subject) -> str:
     return f"{opening}, {amount} {'less' if saving > 0 else 'more'} than {rival}."
 
 
-def _basis(subject: Subject) -> str:
-    tested = count(len(subject.evaluation.losses))
-    if subject.evaluation.method == "holding out":
+def _basis(context: ReportContext) -> str:
+    tested = count(len(context.evaluation.losses))
+    if context.evaluation.method == "holding out":
         test = f"on {tested} held-out ones"
     else:
         test = "by deciding each as if its outcome were unknown"
-    return f"Learned from {count(subject.fit.provenance.rows)} rows, and tested {test}."
+    return f"Learned from {count(context.fit.provenance.rows)} rows, and tested {test}."
 
 
-def _cost_notes(subject: Subject) -> Iterator[str]:
-    evaluation, strategy = subject.evaluation, subject.strategy
+def _cost_notes(context: ReportContext) -> Iterator[str]:
+    evaluation, strategy = context.evaluation, context.strategy
     cost, error = evaluation.cost, evaluation.se
     if error > 0:
         low = max(cost - 2 * error, 0 if evaluation.losses.min() >= 0 else -np.inf)
         yield f"Likely between {figure(low, error)} and {figure(cost + 2 * error, error)}"
-    if isinstance(strategy, ClassStrategy) and "worst_cost" in strategy.stance.findings:
-        yield f"About {figure(strategy.stance.findings['worst_cost'], error)} at the worst rates"
+    if isinstance(strategy, ClassStrategy) and "worst_cost" in strategy.lottery.findings:
+        yield f"About {figure(strategy.lottery.findings['worst_cost'], error)} at the worst rates"
 
 
-def _numeric_actions(subject: Subject) -> list[Bar]:
-    evaluation = subject.evaluation
+def _numeric_actions(context: ReportContext) -> list[Bar]:
+    evaluation = context.evaluation
     side = np.sign(evaluation.actions.to_numpy(float) - evaluation.rows.y)
     sides = [(1, "Chose above", BLUE), (0, "Chose exactly", GREY), (-1, "Chose below", ORANGE)]
     rows = [
-        (f"{words} the true {subject.target}", evaluation.mean_and_error(side == sign)[0], hue)
+        (f"{words} the true {context.target}", evaluation.mean_and_error(side == sign)[0], hue)
         for sign, words, hue in sides
         if sign or (side == 0).any()
     ]
     return _bars([(name, value, share(value), hue) for name, value, hue in rows], top=1)
 
 
-def _class_actions(subject: Subject) -> list[Bar]:
-    evaluation = subject.evaluation
+def _class_actions(context: ReportContext) -> list[Bar]:
+    evaluation = context.evaluation
     assert isinstance(evaluation, ClassEvaluation)
     labels, taken = evaluation.strategy.labels.actions, evaluation.actions
     shares = pd.Series([evaluation.mean_and_error(taken.isin([label]))[0] for label in labels])

@@ -20,7 +20,7 @@ from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.model import Generative
 from bayespp.models.generative.parts import CategoryPart
 from bayespp.models.priors import Prior
-from bayespp.models.regression.coefficients import Block
+from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.models.regression.model import Regression
 from bayespp.support.arrays import Array
 from bayespp.support.records import Record
@@ -38,17 +38,17 @@ TAGS: dict[str, type[Record]] = {
     "Design": matrix.Design,
     "Term": matrix.Term,
     "GroupTerm": matrix.GroupTerm,
-    "Powers": bases.Powers,
-    "Gap": bases.Gap,
-    "Levels": bases.Levels,
+    "Powers": bases.Polynomial,
+    "Gap": bases.MissingIndicator,
+    "Levels": bases.Dummies,
     "Ranks": bases.Ranks,
-    "Waves": bases.Waves,
+    "Waves": bases.CosineBasis,
     "Regression": Regression,
-    "Block": Block,
+    "Block": CoefficientSet,
     "Clipped": automatic.Clipped,
     "Logged": automatic.Logged,
-    "Votes": automatic.Votes,
-    "Hints": automatic.Hints,
+    "Votes": automatic.ForestOffset,
+    "Hints": automatic.ForestNoise,
     "Forest": forest.Forest,
     "Splits": forest.Splits,
     "Generative": Generative,
@@ -56,7 +56,7 @@ TAGS: dict[str, type[Record]] = {
     "CategoryPart": CategoryPart,
     "ClassStrategy": ClassStrategy,
     "NumericStrategy": NumericStrategy,
-    "Stance": rules.Stance,
+    "Stance": rules.RandomisedRule,
     "CostMatrix": losses.CostMatrix,
     "ZeroOne": losses.ZeroOne,
     "Squared": losses.Squared,

@@ -1,14 +1,46 @@
-"""The JSON of every earlier format, brought to today's before it is decoded."""
+"""The JSON of every earlier format, brought to today's before it is decoded.
 
+A change to a record's fields raises FORMAT, and adds a step here.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
 from bayespp.storage.schema import LaterReleaseError
 
-FORMAT = 1
+type Json = Any
+
+FORMAT = 2
 
 
-def upgraded(specification: dict[str, Any]) -> dict[str, Any]:
+def upgraded(specification: Json) -> dict[str, Json]:
     """The parts of a saved file, less its format number."""
     if (version := specification.pop("format")) > FORMAT:
         raise LaterReleaseError(f"is in a format ({version})")
+    for step in _STEPS[version - 1 :]:
+        step(specification)
     return specification
+
+
+def _to_format_2(parts: Json) -> None:
+    renamed = {
+        "blocks": "sets",
+        "had_gaps": "had_missing",
+        "is_gap": "is_missing",
+        "stance": "lottery",
+    }
+    for _, state in _records(parts):
+        for old in renamed.keys() & state.keys():
+            state[renamed[old]] = state.pop(old)
+
+
+_STEPS = [_to_format_2]
+
+
+def _records(value: Json) -> Iterator[tuple[str, Json]]:
+    """The tag and fields of every record, from the inside out."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _records(item)
+        if isinstance(value, dict) and "record" in value:
+            yield value["record"], value["fields"]

@@ -23,7 +23,7 @@ _MOST_STEPS = 12  # of a scale such as 0, 1, 2, 3+
 
 @dataclass
 class Conventions:
-    """How one source spells things. Its blocks share this, and settle it as they are read."""
+    """How one source spells things. Its chunks share this, and settle it as they are read."""
 
     decimal: str | None = None
     assume_point: bool = True  # whether 1.234 is a decimal when nothing else in the source says
@@ -31,7 +31,7 @@ class Conventions:
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class Cells:
     name: str
     cells: pd.Series
     conventions: Conventions

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from bayespp.errors import DataError, listing, suggestion
 from bayespp.tables import numbers
-from bayespp.tables.cells import Column, Conventions, Kind
+from bayespp.tables.cells import Cells, Conventions, Kind
 from bayespp.tables.labels import Label, Matcher, fold, plain, trim
 
 _ROWS_OF_EVIDENCE = 100_000  # searched for the decimal mark when a column does not show it
@@ -21,7 +21,7 @@ _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # floa
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Where a table's rows came from. Blocks of one file share one."""
+    """Where a table's rows came from. Chunks of one file share one."""
 
     source: str | None = None
     advice: str = ""  # what to try when a column is not found
@@ -44,7 +44,7 @@ class Table:
         self.names = header_names(frame.columns, self._origin.source)
         self._frame = frame.set_axis(list(self.names), axis="columns")
         self._row_numbers = row_numbers
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, Cells] = {}
 
     @classmethod
     def of(cls, data: Any) -> "Table":
@@ -147,11 +147,11 @@ class Table:
     def _evidence(self) -> pd.DataFrame:
         return self._frame.head(_ROWS_OF_EVIDENCE)
 
-    def _column(self, name: str) -> Column:
+    def _column(self, name: str) -> Cells:
         name = self.find(name)
         if name not in self._columns:
-            # No reference back to the table: a cycle would keep streamed blocks in memory.
-            self._columns[name] = Column(
+            # No reference back to the table: a cycle would keep streamed chunks in memory.
+            self._columns[name] = Cells(
                 name,
                 self._frame[name],
                 self._origin.conventions,

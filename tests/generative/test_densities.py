@@ -11,7 +11,7 @@ from simulated import assert_same_posterior
 
 import bayespp as bp
 from bayespp.models.generative import specify
-from bayespp.models.generative.augmentation import Gaps, _Completion
+from bayespp.models.generative.augmentation import MissingPatterns, _Completion
 from bayespp.models.generative.wishart import moments_of
 
 NUMBERS = ["u", "v", "w"]
@@ -105,7 +105,7 @@ def test_packed_rows_are_completed_like_the_rows_themselves():
     seen, counts = rng.normal(size=5), np.array([1, 2, 1, 3, 1])
     values = np.column_stack([np.full(5, np.nan), seen, np.full(5, np.nan)])[:, None]
     root = np.linalg.cholesky(np.linalg.inv(covariance))
-    packed = _Completion(Gaps.of(values, np.zeros(5, int), counts)).moments(
+    packed = _Completion(MissingPatterns.of(values, np.zeros(5, int), counts)).moments(
         np.tile(mean, (copies, 1, 1)), np.tile(root, (copies, 1, 1, 1)), rng
     )
     rows = rng.multivariate_normal(mean, covariance, (8, copies))
@@ -117,12 +117,16 @@ def test_packed_rows_are_completed_like_the_rows_themselves():
 
 def test_augmentation_corrects_for_what_is_missing_at_random(simulate):
     data = simulate(3000)
-    gappy = data.assign(v=data["v"].where(data["u"] < data["u"].median()))
-    fit = bp.fit("y ~ u + v", gappy, family="lda", draws=400, seed=0)
+    incomplete = data.assign(v=data["v"].where(data["u"] < data["u"].median()))
+    fit = bp.fit("y ~ u + v", incomplete, family="lda", draws=400, seed=0)
     assert (fit.diagnostics.ok, fit.diagnostics.sampler) == (True, "data augmentation")
     assert fit.model.leave_one_out(fit.posterior, fit.training) is None
     found = fit.summary().loc["mean[a][v]"]
-    assert abs(found["mean"] - 5000) < 4 * found["sd"] < 5000 - gappy.query("y == 'a'")["v"].mean()
+    assert (
+        abs(found["mean"] - 5000)
+        < 4 * found["sd"]
+        < 5000 - incomplete.query("y == 'a'")["v"].mean()
+    )
 
 
 @pytest.mark.slow

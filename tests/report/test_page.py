@@ -10,7 +10,7 @@ import pytest
 import bayespp as bp
 from bayespp.report import write_report
 from bayespp.report.checks import checks
-from bayespp.report.context import Subject
+from bayespp.report.context import ReportContext
 from bayespp.report.summary import summary
 from bayespp.support import formatting as numbers
 
@@ -27,7 +27,7 @@ def page_of(tmp_path, read_report):
 
 
 def subject_of(policy, rows=None):
-    return Subject(policy.fit, policy.strategy, policy.evaluate(rows))
+    return ReportContext(policy.fit, policy.strategy, policy.evaluate(rows))
 
 
 def warnings_of(policy, rows=None):

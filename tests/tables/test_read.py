@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from bayespp.errors import DataError, SpecError
-from bayespp.tables import ReadOptions, read_blocks, read_table
+from bayespp.tables import ReadOptions, read_chunks, read_table
 
 CLEAN = "id,Amount,Home\n007,1200.5,None\n008,,租\n009,3,None\n"
 
@@ -80,7 +80,7 @@ def test_a_title_needs_skip_rows(saved, title):
 def test_a_broken_row_is_named(saved, line, fault, rows):
     path = saved(f'a,b\n1,2\n\n \n{line}\n3,"x"\n5,6\n')
     with pytest.raises(DataError, match=f"row 5:? {fault}"):
-        list(read_blocks(path, rows=rows))
+        list(read_chunks(path, rows=rows))
 
 
 def test_a_cell_pushed_into_an_unnamed_column_is_refused(saved):
@@ -98,9 +98,9 @@ def test_blocks_hold_every_cell_that_was_written(tmp_path, rows, sep):
     path = tmp_path / "cells.csv"
     with path.open("w", newline="") as file:
         csv.writer(file, delimiter=sep).writerows([["n", "a", "b"], *records])
-    blocks = list(read_blocks(path, rows=rows))
-    frame = pd.concat(block.frame for block in blocks)
-    assert max(map(len, blocks)) <= rows
+    chunks = list(read_chunks(path, rows=rows))
+    frame = pd.concat(chunk.frame for chunk in chunks)
+    assert max(map(len, chunks)) <= rows
     assert frame.to_numpy().tolist() == records
     assert frame.equals(read_table(path).frame)
 
@@ -112,8 +112,8 @@ def test_quotes_inside_a_cell_are_text(saved):
 
 @pytest.mark.parametrize("rows", [1, 2, 100])
 def test_one_column_keeps_its_empty_cells(saved, rows):
-    blocks = read_blocks(saved("Amount\n\n1,5\n\n\n2\n\n\n"), rows=rows)
-    values = np.concatenate([block.numbers("Amount") for block in blocks])
+    chunks = read_chunks(saved("Amount\n\n1,5\n\n\n2\n\n\n"), rows=rows)
+    values = np.concatenate([chunk.numbers("Amount") for chunk in chunks])
     assert_array_equal(values, [np.nan, 1.5, np.nan, np.nan, 2])
 
 
@@ -122,8 +122,8 @@ def test_commas_in_names_and_numbers_do_not_hide_semicolons(saved):
 
 
 def test_a_header_alone_is_one_empty_block(saved):
-    (block,) = read_blocks(saved("a,b"))
-    assert (block.names, len(block.numbers("a")), len(block.codes("b", "xy"))) == (("a", "b"), 0, 0)
+    (chunk,) = read_chunks(saved("a,b"))
+    assert (chunk.names, len(chunk.numbers("a")), len(chunk.codes("b", "xy"))) == (("a", "b"), 0, 0)
 
 
 def test_an_ambiguous_number_needs_the_decimal_option(saved):
@@ -137,7 +137,7 @@ def test_an_ambiguous_number_needs_the_decimal_option(saved):
 
 def test_conventions_hold_across_blocks(saved):
     path = saved("a;d\n0,5;13/01/1970\n1.234;02/01/1970\n1.5;01/13/1970\n")
-    first, second, third = read_blocks(path, rows=1)
+    first, second, third = read_chunks(path, rows=1)
     assert [*first.numbers("a"), *second.numbers("a")] == [0.5, 1234]
     assert [*first.days("d"), *second.days("d")] == [12, 1]
     with pytest.raises(DataError, match=r"row 4.*decimal comma"):
@@ -183,14 +183,14 @@ def test_parquet_file_and_folder(tmp_path):
         frame.iloc[[n]].to_parquet(tmp_path / f"part.{n}.parquet", index=True)
     (tmp_path / "_SUCCESS").touch()
     assert read_table(tmp_path).frame.to_dict() == frame.to_dict()
-    assert [block.index[0] for block in read_blocks(tmp_path)] == list(range(12))
+    assert [chunk.index[0] for chunk in read_chunks(tmp_path)] == list(range(12))
     frame.to_parquet(tmp_path / "_split", partition_cols=["g"])
     assert read_table(tmp_path / "_split").levels("g") == ("a b",)
     frame[["n"]].to_parquet(tmp_path / "part.12.parquet")
     with pytest.raises(DataError, match="'g', 'id'"):
         read_table(tmp_path)
     frame[:0].to_parquet(tmp_path / "none.parquet")
-    assert [block.names for block in read_blocks(tmp_path / "none.parquet")] == [("id", "g", "n")]
+    assert [chunk.names for chunk in read_chunks(tmp_path / "none.parquet")] == [("id", "g", "n")]
 
 
 @pytest.mark.parametrize("name", ["x.csv", "x.xlsx", "x.parquet"])
@@ -225,7 +225,7 @@ def test_a_totals_row_is_refused(saved, last):
 @pytest.mark.parametrize("rows", [1, 4, 100])
 def test_a_totals_row_is_refused_in_a_stream(saved, rows):
     with pytest.raises(DataError, match="row 8 looks like a totals row: it starts with 'Total'"):
-        list(read_blocks(saved(f"{SIX_LOANS}Total;;24;2100\n\n"), rows=rows))
+        list(read_chunks(saved(f"{SIX_LOANS}Total;;24;2100\n\n"), rows=rows))
 
 
 @pytest.mark.parametrize(

@@ -41,12 +41,12 @@ def test_text_cannot_become_a_formula(tmp_path, dtype):
 
 
 def test_parquet_types_may_show_late(tmp_path):
-    blocks = [
+    chunks = [
         {"note": [None], "text": [np.nan], "n": [1], "label": [None], "none": [np.nan]},
         {"note": ["x"], "text": ["y"], "n": [1.5], "label": [3], "none": [np.nan]},
         {"note": [np.nan], "text": [None], "n": [2], "label": ["other"], "none": [np.nan]},
     ]
-    write_table(map(pd.DataFrame, blocks), path := tmp_path / "out.parquet")
+    write_table(map(pd.DataFrame, chunks), path := tmp_path / "out.parquet")
     assert pq.read_table(path).to_pydict() == {
         "note": [None, "x", None],
         "text": [None, "y", None],
@@ -70,12 +70,12 @@ def write_endlessly(path, setup="", midway=""):
     script = f"""
 import os, resource, sys, pandas as pd
 from bayespp.tables import write_table
-def blocks():
+def chunks():
     for n in range(100):
         yield pd.DataFrame({{"a": range(50_000)}})
         {midway}
 {setup}
-write_table(blocks(), sys.argv[1])
+write_table(chunks(), sys.argv[1])
 """
     return subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
 
@@ -94,12 +94,12 @@ def test_running_out_of_room_keeps_the_earlier_file(earlier):
 
 
 def test_an_interrupt_leaves_nothing_behind(earlier):
-    def blocks():
+    def chunks():
         yield FRAME
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        write_table(blocks(), earlier)
+        write_table(chunks(), earlier)
     assert list(earlier.parent.iterdir()) == [earlier]
 
 

@@ -9,11 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayespp.decision.api import for_classes, labelled
-from bayespp.decision.known.likelihoods import Distribution, Frequencies, likelihood_of
+from bayespp.decision.api import as_labels, for_classes
+from bayespp.decision.known.likelihoods import (
+    ContinuousLikelihood,
+    DiscreteLikelihood,
+    likelihood_of,
+)
 from bayespp.decision.known.solution import KnownSolution
 from bayespp.decision.known.solving import Found, Solver, mean_stakes
-from bayespp.decision.known.spaces import Line, Points
+from bayespp.decision.known.spaces import FiniteSpace, RealLine
 from bayespp.decision.known.threshold import ratio_threshold
 from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Bayes, Labels, Minimax, NeymanPearson, Rule
@@ -45,8 +49,8 @@ class KnownClasses:
             )
         self.classes = tuple(likelihoods)
         found = [likelihood_of(label, given) for label, given in likelihoods.items()]
-        tables = [each for each in found if isinstance(each, Frequencies)]
-        densities = [each for each in found if isinstance(each, Distribution)]
+        tables = [each for each in found if isinstance(each, DiscreteLikelihood)]
+        densities = [each for each in found if isinstance(each, ContinuousLikelihood)]
         if tables and densities:
             raise SpecError(
                 "A probability cannot be weighed against a density. Make every class discrete, "
@@ -58,11 +62,13 @@ class KnownClasses:
                 f"The lists have {listing(sorted(lengths))} probabilities. Give each class one "
                 "for every value, or use dicts."
             )
-        self._space = Points(tables) if tables else Line(densities)
+        self._space = FiniteSpace(tables) if tables else RealLine(densities)
 
     def __repr__(self) -> str:
         over = (
-            f"{len(self._space.values):,} values" if isinstance(self._space, Points) else "a line"
+            f"{len(self._space.values):,} values"
+            if isinstance(self._space, FiniteSpace)
+            else "a line"
         )
         return f"<KnownClasses: {listing(self.classes)}, over {over}>"
 
@@ -122,7 +128,7 @@ class KnownClasses:
             risk=float(priors @ class_risks),
             class_risks=labels.by_class(class_risks),
             class_priors=labels.by_class(priors),
-            regions=regions.assign(action=labelled(regions["action"].to_numpy(), labels.actions)),
+            regions=regions.assign(action=as_labels(regions["action"].to_numpy(), labels.actions)),
             action_rates=pd.DataFrame(rates, list(labels.actions), list(self.classes)),
             threshold=float(ratio_threshold(stakes)) if costs.shape == (2, 2) else None,
             probability_of_mistake=float((rates * mistakes).sum(axis=0) @ priors),
@@ -168,4 +174,6 @@ class KnownClasses:
     def _is_value(self, x: Any) -> bool:
         """A table's values may be tuples."""
         space = self._space
-        return isinstance(x, tuple) and isinstance(space, Points) and x in space.values.tolist()
+        return (
+            isinstance(x, tuple) and isinstance(space, FiniteSpace) and x in space.values.tolist()
+        )

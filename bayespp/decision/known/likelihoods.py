@@ -16,19 +16,19 @@ TAIL = 1e-12  # of a discrete distribution, left out at each end
 VALUES = Limit(1_000_000, "likely values", "Give a continuous distribution, or a coarser table.")
 
 
-class Frequencies(NamedTuple):
+class DiscreteLikelihood(NamedTuple):
     values: list[Any]
     log_probability: Callable[[pd.Index], Array]
 
 
-class Distribution(NamedTuple):
+class ContinuousLikelihood(NamedTuple):
     log_density: Callable[[Array], Array]
     cdf: Callable[[Array], Array]
     quantile: Callable[[Array], Array]
     support: tuple[float, float]
 
 
-def likelihood_of(label: Label, given: Any) -> Frequencies | Distribution:
+def likelihood_of(label: Label, given: Any) -> DiscreteLikelihood | ContinuousLikelihood:
     subject = f"The likelihood of {label!r}"
     if isinstance(given, Mapping | pd.Series):
         return _table(subject, list(given.items()))
@@ -46,7 +46,7 @@ def likelihood_of(label: Label, given: Any) -> Frequencies | Distribution:
         )
     bases = {base.__name__ for base in type(given).__mro__}
     if hasattr(given, "pdf") and "DiscreteDistribution" not in bases:
-        return Distribution(given.logpdf, given.cdf, quantile, (support[0], support[1]))
+        return ContinuousLikelihood(given.logpdf, given.cdf, quantile, (support[0], support[1]))
     if (listed := getattr(getattr(given, "dist", given), "xk", None)) is not None:
         values = listed + (support[0] - listed[0])
     else:
@@ -58,12 +58,12 @@ def likelihood_of(label: Label, given: Any) -> Frequencies | Distribution:
         values = np.arange(max(middle - reach, support[0]), min(middle + reach, support[1]) + 1)
         values = values[given.pmf(values) > TAIL / len(values)]
     values = values if (values % 1).any() else values.astype(int)
-    return Frequencies(
+    return DiscreteLikelihood(
         values.tolist(), lambda x: given.logpmf(pd.to_numeric(x, errors="coerce").to_numpy(float))
     )
 
 
-def _table(subject: str, entries: list[tuple[Any, Any]]) -> Frequencies:
+def _table(subject: str, entries: list[tuple[Any, Any]]) -> DiscreteLikelihood:
     table = {value: number(chance, f"{subject} at {value!r}") for value, chance in entries}
     total = sum(table.values())
     if abs(total - 1) > 1e-6 or min(table.values()) < 0:
@@ -76,4 +76,4 @@ def _table(subject: str, entries: list[tuple[Any, Any]]) -> Frequencies:
         with np.errstate(divide="ignore"):
             return np.log([table.get(value, 0) / total for value in x])
 
-    return Frequencies(list(table), log_probability)
+    return DiscreteLikelihood(list(table), log_probability)

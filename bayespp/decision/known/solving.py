@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayespp.decision.known.spaces import Lottery, Space
+from bayespp.decision.known.spaces import Space, WeightedStakes
 from bayespp.decision.rules import Labels, Minimax, NeymanPearson
 from bayespp.support.arrays import Array
 
@@ -14,7 +14,7 @@ NEGLIGIBLE = 1e-7  # a change in p(action | class) that is not worth randomising
 
 
 class Found(NamedTuple):
-    lottery: Lottery
+    lottery: WeightedStakes
     priors: Array
     gap: float = 0.0
 
@@ -28,7 +28,7 @@ class Solver:
     def stakes(self, priors: Array) -> Array:
         return self.costs * np.maximum(priors, LEAST_PRIOR)
 
-    def rates(self, lottery: Lottery) -> Array:
+    def rates(self, lottery: WeightedStakes) -> Array:
         return np.sum([share * self.space.rates(stakes) for share, stakes in lottery], axis=0)
 
     def reply(self, priors: Array) -> Array:
@@ -67,12 +67,12 @@ class Solver:
         lottery = [(share, surcharged(low)), (1 - share, surcharged(high))]
         return Found(self._simplest(lottery), priors)
 
-    def _simplest(self, lottery: Lottery) -> Lottery:
+    def _simplest(self, lottery: WeightedStakes) -> WeightedStakes:
         """Where risks change smoothly, a lottery of close rules is the one rule between them."""
         single = [(1.0, mean_stakes(lottery))]
         same = np.allclose(self.rates(single), self.rates(lottery), rtol=0, atol=NEGLIGIBLE)
         return single if same else lottery
 
 
-def mean_stakes(lottery: Lottery) -> Array:
+def mean_stakes(lottery: WeightedStakes) -> Array:
     return np.sum([share * stakes for share, stakes in lottery], axis=0)

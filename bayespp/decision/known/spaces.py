@@ -14,15 +14,15 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 from bayespp.decision.actions import bayes_actions
-from bayespp.decision.known.likelihoods import Distribution, Frequencies
-from bayespp.decision.rules.base import certain
+from bayespp.decision.known.likelihoods import ContinuousLikelihood, DiscreteLikelihood
+from bayespp.decision.rules.base import one_hot
 from bayespp.errors import DataError
 from bayespp.support.arrays import Array
 
 SECTIONS, ROUNDS = 64, 6  # each round narrows a boundary's bracket by this factor
 UNDERFLOW = (-746, -700)  # a log density here may be the log of a number with few digits left
 
-type Lottery = Sequence[tuple[float, Array]]  # each rule's share and stakes
+type WeightedStakes = Sequence[tuple[float, Array]]  # each rule's share and stakes
 
 
 class Space(ABC):
@@ -35,12 +35,12 @@ class Space(ABC):
         """p(action | class), as (actions, classes)."""
 
     @abstractmethod
-    def regions(self, lottery: Lottery) -> pd.DataFrame:
+    def regions(self, lottery: WeightedStakes) -> pd.DataFrame:
         """Where each action, by position, is taken, and with what probability."""
 
 
-class Points(Space):
-    def __init__(self, likelihoods: Sequence[Frequencies]) -> None:
+class FiniteSpace(Space):
+    def __init__(self, likelihoods: Sequence[DiscreteLikelihood]) -> None:
         self.likelihoods = likelihoods
         values = dict.fromkeys(value for each in likelihoods for value in each.values)
         self.values = pd.Index(list(values), tupleize_cols=False)
@@ -52,16 +52,20 @@ class Points(Space):
         return np.column_stack([each.log_probability(x) for each in self.likelihoods])
 
     def rates(self, stakes: Array) -> Array:
-        return self._chances(stakes).T @ np.exp(self.logs)
+        return self._action_probabilities(stakes).T @ np.exp(self.logs)
 
-    def regions(self, lottery: Lottery) -> pd.DataFrame:
-        chances = np.sum([share * self._chances(stakes) for share, stakes in lottery], axis=0)
-        if (mixed := np.count_nonzero(chances, axis=1) > 1).sum() > 1:
-            chances[mixed] = _least_random(chances[mixed], np.exp(self.logs[mixed]))
-        return _listed(chances, value=self.values)
+    def regions(self, lottery: WeightedStakes) -> pd.DataFrame:
+        action_probabilities = np.sum(
+            [share * self._action_probabilities(stakes) for share, stakes in lottery], axis=0
+        )
+        if (mixed := np.count_nonzero(action_probabilities, axis=1) > 1).sum() > 1:
+            action_probabilities[mixed] = _least_random(
+                action_probabilities[mixed], np.exp(self.logs[mixed])
+            )
+        return _listed(action_probabilities, value=self.values)
 
-    def _chances(self, stakes: Array) -> Array:
-        return certain(_actions(self.logs, stakes), len(stakes))
+    def _action_probabilities(self, stakes: Array) -> Array:
+        return one_hot(_actions(self.logs, stakes), len(stakes))
 
 
 class _Partition(NamedTuple):
@@ -69,10 +73,10 @@ class _Partition(NamedTuple):
     actions: Array  # between them
 
 
-class Line(Space):
+class RealLine(Space):
     """Boundaries are bracketed on a grid of every class's quantiles, then narrowed."""
 
-    def __init__(self, likelihoods: Sequence[Distribution]) -> None:
+    def __init__(self, likelihoods: Sequence[ContinuousLikelihood]) -> None:
         self.likelihoods = likelihoods
         levels = np.append(expit(np.linspace(-27, 27, 500)), np.linspace(0, 1, 1001))
         supports = np.array([each.support for each in likelihoods])
@@ -103,16 +107,20 @@ class Line(Space):
     def rates(self, stakes: Array) -> Array:
         edges, actions = self._partition(stakes)
         masses = np.diff([each.cdf(edges) for each in self.likelihoods])
-        return certain(actions, len(stakes)).T @ masses.T
+        return one_hot(actions, len(stakes)).T @ masses.T
 
-    def regions(self, lottery: Lottery) -> pd.DataFrame:
+    def regions(self, lottery: WeightedStakes) -> pd.DataFrame:
         partitions = [self._partition(stakes) for _, stakes in lottery]
         lows = np.unique(np.concatenate([each.edges[:-1] for each in partitions]))
-        chances = np.zeros((len(lows), len(lottery[0][1])))
+        action_probabilities = np.zeros((len(lows), len(lottery[0][1])))
         for (share, stakes), (edges, actions) in zip(lottery, partitions, strict=True):
-            chances += share * certain(actions[edges.searchsorted(lows, "right") - 1], len(stakes))
-        starts = np.append(True, np.diff(chances, axis=0).any(axis=1))
-        return _listed(chances[starts], low=lows[starts], high=np.append(lows[starts][1:], np.inf))
+            action_probabilities += share * one_hot(
+                actions[edges.searchsorted(lows, "right") - 1], len(stakes)
+            )
+        starts = np.append(True, np.diff(action_probabilities, axis=0).any(axis=1))
+        return _listed(
+            action_probabilities[starts], low=lows[starts], high=np.append(lows[starts][1:], np.inf)
+        )
 
     def _partition(self, stakes: Array) -> _Partition:
         points, actions = self.grid[None], _actions(self.logs, stakes)[None]
@@ -136,24 +144,28 @@ def _actions(logs: Array, stakes: Array) -> Array:
     return bayes_actions(likelihoods, np.broadcast_to(stakes, (len(logs), *stakes.shape)))
 
 
-def _least_random(chances: Array, likelihoods: Array) -> Array:
+def _least_random(action_probabilities: Array, likelihoods: Array) -> Array:
     """The same rates of each action in each class, with lots at few values: a vertex of the set."""
-    values, actions = chances.shape
+    values, actions = action_probabilities.shape
     totals = sparse.kron(sparse.eye_array(values), np.ones((1, actions)))
     constraints = sparse.vstack([totals, sparse.kron(likelihoods.T, sparse.eye_array(actions))])
-    used = chances.ravel() > 0
+    used = action_probabilities.ravel() > 0
     vertex = linprog(
         np.zeros(used.size),
         A_eq=constraints,
-        b_eq=constraints @ chances.ravel(),
+        b_eq=constraints @ action_probabilities.ravel(),
         bounds=np.column_stack([0 * used, used]),
         method="highs-ds",
     )
-    return vertex.x.reshape(chances.shape).round(9) if vertex.success else chances
+    return (
+        vertex.x.reshape(action_probabilities.shape).round(9)
+        if vertex.success
+        else action_probabilities
+    )
 
 
-def _listed(chances: Array, **places: Any) -> pd.DataFrame:
-    place, action = np.nonzero(chances)
+def _listed(action_probabilities: Array, **places: Any) -> pd.DataFrame:
+    place, action = np.nonzero(action_probabilities)
     columns = {name: values[place] for name, values in places.items()}
-    probability = chances[place, action].round(12)
+    probability = action_probabilities[place, action].round(12)
     return pd.DataFrame(columns | {"action": action, "probability": probability})

@@ -57,7 +57,9 @@ class NumericLoss(Loss):
     @abstractmethod
     def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool: ...
 
-    def outgrows(self, tails: Tails, mixture: Mixture, action: Array, columns: Columns) -> Array:
+    def tail_diverges(
+        self, tails: Tails, mixture: Mixture, action: Array, columns: Columns
+    ) -> Array:
         """The rows where, far out in an exponential tail, the loss rises faster than density falls.
 
         Whether it does depends on each row's own scale, so it cannot be declared in advance.
@@ -86,17 +88,17 @@ class NumericLoss(Loss):
 
     def solve(self, mixture: Mixture, columns: Columns) -> Solution:
         """The action of least expected loss. Losses with a closed form override this search."""
-        outcomes, weights = mixture.atoms()
+        outcomes, weights = mixture.quadrature()
 
         def losses(action: Array) -> Array:
-            return self(action[:, None], outcomes, per_atom(columns))
+            return self(action[:, None], outcomes, per_node(columns))
 
         if len(actions := self.numeric_actions()):
             return best_in_set(losses, actions, weights)
         return best_on_line(losses, outcomes, weights, self.action_bounds)
 
 
-def per_atom(columns: Columns) -> Columns:
+def per_node(columns: Columns) -> Columns:
     return {name: values[:, None] for name, values in columns.items()}
 
 

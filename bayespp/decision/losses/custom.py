@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayespp.decision.expression import Columns, Expression
-from bayespp.decision.losses.base import ClassLoss, NumericLoss, per_atom, require_choice, stacked
+from bayespp.decision.losses.base import ClassLoss, NumericLoss, per_node, require_choice, stacked
 from bayespp.errors import SpecError, listing
 from bayespp.predictive import Mixture, Tails
 from bayespp.support.arrays import Array
@@ -112,7 +112,7 @@ class CustomLoss(NumericLoss, ClassLoss):
         for side in heavy:
             outcomes = centre + side * spread * np.array([FAR, FAR**2])
             for action in actions:
-                near, far = abs(self(np.asarray(action), outcomes, per_atom(columns))).T
+                near, far = abs(self(np.asarray(action), outcomes, per_node(columns))).T
                 # Rounding to a tenth sees past lower-order terms.
                 growth = np.round(np.log(far / near) / np.log(FAR), 1)
                 if (np.isinf(far) | ((near > 0) & (growth >= tails.power))).any():

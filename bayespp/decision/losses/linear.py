@@ -48,7 +48,9 @@ class Linear(NumericLoss):
         valid = (under > 0) & (over > 0) & np.isfinite(under + over)
         level = np.where(valid, under / (under + over), 0.5)
         action = np.where(valid, mixture.quantile(level), np.nan)
-        risk = (under + over) * mixture.surplus(action) + under * (mixture.mean - action)
+        risk = (under + over) * mixture.lower_partial_moment(action) + under * (
+            mixture.mean - action
+        )
         return Solution(action, risk, mixture.quantile_error(level, action) + 0 * action)
 
 

@@ -1,6 +1,6 @@
 """What "best" means. A new rule is one file here and one entry in `RULES`."""
 
-from bayespp.decision.rules.base import Bayes, Cases, Labels, Rule, Stance
+from bayespp.decision.rules.base import Bayes, Cases, Labels, RandomisedRule, Rule
 from bayespp.decision.rules.capacity import Capacity
 from bayespp.decision.rules.cvar import CVaR
 from bayespp.decision.rules.minimax import Minimax
@@ -24,6 +24,6 @@ __all__ = [
     "Labels",
     "Minimax",
     "NeymanPearson",
+    "RandomisedRule",
     "Rule",
-    "Stance",
 ]

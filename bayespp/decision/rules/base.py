@@ -70,9 +70,11 @@ class Cases:
             self.class_priors,
         )
 
-    def class_risks(self, chances: Array) -> tuple[Array, Array]:
+    def class_risks(self, action_probabilities: Array) -> tuple[Array, Array]:
         """Each true class's mean realised cost and its standard error; NaN for an absent class."""
-        losses = np.einsum("ra,ra->r", chances, self.costs[np.arange(len(self.y)), :, self.y])
+        losses = np.einsum(
+            "ra,ra->r", action_probabilities, self.costs[np.arange(len(self.y)), :, self.y]
+        )
         sizes, totals, squares = (
             np.bincount(self.y, self.counts * losses**power, self.costs.shape[2])
             for power in (0, 1, 2)
@@ -85,7 +87,7 @@ class Cases:
 
 
 @dataclass(frozen=True, eq=False)
-class Stance(Record):
+class RandomisedRule(Record):
     """A lottery over Bayes rules, each with its own class priors and surcharges on the costs."""
 
     shares: Array  # (rules,)
@@ -110,14 +112,14 @@ class Stance(Record):
     def mean_prices(self) -> Array:
         return np.tensordot(self.shares, self.prices, 1)
 
-    def chances(self, probabilities: Array, costs: Array) -> Array:
+    def action_probabilities(self, probabilities: Array, costs: Array) -> Array:
         """The probability of each action (rows, actions); all zero where a cost is NaN."""
-        chances = np.zeros(costs.shape[:2])
+        action_probabilities = np.zeros(costs.shape[:2])
         for share, ratios, prices in zip(self.shares, self.ratios, self.prices, strict=True):
-            chances += share * certain(
+            action_probabilities += share * one_hot(
                 bayes_actions(probabilities * ratios, costs + prices), costs.shape[1]
             )
-        return chances
+        return action_probabilities
 
 
 @dataclass(frozen=True)
@@ -136,11 +138,15 @@ class Rule(Record):
         """Of the training rows, where leave-one-out probabilities will not do for tuning."""
         return 0.0
 
-    def tune(self, stance: Stance, cases: Cases, labels: Labels, seed: int) -> Stance:
-        return stance
+    def tune(
+        self, lottery: RandomisedRule, cases: Cases, labels: Labels, seed: int
+    ) -> RandomisedRule:
+        return lottery
 
-    def chances(self, stance: Stance, probabilities: Array, costs: Array) -> Array:
-        return stance.chances(probabilities, costs)
+    def action_probabilities(
+        self, lottery: RandomisedRule, probabilities: Array, costs: Array
+    ) -> Array:
+        return lottery.action_probabilities(probabilities, costs)
 
     def assign(self, risks: Array, labels: Labels) -> tuple[Array, Array]:
         """For a rule about the batch: every row's action, and each action's price."""
@@ -166,14 +172,14 @@ def at_class_priors(y: Array, counts: Array, priors: Array | None) -> Array:
     )
 
 
-def certain(actions: Array, count: int) -> Array:
+def one_hot(actions: Array, count: int) -> Array:
     return (actions[:, None] == np.arange(count)).astype(float)
 
 
-def drawn(chances: Array, luck: Array | float) -> Array:
-    """The action that each row's uniform `luck` picks."""
-    totals = chances.cumsum(axis=1)
-    picked = (totals <= np.reshape(luck, (-1, 1)) * totals[:, -1:]).sum(axis=1)
+def sample_actions(action_probabilities: Array, uniforms: Array | float) -> Array:
+    """The action that each row's uniform number picks."""
+    totals = action_probabilities.cumsum(axis=1)
+    picked = (totals <= np.reshape(uniforms, (-1, 1)) * totals[:, -1:]).sum(axis=1)
     return np.where(totals[:, -1] > 0, picked, NO_ACTION)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from bayespp.decision.actions import NO_ACTION, TIE, conditional_risks, least
 from bayespp.decision.expression import Columns
 from bayespp.decision.losses import Linear, NumericLoss
-from bayespp.decision.losses.base import per_atom
-from bayespp.decision.rules.base import Rule, Stance, certain
+from bayespp.decision.losses.base import per_node
+from bayespp.decision.rules.base import RandomisedRule, Rule, one_hot
 from bayespp.decision.search import Solution, action_error, minimise
 from bayespp.predictive import Mixture
 from bayespp.predictive.averages import average
@@ -28,23 +28,25 @@ class CVaR(Rule):
         if self.worst != 1:
             number(self.worst, "worst", 0, 1)
 
-    def chances(self, stance: Stance, probabilities: Array, costs: Array) -> Array:
-        weights = probabilities * stance.mean_ratios
+    def action_probabilities(
+        self, lottery: RandomisedRule, probabilities: Array, costs: Array
+    ) -> Array:
+        weights = probabilities * lottery.mean_ratios
         weights /= weights.sum(axis=1, keepdims=True)
         tails = self._tail_mean(costs, np.broadcast_to(weights[:, None], costs.shape))
-        return certain(_safest(tails, conditional_risks(weights, costs)), costs.shape[1])
+        return one_hot(_safest(tails, conditional_risks(weights, costs)), costs.shape[1])
 
     def solve(self, loss: NumericLoss, mixture: Mixture, columns: Columns) -> Solution:
-        outcomes, weights = mixture.atoms()
+        outcomes, weights = mixture.quadrature()
 
         def losses(action: Array) -> Array:
-            return loss(action[:, None], outcomes, per_atom(columns))
+            return loss(action[:, None], outcomes, per_node(columns))
 
         def tail(action: Array) -> Array:
             return self._tail_mean(losses(action), weights)
 
         def excess(action: Array) -> Array:
-            """Atom by atom; its average is the tail mean (Rockafellar and Uryasev)."""
+            """Node by node; its average is the tail mean (Rockafellar and Uryasev)."""
             ordered, masses = self._tail(losses(action), weights)
             edge = np.where(masses > 0, ordered, np.inf).min(axis=1, keepdims=True)
             return edge + np.maximum(losses(action) - edge, 0) / self.worst

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayespp.decision.actions import bayes_actions
 from bayespp.decision.game import Equilibrium, Game, Reply, corners
-from bayespp.decision.rules.base import Cases, Labels, Rule, Stance, at_class_priors
+from bayespp.decision.rules.base import Cases, Labels, RandomisedRule, Rule, at_class_priors
 from bayespp.errors import DataError, SpecError
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
@@ -52,7 +52,9 @@ class Minimax(Rule):
         game = Game(reply, self._corners(labels))
         return game, game.best_risks() if self.regret else np.zeros(len(game.corners))
 
-    def tune(self, stance: Stance, cases: Cases, labels: Labels, seed: int) -> Stance:
+    def tune(
+        self, lottery: RandomisedRule, cases: Cases, labels: Labels, seed: int
+    ) -> RandomisedRule:
         """Solve the game on the model's probabilities, corrected by what the labels show."""
         for absent in set(range(len(labels.classes))) - set(cases.y.tolist()):
             raise DataError(
@@ -62,15 +64,15 @@ class Minimax(Rule):
         reply, shares = bayes_reply(cases)
         game, allowances = self.game(reply, labels)
 
-        def adopted(solved: Equilibrium) -> Stance:
+        def adopted(solved: Equilibrium) -> RandomisedRule:
             prices = np.zeros((len(solved.shares), *cases.costs.shape[1:]))
-            return Stance(solved.shares, solved.rule_priors / shares, prices)
+            return RandomisedRule(solved.shares, solved.rule_priors / shares, prices)
 
         bias = np.zeros(len(shares))
         for done in range(CORRECTION_ROUNDS):
             solved = game.solve(allowances - game.corners @ bias, tolerance=1e-6)
             realised, errors = cases.class_risks(
-                adopted(solved).chances(cases.probabilities, cases.costs)
+                adopted(solved).action_probabilities(cases.probabilities, cases.costs)
             )
             discrepancy = realised + CAUTION * errors - solved.class_risks
             # Regret needs no correction: it would move the rule and its rival alike.

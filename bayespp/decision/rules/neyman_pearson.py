@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from bayespp.decision.actions import conditional_risks
-from bayespp.decision.rules.base import Cases, Labels, Rule, Stance
+from bayespp.decision.rules.base import Cases, Labels, RandomisedRule, Rule
 from bayespp.errors import DataError
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
@@ -50,7 +50,9 @@ class NeymanPearson(Rule):
             raise self._too_few(f"so {total:,} in the training table, which has {available:,.0f}")
         return max(USUAL_SHARE, self.rows_needed / available)
 
-    def tune(self, stance: Stance, cases: Cases, labels: Labels, seed: int) -> Stance:
+    def tune(
+        self, lottery: RandomisedRule, cases: Cases, labels: Labels, seed: int
+    ) -> RandomisedRule:
         action, given = labels.action(self.action), labels.class_(self.given)
         cases = cases.take(np.flatnonzero(cases.y == given))
         count = int(cases.counts.sum())
@@ -58,7 +60,7 @@ class NeymanPearson(Rule):
             raise self._too_few(f"and there are {count:,}")
         allowed = _most_exceedances(count, self.at_most, self.confidence)
 
-        weights = np.maximum(cases.probabilities * stance.mean_ratios, 1e-300)
+        weights = np.maximum(cases.probabilities * lottery.mean_ratios, 1e-300)
         risks = conditional_risks(weights, cases.costs)
         rival = np.delete(risks, action, axis=1).min(axis=1)
         break_even = (rival - risks[:, action]) / weights[:, given]
@@ -75,8 +77,8 @@ class NeymanPearson(Rule):
         prices = np.zeros((2, *cases.costs.shape[1:]))
         prices[:, action, given] = np.maximum([price - margin, price + margin], 0)
         findings = {"price": float(max(price, 0)), "held_out_rows": count, "allowed_rows": allowed}
-        return Stance(
-            np.array([lot, 1 - lot]), np.tile(stance.mean_ratios, (2, 1)), prices, findings
+        return RandomisedRule(
+            np.array([lot, 1 - lot]), np.tile(lottery.mean_ratios, (2, 1)), prices, findings
         )
 
     def _too_few(self, detail: str) -> DataError:

@@ -9,8 +9,10 @@ from bayespp.models.design.bases import Basis
 from bayespp.models.design.inputs import Values
 from bayespp.support.arrays import Array
 
-OUT_OF_BAG = "out of bag"  # training rows carry their votes in `values`, under this and a name
-HINT_RANGE = 2.5
+OUT_OF_BAG = (
+    "out of bag"  # training rows carry their forest summaries in `values`, under this and a name
+)
+NOISE_RANGE = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class Logged(Clipped):
 
 
 @dataclass(frozen=True, eq=False)
-class Votes(Basis):
+class ForestOffset(Basis):
     """A weighted sum of forests' predictions on the scale of eta, one column for each output."""
 
     forests: tuple[Forest, ...]
@@ -59,13 +61,13 @@ class Votes(Basis):
         return [self.label] if outputs == 1 else [f"{self.label}[{k + 1}]" for k in range(outputs)]
 
     def matrix(self, values: Values) -> Array:
-        levels = [votes(forest, values)[0] for forest in self.forests]
+        levels = [forest_summary(forest, values)[0] for forest in self.forests]
         return np.tensordot(self.weights, levels, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Hints(Basis):
-    """Two standardised signs of a row's noise: a forest's prediction, and its trees' discord."""
+class ForestNoise(Basis):
+    """Two standardised signs of a row's noise: a forest's prediction, and its trees' log sd."""
 
     forest: Forest
     centre: Array
@@ -76,11 +78,11 @@ class Hints(Basis):
         return [f"{self.label}[level]", f"{self.label}[discord]"]
 
     def matrix(self, values: Values) -> Array:
-        standard = (np.hstack(votes(self.forest, values)) - self.centre) / self.spread
-        return np.clip(standard, -HINT_RANGE, HINT_RANGE)
+        standard = (np.hstack(forest_summary(self.forest, values)) - self.centre) / self.spread
+        return np.clip(standard, -NOISE_RANGE, NOISE_RANGE)
 
 
-def votes(forest: Forest, values: Values) -> list[Array]:
-    """The level and the discord, each (rows, outputs)."""
+def forest_summary(forest: Forest, values: Values) -> list[Array]:
+    """The level and the trees' log sd, each (rows, outputs)."""
     known = values.get(f"{OUT_OF_BAG}:{forest.name}")
     return np.hsplit(forest(values) if known is None else known, 2)

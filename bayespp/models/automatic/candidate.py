@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from bayespp.models.families import NumericFamily
 from bayespp.models.regression.samplers.laplace import Laplace, approximate
-from bayespp.models.regression.samplers.layout import Density
-from bayespp.models.regression.specify import Specified
+from bayespp.models.regression.samplers.layout import Layout
+from bayespp.models.regression.specify import RegressionProblem
 from bayespp.predictive import Mixture
 from bayespp.support.arrays import Array
 from bayespp.support.parallel import slices
@@ -22,44 +22,44 @@ LARGEST_SHAPE = 1e4
 
 @dataclass(frozen=True)
 class Candidate:
-    specified: Specified
-    density: Density
+    problem: RegressionProblem
+    layout: Layout
     laplace: Laplace
 
     @classmethod
-    def of(cls, specified: Specified, near: "Candidate | None" = None) -> Self:
+    def of(cls, problem: RegressionProblem, near: "Candidate | None" = None) -> Self:
         """`near` has the same coefficients, and is where the search starts."""
-        density = Density(specified)
-        posterior, free = density.posterior, len(density.posterior.free)
+        layout = Layout(problem)
+        posterior, free = layout.posterior, len(layout.posterior.free)
         if near is not None:
             posterior = replace(
                 posterior, start=np.append(near.laplace.theta[:free], posterior.start[free:])
             )
-        return cls(specified, density, approximate(posterior, tolerance=0.5, iterations=ITERATIONS))
+        return cls(problem, layout, approximate(posterior, tolerance=0.5, iterations=ITERATIONS))
 
     @property
     def scales(self) -> Array:
-        """The learned prior scales, in the order of their blocks."""
-        return np.exp(self.laplace.theta[len(self.density.posterior.free) :])
+        """The learned prior scales, in the order of their coefficient sets."""
+        return np.exp(self.laplace.theta[len(self.layout.posterior.free) :])
 
     @cached_property
     def coefficients(self) -> Array:
-        return self.density.posterior.coefficients(self.laplace.theta[:, None])[:, 0]
+        return self.layout.posterior.coefficients(self.laplace.theta[:, None])[:, 0]
 
     @cached_property
     def parameters(self) -> list[Array]:
         """The family's parameters, each (rows or 1, 1)."""
-        likelihood = self.density.by_row
+        likelihood = self.layout.by_row
         logs = likelihood.etas(self.coefficients, slice(0, len(likelihood.y)))[:-1]
         return [
-            block.lower + np.exp(log[:, 0])
-            for block, log in zip(self.specified.model.positive, logs, strict=True)
+            subset.lower + np.exp(log[:, 0])
+            for subset, log in zip(self.problem.model.positive, logs, strict=True)
         ]
 
     @cached_property
     def left_out(self) -> tuple[Array, Array]:
         """Each row's mean (rows, outputs) and variance of eta, with its own pull undone."""
-        likelihood, outputs = self.density.by_row, self.specified.model.outputs
+        likelihood, outputs = self.layout.by_row, self.problem.model.outputs
         means, variances = [], []
         for rows in slices(len(likelihood.y), 2**21 // (outputs * likelihood.dense_size) + 1):
             counts = likelihood.counts[rows, None, None]
@@ -77,15 +77,15 @@ class Candidate:
             variances.append(np.einsum("rcc->rc", without))
         return np.vstack(means), np.vstack(variances)
 
-    def badness(self) -> float:
+    def loo_loss(self) -> float:
         """Leave-one-out log loss, plus log squared error lest a fine shape hide a bad mean."""
-        if self.specified.model.family == "gamma" and self.parameters[0].max() > LARGEST_SHAPE:
+        if self.problem.model.family == "gamma" and self.parameters[0].max() > LARGEST_SHAPE:
             return np.inf  # an exact fit: the lognormal has a floor on its noise for that
-        rows, (mean, variance) = self.specified.rows, self.left_out
+        rows, (mean, variance) = self.problem.rows, self.left_out
         nodes = ndtri((np.arange(NODES) + 0.5) / NODES)
         eta = mean + np.sqrt(variance) * nodes / nodes.std()
         with np.errstate(all="ignore"):
-            components = self.specified.model.at(eta[:, None], *self.parameters)
+            components = self.problem.model.at(eta[:, None], *self.parameters)
             assert isinstance(components, NumericFamily)
             mixture = Mixture(components)
             # On whole numbers a density competes with probabilities, which cannot pass one.
@@ -97,19 +97,19 @@ class Candidate:
 
     def _covariance(self, rows: slice) -> Array:
         """The posterior covariance of each row's eta, (rows, outputs, outputs)."""
-        likelihood, gaussian = self.density.by_row, self.laplace.gaussian
+        likelihood, gaussian = self.layout.by_row, self.laplace.gaussian
         eta, start = likelihood.predictors[-1], likelihood.spans[-1].start
-        dense = self.density.posterior.free[self.laplace.latent[: len(gaussian.covariance)]]
+        dense = self.layout.posterior.free[self.laplace.latent[: len(gaussian.covariance)]]
         slopes = np.zeros((rows.stop - rows.start, eta.outputs, likelihood.dense_size))
         for output in range(eta.outputs):
             slopes[:, output, start + output :: eta.outputs] = eta.dense_rows(rows)
         slopes = slopes[..., dense]
         own = np.zeros(slopes.shape[:2])
-        if eta.scattered is not None:
+        if eta.grouped is not None:
             for output in range(eta.outputs):
-                slopes[:, output] += eta.scattered[rows] @ gaussian.pull[output :: eta.outputs]
-                own[:, output] = eta.scattered[rows] @ (
-                    1 / gaussian.scattered_precisions[output :: eta.outputs]
+                slopes[:, output] += eta.grouped[rows] @ gaussian.slopes[output :: eta.outputs]
+                own[:, output] = eta.grouped[rows] @ (
+                    1 / gaussian.grouped_precisions[output :: eta.outputs]
                 )
         spread = (slopes.reshape(-1, len(dense)) @ gaussian.covariance).reshape(slopes.shape)
         return spread @ slopes.transpose(0, 2, 1) + own[..., None] * np.eye(eta.outputs)

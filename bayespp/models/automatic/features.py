@@ -8,16 +8,16 @@ import numpy as np
 from bayespp.models.automatic.bases import Clipped, Logged
 from bayespp.models.automatic.forest import Splits
 from bayespp.models.design import formula
-from bayespp.models.design.bases import Gap, Levels, Ranks, Waves
+from bayespp.models.design.bases import CosineBasis, Dummies, MissingIndicator, Ranks
 from bayespp.models.design.columns import CategoryColumn, NumberColumn
 from bayespp.models.design.matrix import Design, GroupTerm, Term, standardise
-from bayespp.models.design.registry import Catalogue
+from bayespp.models.design.registry import ColumnRegistry
 from bayespp.models.design.terms import label, learn_group
 from bayespp.support import limits
 from bayespp.support.arrays import Array
 
 SHORT_REACH, LONG_REACH = 3, 12  # of a line, in deviations from its column's mean
-WAVES, WAVE_DECAY = 16, 1.25
+COSINES, COSINE_DECAY = 16, 1.25
 FEWEST_WEIGHTS, WEIGHTS_PER_ROW, MOST_WEIGHTS = 400, 3, 1500  # smooths get what other terms leave
 MOST_DENSE_LEVELS = 60  # a larger category becomes a group term
 MOST_FLAGS = 32
@@ -27,32 +27,34 @@ RESERVED = ("Intercept", "weights", "sigma", "alpha", "nu", "forests")
 
 @dataclass(frozen=True)
 class Features:
-    catalogue: Catalogue
+    registry: ColumnRegistry
     design: Design
     matrix: Array
     splits: Splits
     clips: bool  # whether some training value lies beyond its line's reach
 
     @classmethod
-    def learn(cls, side: formula.Terms, catalogue: Catalogue, outputs: int, reach: float) -> Self:
+    def learn(
+        cls, side: formula.Terms, registry: ColumnRegistry, outputs: int, reach: float
+    ) -> Self:
         """Straight lines level off `reach` deviations from their column's mean."""
         terms: list[Term] = []
         groups: list[GroupTerm] = []
         ranks, smooths, flags, clips = [], [], [], False
         for [factor] in side.terms:
-            column, name = catalogue.feature(factor), label(factor, RESERVED)
+            column, name = registry.feature(factor), label(factor, RESERVED)
             if isinstance(column, CategoryColumn):
                 common = np.argsort(-column.shares, kind="stable")
                 flags.append((column.key, common[: 1 if len(common) == 2 else MOST_FLAGS]))
                 if len(common) > MOST_DENSE_LEVELS:
-                    groups.append(learn_group(formula.Group(column.name), catalogue))
+                    groups.append(learn_group(formula.Group(column.name), registry))
                 else:
-                    terms.append(Term((Levels(name, column.key, column.level_names, True),)))
+                    terms.append(Term((Dummies(name, column.key, column.level_names, True),)))
             elif isinstance(column, NumberColumn):
-                if column.had_gaps:
-                    terms.append(Term((Gap(f"{column.name}[(missing)]", column.key),)))
+                if column.had_missing:
+                    terms.append(Term((MissingIndicator(f"{column.name}[(missing)]", column.key),)))
                 if column.sd:
-                    values = catalogue.values[column.key]
+                    values = registry.values[column.key]
                     low, high = column.mean - reach * column.sd, column.mean + reach * column.sd
                     terms.append(Term((Clipped(name, column.key, column.mean, low, high),)))
                     clips |= bool(((values < low) | (values > high)).any())
@@ -68,21 +70,21 @@ class Features:
                     )
         taken = outputs * (1 + sum(term.width for term in terms))
         limits.WEIGHTS.check(taken, "The model")
-        cases = int(catalogue.counts.sum())
+        cases = int(registry.counts.sum())
         budget = min(max(FEWEST_WEIGHTS, WEIGHTS_PER_ROW * cases * outputs), MOST_WEIGHTS)
-        affordable = min((budget - taken) // outputs // max(len(smooths), 1), WAVES)
+        affordable = min((budget - taken) // outputs // max(len(smooths), 1), COSINES)
         terms += [
-            Term((Waves(name, of_rank, count, WAVE_DECAY),), "smooth")
+            Term((CosineBasis(name, of_rank, count, COSINE_DECAY),), "smooth")
             for name, of_rank, most in smooths
             if (count := min(affordable, most)) > 0
         ]
-        transform, matrix = standardise(terms, catalogue.values, catalogue.counts, (), True)
+        transform, matrix = standardise(terms, registry.values, registry.counts, (), True)
         design = Design(tuple(terms), transform, tuple(groups))
-        return cls(catalogue, design, matrix, Splits(tuple(ranks), tuple(flags)), clips)
+        return cls(registry, design, matrix, Splits(tuple(ranks), tuple(flags)), clips)
 
     def kinds(self) -> Array:
         """For each term: 0 for a straight line, 1 for a smooth, 2 for indicators."""
-        kind = {Clipped: 0, Logged: 0, Waves: 1}
+        kind = {Clipped: 0, Logged: 0, CosineBasis: 1}
         return np.array([kind.get(type(term.bases[0]), 2) for term in self.design.terms], int)
 
 

@@ -24,7 +24,7 @@ TREES = 150
 ROWS_PER_TREE = 8000
 COLUMN_SHARE = 1 / 3
 DEPTH = 24
-FLOOR = 0.01  # of the target's size; keeps the log of a vote of zero finite
+FLOOR = 0.01  # of the target's size; keeps the log of a prediction of zero finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Forest(Record):
     centre: float
 
     def __call__(self, values: Values) -> Array:
-        """Each row's level on the scale of eta, then its trees' discord: (rows, 2 * outputs)."""
+        """Each row's level on the scale of eta, then its trees' log sd: (rows, 2 * outputs)."""
         inputs = self.splits(values)
         return np.vstack(
             [self.summarise(self._leaves(inputs[rows])) for rows in slices(len(inputs), 256)]

@@ -15,12 +15,12 @@ from bayespp.models.automatic.bases import Logged
 from bayespp.models.automatic.candidate import Candidate
 from bayespp.models.automatic.features import LONG_REACH, SHORT_REACH, Features
 from bayespp.models.automatic.stacking import Stack
-from bayespp.models.base import Labelled
-from bayespp.models.design.bases import Waves
+from bayespp.models.base import LabelledRows
+from bayespp.models.design.bases import CosineBasis
 from bayespp.models.design.formula import Terms
-from bayespp.models.design.registry import Catalogue
+from bayespp.models.design.registry import ColumnRegistry
 from bayespp.models.families import FAMILIES
-from bayespp.models.regression.specify import Specified, family_defaults
+from bayespp.models.regression.specify import RegressionProblem, family_defaults
 from bayespp.support.arrays import Array
 from bayespp.support.progress import task
 
@@ -30,18 +30,18 @@ LEAST_VARIATION = 0.01
 
 
 def search(
-    side: Terms, rows: Labelled, family: str | None, priors: steps.Priors, seed: int
-) -> list[Specified]:
+    side: Terms, rows: LabelledRows, family: str | None, priors: steps.Priors, seed: int
+) -> list[RegressionProblem]:
     """The best model, followed by a reserve if it may prove hard to sample."""
     _check_priors(priors, family, rows)
     names = [family] if family else _numeric_families(rows.y)
     outputs = FAMILIES[names[0]].outputs(len(rows.target.classes or ()))
-    catalogue = Catalogue(rows.table, rows.counts)
+    registry = ColumnRegistry(rows.table, rows.counts)
     with task("Choosing a model"):
-        features = Features.learn(side, catalogue, outputs, SHORT_REACH)
+        features = Features.learn(side, registry, outputs, SHORT_REACH)
         starts = [steps.by_kind(features, rows, name, priors) for name in names]
         if names[0] in ("normal", "student") and features.clips:
-            far_reaching = Features.learn(side, catalogue, outputs, LONG_REACH)
+            far_reaching = Features.learn(side, registry, outputs, LONG_REACH)
             starts.append(steps.by_kind(far_reaching, rows, names[0], priors))
         rough = _ranked([Candidate.of(start) for start in starts])[0]
         additive, splits = Candidate.of(steps.by_term(features, rough), near=rough), features.splits
@@ -53,12 +53,12 @@ def search(
             names.append("student")
             finalists.append(steps.as_student(finalists[0]))
         if finalists[0].model.likelihood.noise:
-            finalists += [steps.with_hints(each, stack) for each in finalists]
-            finalists = [each.specified for each in _ranked(list(map(Candidate.of, finalists)))]
+            finalists += [steps.with_forest_noise(each, stack) for each in finalists]
+            finalists = [each.problem for each in _ranked(list(map(Candidate.of, finalists)))]
     return _with_reserve([_described(each, additive, stack, names) for each in finalists], family)
 
 
-def _check_priors(priors: steps.Priors, family: str | None, rows: Labelled) -> None:
+def _check_priors(priors: steps.Priors, family: str | None, rows: LabelledRows) -> None:
     known = [each.name for each in family_defaults(family, rows).parameters] if family else []
     if unknown := [key for key in priors if key not in known]:
         raise SpecError(
@@ -79,14 +79,14 @@ def _numeric_families(y: Array) -> list[str]:
 
 
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:
-    return candidates if len(candidates) == 1 else sorted(candidates, key=Candidate.badness)
+    return candidates if len(candidates) == 1 else sorted(candidates, key=Candidate.loo_loss)
 
 
-def _with_reserve(ranked: list[Specified], family: str | None) -> list[Specified]:
+def _with_reserve(ranked: list[RegressionProblem], family: str | None) -> list[RegressionProblem]:
     """Separated classes put up walls, and Student noise can give a lone outlier two modes."""
     best = ranked[0]
     if best.model.target.classes:
-        reserve = steps.tamed(best)
+        reserve = steps.with_capped_scales(best)
     else:
         reserve = next(each for each in ranked if family or each.model.family != "student")
     if reserve is best:
@@ -96,8 +96,8 @@ def _with_reserve(ranked: list[Specified], family: str | None) -> list[Specified
 
 
 def _described(
-    chosen: Specified, additive: Candidate, stack: Stack | None, families: list[str]
-) -> Specified:
+    chosen: RegressionProblem, additive: Candidate, stack: Stack | None, families: list[str]
+) -> RegressionProblem:
     model = chosen.model
     how = f", best by leave-one-out of {', '.join(families)}" if len(families) > 1 else ""
     noise = ", with noise that varies by row" if model.noise else ""
@@ -112,13 +112,13 @@ def _described(
 
 def _most_relevant(additive: Candidate, count: int = 6) -> list[str]:
     """The columns whose contributions to eta vary most over the rows."""
-    design, matrix = additive.specified.model.design, additive.specified.matrices[-1]
+    design, matrix = additive.problem.model.design, additive.problem.matrices[-1]
     assert matrix is not None
-    span, outputs = additive.density.by_row.spans[-1], additive.specified.model.outputs
+    span, outputs = additive.layout.by_row.spans[-1], additive.problem.model.outputs
     weights = additive.coefficients[span].reshape(-1, outputs)
     effects: dict[str, Array] = defaultdict(lambda: np.zeros(1))
     for term, own in zip(design.terms, design.spans(), strict=False):
-        is_wrapped = isinstance(term.bases[0], Waves | Logged)  # as s(x) and log(x) are
+        is_wrapped = isinstance(term.bases[0], CosineBasis | Logged)  # as s(x) and log(x) are
         name = term.label.partition("(")[2][:-1] if is_wrapped else term.label.strip("`")
         effects[name] = effects[name] + matrix[:20_000, own] @ weights[own]
     return sorted(effects, key=lambda name: -effects[name].std())[:count]

@@ -26,9 +26,9 @@ class Stack:
 
     @classmethod
     def grow(cls, additive: Candidate, features: Features, seed: int) -> Self:
-        eta, counts = additive.left_out[0], additive.specified.rows.counts
+        eta, counts = additive.left_out[0], additive.problem.rows.counts
         target, link, residual = _working_targets(additive, eta)
-        splits, values = features.splits, features.catalogue.values
+        splits, values = features.splits, features.registry.values
         grown = [
             grow("target", splits, values, target, counts, link, TARGET_LEAF, seed),
             grow("residual", splits, values, residual, counts, "identity", RESIDUAL_LEAF, seed + 1),
@@ -40,7 +40,7 @@ class Stack:
 
 def _working_targets(additive: Candidate, eta: Array) -> tuple[Array, Link, Array]:
     """What the first forest averages, how that maps to eta, and the residual on eta's scale."""
-    family, y = additive.specified.model.likelihood, additive.specified.rows.y[:, None]
+    family, y = additive.problem.model.likelihood, additive.problem.rows.y[:, None]
     if issubclass(family, ClassFamily):
         # 4 is one over the most information that a row can have about a logit.
         residual = 4 * family.at(eta[..., None], *additive.parameters).score(y)[0].reshape(
@@ -58,8 +58,8 @@ def _working_targets(additive: Candidate, eta: Array) -> tuple[Array, Link, Arra
 
 def _weights(additive: Candidate, parts: Array) -> Array:
     """The likeliest weights of `parts` (rows, outputs, parts), none negative."""
-    rows, family = additive.specified.rows, additive.specified.model.likelihood
-    unit, alone = additive.specified.defaults.unit, np.eye(parts.shape[2])[0]
+    rows, family = additive.problem.rows, additive.problem.model.likelihood
+    unit, alone = additive.problem.defaults.unit, np.eye(parts.shape[2])[0]
     level, parts = parts[..., 0].mean(axis=0), parts - parts.mean(axis=0)
 
     def loss(point: Array) -> tuple[float, Array]:

@@ -30,7 +30,7 @@ class Basis(Record, ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Powers(Basis):
+class Polynomial(Basis):
     """x, x**2, ..., with each power's training mean in place of a missing value."""
 
     key: str
@@ -71,7 +71,7 @@ class Powers(Basis):
 
 
 @dataclass(frozen=True, eq=False)
-class Gap(Basis):
+class MissingIndicator(Basis):
     """1 where a number is missing."""
 
     key: str
@@ -88,7 +88,7 @@ class Gap(Basis):
 
 
 @dataclass(frozen=True, eq=False)
-class Levels(Basis):
+class Dummies(Basis):
     """An indicator for each level; with `contrasts`, for each but the first."""
 
     key: str
@@ -137,7 +137,7 @@ class Ranks(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Waves(Basis):
+class CosineBasis(Basis):
     """Cosines of a number's rank, whose prior sizes fall with frequency as a cubic spline's do.
 
     Working in ranks puts the flexibility where the rows are, and keeps outliers harmless.

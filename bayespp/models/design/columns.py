@@ -19,7 +19,7 @@ from bayespp.support.arrays import Array
 from bayespp.support.records import Record
 from bayespp.tables import MISSING, UNSEEN, Label, Table
 
-STAND_INS = 100  # values tried in turn, draw by draw, in place of an unknown one
+IMPUTATIONS = 100  # values tried in turn, draw by draw, in place of an unknown one
 RANGE_MARGIN = 0.26  # of the training range; a value further out than this gets a note
 PROFILE_SLICES = 25
 FEWEST_ROWS_PER_SLICE = 5
@@ -49,8 +49,8 @@ class Column(Record, ABC):
     def read(self, table: Table) -> Reading: ...
 
     @abstractmethod
-    def stand_ins(self) -> Array:
-        """STAND_INS values, spread like the training rows."""
+    def imputations(self) -> Array:
+        """IMPUTATIONS values, spread like the training rows."""
 
     def _note(self, text: str, rows: Array, table: Table, unknown: bool = False) -> list[Note]:
         if not rows.any():
@@ -58,10 +58,12 @@ class Column(Record, ABC):
         example = f"{table.place(int(rows.argmax()))}: {text}" if unknown else None
         return [Note(self.name, f"{self.name} {text}", rows, example)]
 
-    def _gap_note(self, gaps: Array, table: Table, had_gaps: bool) -> list[Note]:
-        if had_gaps:
-            return [replace(note, is_gap=True) for note in self._note("is missing", gaps, table)]
-        return self._note("is missing, as it never was in training", gaps, table, unknown=True)
+    def _missing_note(self, missing: Array, table: Table, had_missing: bool) -> list[Note]:
+        if had_missing:
+            return [
+                replace(note, is_missing=True) for note in self._note("is missing", missing, table)
+            ]
+        return self._note("is missing, as it never was in training", missing, table, unknown=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +73,7 @@ class NumberColumn(Column):
     log: bool
     date: bool
     whole: bool
-    had_gaps: bool
+    had_missing: bool
     mean: float
     sd: float
     low: float  # beyond these, a value is far outside the training range
@@ -120,9 +122,9 @@ class NumberColumn(Column):
 
     def read(self, table: Table) -> Reading:
         values = table.days(self.name) if self.date else table.numbers(self.name)
-        gaps = np.isnan(values)
-        notes = self._gap_note(gaps, table, self.had_gaps)
-        unknown = gaps & (not self.had_gaps)
+        missing = np.isnan(values)
+        notes = self._missing_note(missing, table, self.had_missing)
+        unknown = missing & (not self.had_missing)
         if self.log:
             notes += self._note("is not positive, so has no log", values <= 0, table, unknown=True)
             unknown |= values <= 0
@@ -131,8 +133,8 @@ class NumberColumn(Column):
         notes += self._note("is far outside the training range", far, table)
         return Reading(values, unknown, notes)
 
-    def stand_ins(self) -> Array:
-        slices = (np.arange(STAND_INS) + 0.5) / STAND_INS * len(self.profile)
+    def imputations(self) -> Array:
+        slices = (np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS * len(self.profile)
         return np.array(self.profile)[slices.astype(int)]
 
 
@@ -168,8 +170,8 @@ class CategoryColumn(Column):
         return self.levels[self.shares.argmax()]
 
     def read(self, table: Table) -> Reading:
-        codes, gaps = self._codes(table)
-        notes = self._gap_note(gaps, table, self.levels[-1] is None)
+        codes, missing = self._codes(table)
+        notes = self._missing_note(missing, table, self.levels[-1] is None)
         for note in self._note("has a category not seen in training", codes == UNSEEN, table, True):
             seen = str(table.raw(self.name).iloc[note.rows.argmax()])
             near = get_close_matches(seen, self.level_names, n=1)
@@ -177,15 +179,15 @@ class CategoryColumn(Column):
             notes.append(Note(note.column, note.text, note.rows, f"{note.example}{hint}"))
         return Reading(np.maximum(codes, 0), codes < 0, notes)
 
-    def stand_ins(self) -> Array:
+    def imputations(self) -> Array:
         commonest_first = np.argsort(-self.shares, kind="stable")
         edges = self.shares[commonest_first].cumsum()
-        return commonest_first[np.searchsorted(edges, (np.arange(STAND_INS) + 0.5) / STAND_INS)]
+        return commonest_first[np.searchsorted(edges, (np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS)]
 
     def _codes(self, table: Table) -> tuple[Array, Array]:
         codes = table.codes(self.name, self.labels).astype(np.int64)
-        gaps = codes == MISSING
-        return np.where(gaps & (self.levels[-1] is None), len(self.levels) - 1, codes), gaps
+        missing = codes == MISSING
+        return np.where(missing & (self.levels[-1] is None), len(self.levels) - 1, codes), missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,8 +203,8 @@ class GroupColumn(CategoryColumn):
         return "(a new group)"
 
     def read(self, table: Table) -> Reading:
-        codes, gaps = self._codes(table)
-        notes = self._note("is missing", gaps, table)
+        codes, missing = self._codes(table)
+        notes = self._note("is missing", missing, table)
         notes += self._note("is a new group", codes == UNSEEN, table)
         if len(new := np.flatnonzero(codes < 0)):
             rows = table.take(new)

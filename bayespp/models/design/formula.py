@@ -30,7 +30,7 @@ class Factor:
     from_dot: bool = field(default=False, compare=False)
 
 
-type Term = tuple[Factor, ...]
+type Interaction = tuple[Factor, ...]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Group:
 class Terms:
     """One side of a model. While parsing, `intercept` is None until a 0 or 1 is met."""
 
-    terms: tuple[Term, ...] = ()
+    terms: tuple[Interaction, ...] = ()
     groups: tuple[Group, ...] = ()
     intercept: bool | None = None
     noise: "Terms | None" = None
@@ -128,7 +128,7 @@ class _Parser:
     def _sum(self) -> Terms:
         self.depth += 1
         limits.NESTING.check(self.depth, "The formula")
-        terms: dict[frozenset[Factor], Term] = {}
+        terms: dict[frozenset[Factor], Interaction] = {}
         groups: dict[Group, None] = {}
         intercept, noise = None, None
         sign = self._accept("-") or "+"
@@ -265,12 +265,12 @@ class _Parser:
         raise SpecError(f"The formula {text!r} {problem}{'' if problem.endswith('?') else '.'}")
 
 
-def _from_dot(term: Term) -> bool:
+def _from_dot(term: Interaction) -> bool:
     return any(factor.from_dot for factor in term)
 
 
-def _distinct(terms: list[Term]) -> Terms:
-    first: dict[frozenset[Factor], Term] = {}
+def _distinct(terms: list[Interaction]) -> Terms:
+    first: dict[frozenset[Factor], Interaction] = {}
     for term in terms:
         first.setdefault(frozenset(term), term)
     limits.WEIGHTS.check(len(first), "The formula")

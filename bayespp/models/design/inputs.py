@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayespp.models.design.columns import STAND_INS, Column
+from bayespp.models.design.columns import IMPUTATIONS, Column
 from bayespp.predictive import Note
 from bayespp.support.arrays import Array
 from bayespp.tables import Table
@@ -43,13 +43,13 @@ class Inputs:
         return np.any([np.zeros(len(self.table), bool), *self.unknown.values()], axis=0)
 
     def variants(self, rows: Array) -> Values:
-        """STAND_INS copies of these rows, one after another, with their unknown values filled."""
-        copies = {key: np.tile(values, (STAND_INS, 1)) for key, values in self.at(rows).items()}
+        """IMPUTATIONS copies of these rows, one after another, with their unknown values filled."""
+        copies = {key: np.tile(values, (IMPUTATIONS, 1)) for key, values in self.at(rows).items()}
         # Each column is shuffled in its own way, so that several unknowns vary independently.
         orders = {name: at for at, name in enumerate(sorted({c.name for c in self.columns}))}
         for column in self.columns:
             if column.key in self.unknown:
-                fills = np.random.default_rng(orders[column.name]).permutation(column.stand_ins())
+                fills = np.random.default_rng(orders[column.name]).permutation(column.imputations())
                 copies[column.key][:, self.unknown[column.key][rows]] = fills[:, None]
         return {key: values.ravel() for key, values in copies.items()}
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayespp.models.design.bases import Basis, Gap, Levels, Powers, Waves
+from bayespp.models.design.bases import Basis, CosineBasis, Dummies, MissingIndicator, Polynomial
 from bayespp.models.design.inputs import Values
 from bayespp.support.arrays import Array
 from bayespp.support.records import Record
@@ -39,8 +39,8 @@ class Term(Record):
     def contains(self, other: "Term") -> bool:
         """Whether `other` is a lower-order part of this term, as x is of x:z and of s(x)."""
         match self.bases, other.bases:
-            case [Waves() as waves], [Powers() as line]:
-                return waves.ranks.key == line.key
+            case [CosineBasis() as cosines], [Polynomial() as line]:
+                return cosines.ranks.key == line.key
         return {basis.label for basis in other.bases} < {basis.label for basis in self.bases}
 
 
@@ -51,7 +51,7 @@ class GroupTerm(Record):
     label: str
     key: str
     levels: tuple[str, ...]
-    slope: Powers | None = None
+    slope: Polynomial | None = None
     pivot: float = 0.0
 
     def multiplier(self, values: Values) -> Array:
@@ -128,8 +128,10 @@ def standardise(
             overlap = np.linalg.lstsq(matrix[:, lower] * weighted, columns * weighted, 1e-9)[0]
             transform[:, own] -= transform[:, lower] @ overlap
             columns = columns - matrix[:, lower] @ overlap
-        if term not in raw and not all(isinstance(basis, Levels | Gap) for basis in term.bases):
-            wanted = np.prod([len(b.fills) for b in term.bases if isinstance(b, Powers)])
+        if term not in raw and not all(
+            isinstance(basis, Dummies | MissingIndicator) for basis in term.bases
+        ):
+            wanted = np.prod([len(b.fills) for b in term.bases if isinstance(b, Polynomial)])
             size = np.sqrt((shares @ columns**2).sum() / wanted)
             if size > 1e-6:  # otherwise the lower-order terms already span this one
                 transform[:, own] /= size

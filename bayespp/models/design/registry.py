@@ -14,7 +14,7 @@ IDENTIFIER_SHARE = 0.9  # of the rows, having a label of their own
 
 
 @dataclass
-class Catalogue:
+class ColumnRegistry:
     table: Table
     counts: Array
     columns: dict[str, Column] = field(default_factory=dict)
@@ -51,10 +51,13 @@ class Catalogue:
 
     def _flaw(self, column: Column, factor: Factor, keep_constant: bool) -> str | None:
         if isinstance(column, NumberColumn):
-            if column.had_gaps and np.count_nonzero(~np.isnan(column.read(self.table).values)) < 3:
+            if (
+                column.had_missing
+                and np.count_nonzero(~np.isnan(column.read(self.table).values)) < 3
+            ):
                 return "has under three values"  # which its mean and spread would give away
             needed = factor.function == "offset" or (keep_constant and column.mean != 0)
-            return None if column.sd or column.had_gaps or needed else "is constant"
+            return None if column.sd or column.had_missing or needed else "is constant"
         assert isinstance(column, CategoryColumn)
         if len(column.levels) == 1:
             return "is constant"

@@ -4,12 +4,19 @@ from collections.abc import Collection
 
 from bayespp.errors import DataError
 from bayespp.models.design import formula
-from bayespp.models.design.bases import Basis, Gap, Levels, Powers, Ranks, Waves
+from bayespp.models.design.bases import (
+    Basis,
+    CosineBasis,
+    Dummies,
+    MissingIndicator,
+    Polynomial,
+    Ranks,
+)
 from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
 from bayespp.models.design.matrix import GroupTerm, Term
-from bayespp.models.design.registry import Catalogue
+from bayespp.models.design.registry import ColumnRegistry
 
-SMOOTH_WAVES = 20
+SMOOTH_COSINES = 20
 
 
 def label(factor: formula.Factor, reserved: Collection[str]) -> str:
@@ -23,13 +30,15 @@ def label(factor: formula.Factor, reserved: Collection[str]) -> str:
     return f"`{text}`" if text in reserved or looks_like_a_term else text
 
 
-def learn_terms(side: formula.Terms, catalogue: Catalogue, reserved: Collection[str]) -> list[Term]:
+def learn_terms(
+    side: formula.Terms, registry: ColumnRegistry, reserved: Collection[str]
+) -> list[Term]:
     terms: list[Term] = []
-    gaps: dict[str, Term] = {}
+    missing: dict[str, Term] = {}
     # A category is coded by contrasts when the rest of its term is already in the model.
     spanned: set[frozenset[formula.Factor]] = {frozenset()} if side.intercept else set()
     for factors in side.terms:
-        found = [catalogue.feature(factor, keep_constant=not side.intercept) for factor in factors]
+        found = [registry.feature(factor, keep_constant=not side.intercept) for factor in factors]
         columns = {f: column for f, column in zip(factors, found, strict=True) if column}
         if len(columns) < len(factors):
             continue
@@ -37,13 +46,13 @@ def learn_terms(side: formula.Terms, catalogue: Catalogue, reserved: Collection[
         bases = []
         for factor, column in columns.items():
             rest = whole - {factor}
-            bases.append(
-                _basis(factor, label(factor, reserved), column, catalogue, rest in spanned)
-            )
+            bases.append(_basis(factor, label(factor, reserved), column, registry, rest in spanned))
             if isinstance(column, CategoryColumn):
                 spanned.add(rest)
-            elif isinstance(column, NumberColumn) and column.had_gaps:
-                gaps.setdefault(column.name, Term((Gap(f"{column.name}[(missing)]", column.key),)))
+            elif isinstance(column, NumberColumn) and column.had_missing:
+                missing.setdefault(
+                    column.name, Term((MissingIndicator(f"{column.name}[(missing)]", column.key),))
+                )
         spanned.add(whole)
         match factors[0].function:
             case "offset":
@@ -52,30 +61,30 @@ def learn_terms(side: formula.Terms, catalogue: Catalogue, reserved: Collection[
                 terms.append(Term(tuple(bases), "smooth"))
             case _:
                 terms.append(Term(tuple(bases)))
-    return terms + list(gaps.values())
+    return terms + list(missing.values())
 
 
-def learn_group(group: formula.Group, catalogue: Catalogue) -> GroupTerm:
-    column = catalogue.group(group.column)
+def learn_group(group: formula.Group, registry: ColumnRegistry) -> GroupTerm:
+    column = registry.group(group.column)
     if group.slope is None:
         return GroupTerm(f"1|{group.column}", column.key, column.level_names)
     name = label(group.slope, ())
-    number = catalogue.feature(group.slope)
+    number = registry.feature(group.slope)
     if not isinstance(number, NumberColumn):
         raise DataError(f"({name} | {group.column}) needs {name!r} to be a number that varies.")
-    slope = Powers.learn(name, number.key, catalogue.values[number.key], catalogue.counts)
+    slope = Polynomial.learn(name, number.key, registry.values[number.key], registry.counts)
     # Groups' intercepts and slopes are independent at the pivot: zero, unless that is far away.
     pivot = 0.0 if number.low <= 0 <= number.high else number.mean
     return GroupTerm(f"{name}|{group.column}", column.key, column.level_names, slope, pivot)
 
 
 def _basis(
-    factor: formula.Factor, name: str, column: Column, catalogue: Catalogue, contrasts: bool
+    factor: formula.Factor, name: str, column: Column, registry: ColumnRegistry, contrasts: bool
 ) -> Basis:
     if isinstance(column, CategoryColumn):
-        return Levels(name, column.key, column.level_names, contrasts)
+        return Dummies(name, column.key, column.level_names, contrasts)
     assert isinstance(column, NumberColumn)
-    values = catalogue.values[column.key]
+    values = registry.values[column.key]
     if factor.function == "s" and column.sd:
-        return Waves(name, Ranks.of(column, values), SMOOTH_WAVES)
-    return Powers.learn(name, column.key, values, catalogue.counts, factor.degree)
+        return CosineBasis(name, Ranks.of(column, values), SMOOTH_COSINES)
+    return Polynomial.learn(name, column.key, values, registry.counts, factor.degree)

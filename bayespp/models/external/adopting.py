@@ -10,7 +10,7 @@ import xarray as xr
 from bayespp.errors import DataError, SpecError, listing
 from bayespp.inference.convergence import diagnose
 from bayespp.inference.draws import diverging_in, posterior_of
-from bayespp.models.base import Labelled, Recipe, Trained
+from bayespp.models.base import LabelledRows, Recipe, Trained
 from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.target import Target
@@ -21,7 +21,7 @@ from bayespp.models.external.source import Source
 from bayespp.support.arrays import Array
 from bayespp.tables import Label, Table
 
-type Adopted = tuple[Trained, Recipe, Labelled, str]  # the arguments of `Fit.of`
+type Adopted = tuple[Trained, Recipe, LabelledRows, str]  # the arguments of `Fit.of`
 
 
 def adopt(
@@ -54,7 +54,7 @@ def adopt(
     if not table.has(target):
         cells = y if classes is None else pd.Series(classes).array.take(y.astype(int))
         table = Table(table.frame.assign(**{target: cells}))
-    rows = Labelled.read(table, Target(table.find(target), classes and tuple(classes)))  # type: ignore[arg-type]
+    rows = LabelledRows.read(table, Target(table.find(target), classes and tuple(classes)))  # type: ignore[arg-type]
     if len(rows.y) != len(y) or not np.allclose(rows.y, y, rtol=1e-5, atol=0):
         raise DataError(
             f"Column {target!r} is not what {rv.name!r} observed. Pass the rows that the model "

@@ -28,7 +28,7 @@ class BambiSource(Source):
         idata = xr.DataTree.from_dict({"posterior": draws})
         with LOCK:  # Bambi changes a global setting while it predicts
             self.bambi.predict(idata, data=rows.reset_index(drop=True))
-        return {name: idata["posterior"][name].to_numpy()[0] for name in self.outcome.drawn}
+        return {name: idata["posterior"][name].to_numpy()[0] for name in self.outcome.sampled}
 
     def restated(self, draws: xr.Dataset) -> xr.Dataset:
         """Bambi samples the intercept of centred columns, and reports the plain one."""
@@ -57,12 +57,12 @@ def from_bambi(bambi: Any, idata: Any, seed: int) -> Adopted:
         if ROW not in values.dims and name in model.named_vars
     ]
     by_row = {each.alias or name: each for name, each in bambi.conditional_parameters.items()}
-    drawn = {name: model[name] for name in (*variables, *by_row)}
+    sampled = {name: model[name] for name in (*variables, *by_row)}
     if has_classes(rv):  # Bambi predicts the probabilities themselves, whatever its graph holds
         parent = next(name for name, each in by_row.items() if each.is_parent)
-        drawn = {parent: rv.owner.op.dist_params(rv.owner)[0]}
+        sampled = {parent: rv.owner.op.dist_params(rv.owner)[0]}
     source = BambiSource(
-        model=model, outcome=Outcome(model, rv, drawn, {}), variables=variables, bambi=bambi
+        model=model, outcome=Outcome(model, rv, sampled, {}), variables=variables, bambi=bambi
     )
 
     used, coded = set(), set()

@@ -26,7 +26,7 @@ class PymcSource(Source):
 
     def values(self, draws: xr.Dataset, rows: pd.DataFrame) -> Mapping[str, Array]:
         filled = {name: each.fill(rows.copy(deep=False)) for name, each in self.containers.items()}
-        return filled | {name: draws.variables[name].data[0] for name in self.outcome.drawn}
+        return filled | {name: draws.variables[name].data[0] for name in self.outcome.sampled}
 
 
 def from_pymc(
@@ -61,15 +61,15 @@ def from_pymc(
         name: Container.learn(name, filling, held[name], table, is_index(model[name], rv))
         for name, filling in fillings.items()
     }
-    drawn = {
+    sampled = {
         each.name: each
         for each in (*model.free_RVs, *model.deterministics)
         if each.name in posterior and not depends_on(each, by_row.values(), model.free_RVs)
     }
     source = PymcSource(
         model=model,
-        outcome=Outcome(model, rv, drawn, by_row),
-        variables=list(drawn),
+        outcome=Outcome(model, rv, sampled, by_row),
+        variables=list(sampled),
         containers=containers,
     )
     coded = {name for each in containers.values() if each.is_coded for name in each.columns}

@@ -61,9 +61,9 @@ def is_distribution(variable: Any) -> bool:
 
 
 def rebuilt(
-    rv: Any, size: Any, stand_in: Callable[[Any, int], Any], given: set[Any], extra: int = 0
+    rv: Any, size: Any, placeholder: Callable[[Any, int], Any], given: set[Any], extra: int = 0
 ) -> Any:
-    """The same distribution at another size, with `stand_in(parameter, axes)` for each parameter.
+    """The same distribution at another size, each parameter being `placeholder(parameter, axes)`.
 
     `axes` counts those that one outcome needs. Distributions inside this one, as in a mixture,
     are rebuilt too, unless their values are `given`; `extra` is the axes that such a one adds.
@@ -71,12 +71,14 @@ def rebuilt(
     node, op = rv.owner, rv.owner.op
     if isinstance(op, TruncatedRV):  # it holds its base's inputs, and declares no signature
         *inputs, lower, upper = node.inputs
-        base = rebuilt(op.base_rv_op.make_node(*inputs).default_output(), size, stand_in, given)
-        return op.rv_op(base, stand_in(lower, 0), stand_in(upper, 0), op.max_n_steps, size=size)
+        base = rebuilt(op.base_rv_op.make_node(*inputs).default_output(), size, placeholder, given)
+        return op.rv_op(
+            base, placeholder(lower, 0), placeholder(upper, 0), op.max_n_steps, size=size
+        )
     changed = {
-        parameter: rebuilt(parameter, size, stand_in, given, axes + extra)
+        parameter: rebuilt(parameter, size, placeholder, given, axes + extra)
         if is_distribution(parameter) and parameter not in given
-        else stand_in(parameter, axes + extra)
+        else placeholder(parameter, axes + extra)
         for parameter, axes in zip(op.dist_params(node), op.ndims_params, strict=True)
     }
     if isinstance(op, CustomSymbolicDistRV):

@@ -12,8 +12,15 @@ from pymc.printing import str_for_dist
 
 from bayespp.errors import SpecError
 from bayespp.inference.convergence import first_trusted
-from bayespp.models.base import Labelled, Model, Recipe, Trained, flattened, layout_of
-from bayespp.models.design.columns import STAND_INS, Column, NumberColumn
+from bayespp.models.base import (
+    LabelledRows,
+    Model,
+    Recipe,
+    Trained,
+    flattened,
+    predictive_arguments,
+)
+from bayespp.models.design.columns import IMPUTATIONS, Column, NumberColumn
 from bayespp.models.design.inputs import Inputs, Values
 from bayespp.models.external.source import Source
 from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
@@ -30,7 +37,7 @@ class External(Model):
     """Unlike other models, it holds its training rows: they are part of the user's graph."""
 
     source: Source
-    training: Labelled
+    training: LabelledRows
 
     def check_savable(self) -> None:
         raise SpecError(
@@ -46,13 +53,13 @@ class External(Model):
         return {rv.name: str_for_dist(rv).split(" ~ ")[-1] for rv in self.source.model.free_RVs}
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
-        layout, draws = layout_of(posterior, inputs), one_chain(posterior)
+        arguments, draws = predictive_arguments(posterior, inputs), one_chain(posterior)
         outcome = self.source.outcome
         size = block_rows(draws.sizes["draw"] * max(len(self.target.classes or ()), 2))
         probe = self.source.parameters(draws, self._training_frame(slice(PROBE_ROWS)))
 
-        def blocks(chunk: slice) -> Iterator[Any]:
-            positions = np.arange(chunk.start, chunk.stop)
+        def blocks(span: slice) -> Iterator[Any]:
+            positions = np.arange(span.start, span.stop)
             for call in slices(len(positions), size * BLOCKS_PER_CALL):
                 count = call.stop - call.start
                 found = self._parameters(draws, inputs, positions[call]) if count else probe
@@ -61,10 +68,10 @@ class External(Model):
                     yield outcome.block(own, rows.stop - rows.start)
 
         if self.target.classes:
-            return ClassPredictive(blocks=blocks, classes=self.target.classes, **layout)
-        return NumericPredictive(blocks=blocks, tails=outcome.tails(probe), **layout)
+            return ClassPredictive(blocks=blocks, classes=self.target.classes, **arguments)
+        return NumericPredictive(blocks=blocks, tails=outcome.tails(probe), **arguments)
 
-    def retrained(self, recipe: Recipe, rows: Labelled) -> Trained:
+    def retrained(self, recipe: Recipe, rows: LabelledRows) -> Trained:
         # Identical rows are interchangeable, so they share what is left of their count.
         everyone, kept = self._identities(self.training), self._identities(rows)
         left = pd.Series(rows.counts).groupby(kept).sum() / pd.Series(everyone).value_counts()
@@ -78,12 +85,12 @@ class External(Model):
         return self._frame(Inputs.read(self.columns, table).values, len(table))
 
     def _parameters(self, draws: xr.Dataset, inputs: Inputs, rows: Array) -> list[Array]:
-        """Where a value is unknown, draw s uses stand-in s modulo STAND_INS."""
+        """Where a value is unknown, draw s uses imputation s modulo IMPUTATIONS."""
         unknown, count = inputs.has_unknown[rows], draws.sizes["draw"]
         if not unknown.any():
             return self.source.parameters(draws, self._frame(inputs.at(rows), len(rows)))
         gaps = int(unknown.sum())
-        variants = self._frame(inputs.variants(rows[unknown]), STAND_INS * gaps)
+        variants = self._frame(inputs.variants(rows[unknown]), IMPUTATIONS * gaps)
         results: list[Array] = []
 
         def fill(where: Array, turn: slice, frame: pd.DataFrame) -> None:
@@ -94,7 +101,7 @@ class External(Model):
                 result[where, ..., turn] = each
 
         for turn, copy in enumerate(slices(len(variants), gaps)[:count]):
-            fill(unknown, slice(turn, None, STAND_INS), variants.iloc[copy])
+            fill(unknown, slice(turn, None, IMPUTATIONS), variants.iloc[copy])
         if not unknown.all():
             fill(~unknown, slice(None), self._frame(inputs.at(rows[~unknown]), len(rows) - gaps))
         return results
@@ -121,7 +128,7 @@ class External(Model):
             if not isinstance(column, NumberColumn)
         }
 
-    def _identities(self, rows: Labelled) -> Array:
+    def _identities(self, rows: LabelledRows) -> Array:
         values = np.column_stack([rows.y, *Inputs.read(self.columns, rows.table).values.values()])
         rounded = pd.DataFrame(values.astype(np.float32) + np.float32(0))  # as fingerprints are
         return pd.util.hash_pandas_object(rounded, index=False).to_numpy()

@@ -45,15 +45,15 @@ def has_classes(rv: Any) -> bool:
 class Outcome:
     """One compiled graph, from draws and rows to the parameters of the observed variable.
 
-    `drawn` and `containers` name the variables whose values are supplied: those of the first
+    `sampled` and `containers` name the variables whose values are supplied: those of the first
     have a leading axis of draws, and those of the second a leading axis of rows.
     """
 
     def __init__(
-        self, model: Any, rv: Any, drawn: Mapping[str, Any], containers: Mapping[str, Any]
+        self, model: Any, rv: Any, sampled: Mapping[str, Any], containers: Mapping[str, Any]
     ) -> None:
         self.rv, count = rv, pt.lscalar("rows")
-        given = {*drawn.values(), *containers.values()}
+        given = {*sampled.values(), *containers.values()}
         parameters = self._parameters(given)
         orders = [order.min() for order in finite_moments(rv)]
         outputs = [*parameters, pt.stack([np.inf, *orders]).min(keepdims=True)]
@@ -63,9 +63,9 @@ class Outcome:
                 f"{rv.name!r} depends on {listing(lost)}, of which the posterior has no draws. "
                 "Pass the idata that was sampled from this model, with all its variables."
             )
-        self.drawn = {
+        self.sampled = {
             name: pt.tensor(dtype=each.dtype, shape=(None, *_unit_axes(each)))
-            for name, each in drawn.items()
+            for name, each in sampled.items()
             if each in needed
         }
         # A column that was whole in training need not be so in new rows.
@@ -77,8 +77,8 @@ class Outcome:
             for name, each in containers.items()
             if each in needed
         }
-        inputs = self.drawn | self.containers
-        swaps = {({**drawn, **containers})[name]: each for name, each in inputs.items()}
+        inputs = self.sampled | self.containers
+        swaps = {({**sampled, **containers})[name]: each for name, each in inputs.items()}
         # Where the graph asks how many rows there are, it must get the new number.
         lengths = [model.dim_lengths.get(dim) for dim in model.named_vars_to_dims.get(rv.name, ())]
         swaps |= {each: count.astype(each.dtype) for each in lengths if each in needed}
@@ -98,18 +98,20 @@ class Outcome:
         if has_classes(self.rv) or type(op) in _EXACT:
             pairs = zip(op.dist_params(node), op.ndims_params, strict=True)
             return [pt.atleast_Nd(parameter, n=axes + 1) for parameter, axes in pairs]
-        parameters, stand_ins, size = [], [], pt.lscalar("draws")
+        parameters, placeholders, size = [], [], pt.lscalar("draws")
 
-        def stand_in(parameter: Any, axes: int) -> Any:
+        def placeholder(parameter: Any, axes: int) -> Any:
             if isinstance(parameter, pt.TensorConstant) and parameter.data.size == 1:
                 return parameter  # PyMC recognises some, such as an infinite bound
             parameters.append(pt.atleast_Nd(parameter, n=axes + 1))
             shape = (None, *parameters[-1].type.shape[1:])
-            stand_ins.append(pt.tensor(dtype=parameter.dtype, shape=shape))
-            return stand_ins[-1]
+            placeholders.append(pt.tensor(dtype=parameter.dtype, shape=shape))
+            return placeholders[-1]
 
         try:
-            self.simulator = Simulator(rebuilt(self.rv, (size,), stand_in, given), size, stand_ins)
+            self.simulator = Simulator(
+                rebuilt(self.rv, (size,), placeholder, given), size, placeholders
+            )
         except (ValueError, TypeError, NotImplementedError) as error:
             raise SpecError(
                 f"The {kind_of(self.rv)} distribution of {self.rv.name!r} cannot be taken apart "
@@ -120,7 +122,7 @@ class Outcome:
 
     def parameters(self, values: Mapping[str, Array], rows: int, draws: int) -> list[Array]:
         """Each is (rows or 1, ..., draws). The last is the lowest order of an infinite moment."""
-        inputs = self.drawn | self.containers
+        inputs = self.sampled | self.containers
         arguments = [np.array(values[name], each.dtype, order="C") for name, each in inputs.items()]
         with LOCK:
             results = self._function(rows, *arguments)

@@ -12,7 +12,7 @@ from pymc.pytensorf import find_rng_nodes, reseed_rngs
 
 from bayespp.errors import SpecError
 from bayespp.models.external.graphs import LOCK
-from bayespp.predictive.sample import Points, Sample
+from bayespp.predictive.sample import PointMasses, Sample
 from bayespp.support.arrays import Array
 
 
@@ -79,7 +79,7 @@ class Simulator:
         return pm.compile(inputs, pm.logp(self.rv, y), on_unused_input="ignore")
 
 
-class Simulated(Points):
+class Simulated(PointMasses):
     """Points that remember their distribution, whose density leave-one-out needs."""
 
     def __init__(self, outcome: Array, simulator: Simulator, parameters: Sequence[Array]) -> None:

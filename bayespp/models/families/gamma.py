@@ -65,7 +65,7 @@ class Gamma(NumericFamily):
     def quantile(self, level: Array) -> Array:
         return gammaincinv(self.alpha, level) / self.alpha * self.mean()
 
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         mean = self.mean()
         return (y - mean) * self.cdf(y) + y * mean / self.alpha * np.exp(self.logpdf(y))
 

@@ -66,7 +66,7 @@ class LogNormal(NumericFamily):
     def quantile(self, level: Array) -> Array:
         return rate(self._of_log.quantile(level))
 
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         size_biased = LogNormal(self.eta + self.sigma**2, self.sigma)
         return y * self.cdf(y) - self.mean() * size_biased.cdf(y)
 

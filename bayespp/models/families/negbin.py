@@ -78,7 +78,7 @@ class NegativeBinomial(NumericFamily):
         ninth = self.variance() / self.mean() ** 2 / 9
         return self.mean() * np.maximum(1 - ninth + ndtri(level) * np.sqrt(ninth), 0) ** 3
 
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         mean, count = self.mean(), np.floor(y)
         return (y - mean) * self.cdf(y) + mean * (1 + count / self.alpha) * np.exp(
             self.logpdf(count)

@@ -55,7 +55,7 @@ class Normal(NumericFamily):
     def quantile(self, level: Array) -> Array:
         return self.eta + self.sigma * ndtri(level)
 
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         z = self._standard(y)
         return self.sigma * (z * ndtr(z) + np.exp(-0.5 * z * z - LOG_ROOT_2PI))
 

@@ -53,7 +53,7 @@ class Poisson(NumericFamily):
         z = ndtri(level)  # Cornish and Fisher's expansion
         return np.maximum(self.mean() + z * np.sqrt(self.mean()) + (z * z - 1) / 6, 0)
 
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         mean = self.mean()
         return (y - mean) * self.cdf(y) + mean * np.exp(self.logpdf(np.floor(y)))
 

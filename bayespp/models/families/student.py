@@ -61,7 +61,7 @@ class Student(NumericFamily):
     def quantile(self, level: Array) -> Array:
         return self.eta + self.sigma * stdtrit(self.nu, level)
 
-    def surplus(self, y: Array) -> Array:
+    def lower_partial_moment(self, y: Array) -> Array:
         z, density = self._standard(y), self.sigma * np.exp(self.logpdf(y))
         return self.sigma * (z * self.cdf(y) + (self.nu + z * z) / (self.nu - 1) * density)
 

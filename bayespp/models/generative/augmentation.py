@@ -1,4 +1,4 @@
-"""Data augmentation, for rows that lack some numbers of a block (Tanner and Wong, JASA 82, 1987).
+"""Data augmentation, for rows that lack some numbers of a clique (Tanner and Wong, JASA 82, 1987).
 
 Rows of one class with the same gaps matter only through their moments. A rotation packs any number
 of them into at most 1 + width rows, so a sweep's cost is set by the number of such groups.
@@ -20,7 +20,7 @@ WARM_UP = 100
 
 
 @dataclass(frozen=True)
-class Gaps:
+class MissingPatterns:
     """Groups of rows with one class and one set of gaps, in order of class."""
 
     classes: Array  # (groups,)
@@ -49,7 +49,11 @@ class Gaps:
 
 
 def gibbs(
-    part: GaussianPart, gaps: Gaps, settings: Settings, thinning: int, rng: np.random.Generator
+    part: GaussianPart,
+    gaps: MissingPatterns,
+    settings: Settings,
+    thinning: int,
+    rng: np.random.Generator,
 ) -> Variables:
     """Draw the missing values given the parameters, and the parameters given those, in turn."""
     completion, kept = _Completion(gaps), []
@@ -72,7 +76,7 @@ class _Completion:
     Wishart: the rows of a Bartlett factor stand in for them.
     """
 
-    def __init__(self, gaps: Gaps) -> None:
+    def __init__(self, gaps: MissingPatterns) -> None:
         self.gaps, (self.columns, self.real) = gaps, gaps.gaps_first()
         rows, groups, ranks, dfs = [], [], [], []
         for group, packed in enumerate(gaps.packed):

@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayespp.models.generative.augmentation import Gaps
+from bayespp.models.generative.augmentation import MissingPatterns
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.model import Generative
 from bayespp.models.generative.parts import CategoryPart
@@ -18,7 +18,7 @@ from bayespp.models.generative.wishart import outer
 from bayespp.support.arrays import Array
 
 
-def define(model: Generative, gaps: Gaps | None) -> pm.Model:
+def define(model: Generative, gaps: MissingPatterns | None) -> pm.Model:
     dims = model.dims()
     with pm.Model(coords=model.coords()) as definition:
         prior = np.full(len(model.class_counts), model.class_concentration)
@@ -36,8 +36,10 @@ def _shares(name: str, prior: Array, counts: Array, dims: dict[str, tuple[str, .
     pm.Potential(f"{name}_likelihood", (counts * pt.log(shares)).sum())
 
 
-def _numbers(part: GaussianPart, gaps: Gaps | None, dims: dict[str, tuple[str, ...]]) -> None:
-    (pools, blocks, width), classes = part.shape, len(part.moments)
+def _numbers(
+    part: GaussianPart, gaps: MissingPatterns | None, dims: dict[str, tuple[str, ...]]
+) -> None:
+    (pools, cliques, width), classes = part.shape, len(part.moments)
     free: dict[str, Any] = {}
 
     def add(distribution: Any, name: str, shape: tuple[int, ...], **arguments: Any) -> None:
@@ -47,7 +49,7 @@ def _numbers(part: GaussianPart, gaps: Gaps | None, dims: dict[str, tuple[str, .
     df = width + 1 + part.spread_cases - np.arange(width)
     add(pm.ChiSquared, "bartlett_diagonal", part.shape, nu=df)
     if width > 1:
-        add(pm.Normal, "bartlett_lower", (pools, blocks, width * (width - 1) // 2))
+        add(pm.Normal, "bartlett_lower", (pools, cliques, width * (width - 1) // 2))
     root = part.root(free, pt)
     # pm.MvNormal cannot take a batch of precisions.
     free["mean_scaled"] = pm.CustomDist(
@@ -58,7 +60,7 @@ def _numbers(part: GaussianPart, gaps: Gaps | None, dims: dict[str, tuple[str, .
         ),
         random=_centred_normal,
         signature="(m,m)->(m)",
-        shape=(classes, blocks, width),
+        shape=(classes, cliques, width),
         dims=dims["mean_scaled"],
     )
     for name, quantity in part.quantities(free, pt).items():
@@ -87,7 +89,7 @@ def _scatter(moments: Array, mean: Any) -> Any:
     return moments[..., 1:, 1:] - cross - cross.mT + moments[..., :1, :1] * outer(mean, mean)
 
 
-def _by_group(values: Any, gaps: Gaps) -> Any:
+def _by_group(values: Any, gaps: MissingPatterns) -> Any:
     """Each group's entry of (classes or pools, 1, ...)."""
     count, _, *shape = values.type.shape
     return pt.dot(np.eye(count)[gaps.classes % count], values.reshape((count, -1))).reshape(
@@ -95,7 +97,7 @@ def _by_group(values: Any, gaps: Gaps) -> Any:
     )
 
 
-def _of_partial_rows(gaps: Gaps, mean: Any, precision: Any, log_height: Any) -> Any:
+def _of_partial_rows(gaps: MissingPatterns, mean: Any, precision: Any, log_height: Any) -> Any:
     """The precision of what was seen is the Schur complement of that of the gaps."""
     columns, real = gaps.gaps_first()
     picker = np.eye(gaps.missing.shape[1])[columns] * real[..., None]

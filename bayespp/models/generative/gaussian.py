@@ -27,29 +27,29 @@ FARTHEST = 1e50  # deviations; squares must not overflow
 
 @dataclass(frozen=True, eq=False)
 class GaussianPart(Part):
-    """qda has one block of columns; lda also pools the classes; naive Bayes has a block a column.
+    """qda has one clique of columns; lda also pools the classes; naive Bayes has a clique a column.
 
-    Values are (rows, blocks, width), measured from `origin` in within-class deviations (`unit`).
+    Values are (rows, cliques, width), measured from `origin` in within-class deviations (`unit`).
     """
 
     names: tuple[str, ...]
     keys: tuple[str, ...]
-    origin: Array  # (blocks, width)
+    origin: Array  # (cliques, width)
     unit: Array
     pooled: bool
     mean_cases: float  # what the priors are worth
     spread_cases: float
-    moments: Array  # of the rows with no block missing in part
+    moments: Array  # of the rows with no clique missing in part
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Pools, blocks and width."""
+        """Pools, cliques and width."""
         return 1 if self.pooled else len(self.moments), len(self.unit), self.unit.shape[1]
 
     @property
     def size(self) -> int:
-        pools, blocks, width = self.shape
-        return blocks * width * len(self.moments) + pools * blocks * width * (width + 1) // 2
+        pools, cliques, width = self.shape
+        return cliques * width * len(self.moments) + pools * cliques * width * (width + 1) // 2
 
     def read(self, inputs: Inputs) -> Array:
         values = np.column_stack([inputs.values[key] for key in self.keys])
@@ -99,10 +99,10 @@ class GaussianPart(Part):
         root = self.root(free, xp)
         factor = xp.linalg.inv(root) if self.shape[2] > 1 else 1 / root
         sd = xp.sqrt((factor**2).sum(axis=-2))
-        block, place = np.indices(self.unit.shape).reshape(2, -1)
+        clique, place = np.indices(self.unit.shape).reshape(2, -1)
         found = {
-            "mean": (self.origin + self.unit * free["mean_scaled"])[..., block, place],
-            "sd": (self.unit * sd)[..., block, place],
+            "mean": (self.origin + self.unit * free["mean_scaled"])[..., clique, place],
+            "sd": (self.unit * sd)[..., clique, place],
         }
         if self.shape[2] > 1:
             first, second = np.triu_indices(self.shape[2], 1)
@@ -144,9 +144,9 @@ class GaussianPart(Part):
             "mean": ("class", "column"),
             "sd": (*by_class, "column"),
             "correlation": (*by_class, "pair"),
-            "mean_scaled": ("class", "block", "place"),
-            "bartlett_diagonal": ("pool", "block", "place"),
-            "bartlett_lower": ("pool", "block", "entry"),
+            "mean_scaled": ("class", "clique", "place"),
+            "bartlett_diagonal": ("pool", "clique", "place"),
+            "bartlett_lower": ("pool", "clique", "entry"),
         }
 
     def coords(self) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp, softmax
 
-from bayespp.models.base import Labelled, Model, flattened, layout_of
+from bayespp.models.base import LabelledRows, Model, flattened, predictive_arguments
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.parts import Part, Removal, Variables, by_draw
@@ -43,7 +43,7 @@ class Generative(Model):
         classes = [str(label) for label in self.target.classes or ()]
         return {"class": classes} | {k: v for p in self.parts for k, v in p.coords().items()}
 
-    def labelled(self, free: Variables) -> xr.Dataset:
+    def as_posterior(self, free: Variables) -> xr.Dataset:
         """The posterior as `pm.sample` would give it for this model."""
         found, dims = free | (self.gaussian.quantities(free) if self.gaussian else {}), self.dims()
         chains, draws = free["class_prior"].shape[:2]
@@ -66,16 +66,16 @@ class Generative(Model):
         return by_draw(posterior, "class_prior").T
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> ClassPredictive:
-        layout, joint = layout_of(posterior, inputs), _Joint(self, posterior, inputs)
+        arguments, joint = predictive_arguments(posterior, inputs), _Joint(self, posterior, inputs)
 
-        def blocks(chunk: slice) -> Iterator[ClassBlock]:
-            exact = softmax(joint.exact(chunk), axis=1) if self.is_conjugate else None
-            for rows in slices(chunk.stop - chunk.start, joint.block_rows):
-                at = slice(chunk.start + rows.start, chunk.start + rows.stop)
+        def blocks(span: slice) -> Iterator[ClassBlock]:
+            exact = softmax(joint.exact(span), axis=1) if self.is_conjugate else None
+            for rows in slices(span.stop - span.start, joint.block_rows):
+                at = slice(span.start + rows.start, span.start + rows.stop)
                 by_draws = partial(joint.normalised, at)
                 yield ClassBlock(*by_draws()) if exact is None else _Deferred(by_draws, exact[rows])
 
-        return ClassPredictive(blocks=blocks, classes=self.target.classes or (), **layout)
+        return ClassPredictive(blocks=blocks, classes=self.target.classes or (), **arguments)
 
     def log_likelihoods(self, posterior: xr.Dataset, inputs: Inputs) -> Array:
         """log p(row | class, data) in the data's own units, as (rows, classes)."""
@@ -86,7 +86,7 @@ class Generative(Model):
         jacobian = self.gaussian.log_jacobian(inputs)[:, None] if self.gaussian else 0
         return logs - np.log(shares) + jacobian
 
-    def leave_one_out(self, posterior: xr.Dataset, rows: Labelled) -> ClassPredictive | None:
+    def leave_one_out(self, posterior: xr.Dataset, rows: LabelledRows) -> ClassPredictive | None:
         """Each row's own case is subtracted from the statistics. The priors stay as they are."""
         if not self.is_conjugate:
             return None
@@ -100,7 +100,7 @@ class Generative(Model):
                 logs[at] += part.log_predictive(values[at], Removal(recorded[at], units[at]))
         exact = softmax(logs, axis=1)
         return ClassPredictive(
-            blocks=lambda chunk: [ClassBlock(exact[chunk, :, None], None, exact[chunk])],
+            blocks=lambda span: [ClassBlock(exact[span, :, None], None, exact[span])],
             classes=self.target.classes or (),
             table=rows.table,
             notes=inputs.notes,

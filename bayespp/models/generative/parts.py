@@ -66,14 +66,14 @@ class Part(Record, ABC):
 class CategoryPart(Part):
     """A column's levels, with Dirichlet shares in each class.
 
-    With `is_gap`, the levels say whether any of some numeric columns is missing.
+    With `is_missing`, the levels say whether any of some numeric columns is missing.
     """
 
     variable: str
     name: str
     keys: tuple[str, ...]
     levels: tuple[str, ...]
-    is_gap: bool
+    is_missing: bool
     prior: Array  # (classes, levels)
     counts: Array
 
@@ -83,7 +83,7 @@ class CategoryPart(Part):
 
     def read(self, inputs: Inputs) -> Array:
         values = [inputs.values[key] for key in self.keys]
-        codes = np.isnan(values).any(axis=0).astype(int) if self.is_gap else values[0]
+        codes = np.isnan(values).any(axis=0).astype(int) if self.is_missing else values[0]
         for key in inputs.unknown.keys() & set(self.keys):
             codes = np.where(inputs.unknown[key], UNKNOWN, codes)
         return codes
@@ -111,7 +111,7 @@ class CategoryPart(Part):
         return {f"{self.variable}_level": [f"{self.name}={level}" for level in self.levels]}
 
     def parameters(self, posterior: xr.Dataset) -> Iterator[tuple[str, xr.DataArray]]:
-        yield "share", posterior[self.variable][..., int(self.is_gap) :]
+        yield "share", posterior[self.variable][..., int(self.is_missing) :]
 
 
 def dirichlet(concentration: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:

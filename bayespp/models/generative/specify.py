@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayespp.errors import SpecError, listing, suggestion
-from bayespp.models.base import Labelled, Recipe
+from bayespp.models.base import LabelledRows, Recipe
 from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
 from bayespp.models.design.formula import Factor, Formula, every_column
 from bayespp.models.design.inputs import Inputs
-from bayespp.models.design.registry import Catalogue
+from bayespp.models.design.registry import ColumnRegistry
 from bayespp.models.design.terms import label
-from bayespp.models.generative.augmentation import Gaps
+from bayespp.models.generative.augmentation import MissingPatterns
 from bayespp.models.generative.gaussian import FEWEST_EXACT_CASES, GaussianPart
 from bayespp.models.generative.model import Generative
 from bayespp.models.generative.parts import UNKNOWN, CategoryPart, Part
@@ -33,14 +33,16 @@ STORED_VALUES = Limit(
 )
 
 
-def specify(recipe: Recipe, formula: Formula, rows: Labelled) -> tuple[Generative, Gaps | None]:
+def specify(
+    recipe: Recipe, formula: Formula, rows: LabelledRows
+) -> tuple[Generative, MissingPatterns | None]:
     """The model, and the rows that its statistics lack because they are missing in part."""
     family, given = recipe.family or "", _checked(recipe.priors)
-    catalogue = Catalogue(rows.table, rows.counts)
+    registry = ColumnRegistry(rows.table, rows.counts)
     for factor in _factors(formula, rows, recipe):
-        catalogue.feature(factor)
-    columns = tuple(catalogue.columns.values())
-    inputs = Inputs(rows.table, columns, catalogue.values, {}, ())
+        registry.feature(factor)
+    columns = tuple(registry.columns.values())
+    inputs = Inputs(rows.table, columns, registry.values, {}, ())
     numbers = [column for column in columns if isinstance(column, NumberColumn) and column.sd]
     discrete = _discrete(inputs)
 
@@ -72,7 +74,7 @@ def specify(recipe: Recipe, formula: Formula, rows: Labelled) -> tuple[Generativ
 
     cases = np.bincount(y, np.maximum(rows.counts, 1), len(classes))
     if tiny := [c for c, n in zip(classes, cases, strict=True) if 0 < n < FEWEST_EXACT_CASES]:
-        catalogue.remark(
+        registry.remark(
             f"With under {FEWEST_EXACT_CASES} rows, class {listing(tiny)} is learned only roughly, "
             "so that the model does not hold those rows."
         )
@@ -80,7 +82,7 @@ def specify(recipe: Recipe, formula: Formula, rows: Labelled) -> tuple[Generativ
         family=family,
         target=rows.target,
         columns=columns,
-        remarks=tuple(catalogue.remarks),
+        remarks=tuple(registry.remarks),
         class_concentration=concentration,
         class_counts=class_counts,
         parts=tuple(parts),
@@ -90,7 +92,7 @@ def specify(recipe: Recipe, formula: Formula, rows: Labelled) -> tuple[Generativ
     return model, gaps
 
 
-def _factors(formula: Formula, rows: Labelled, recipe: Recipe) -> list[Factor]:
+def _factors(formula: Formula, rows: LabelledRows, recipe: Recipe) -> list[Factor]:
     side = formula.terms or every_column(rows.table, {formula.target, *recipe.ignored})
     refused = [
         ":".join(label(factor, ()) for factor in term)
@@ -128,8 +130,8 @@ def _gaussian(
     pooled: bool,
     given: Mapping[str, float],
     inputs: Inputs,
-    rows: Labelled,
-) -> tuple[GaussianPart, Gaps | None]:
+    rows: LabelledRows,
+) -> tuple[GaussianPart, MissingPatterns | None]:
     y, classes = rows.y.astype(int), len(rows.target.classes or ())
     units = [_within_class_sd(column, inputs.values[column.key], rows) for column in columns]
     part = GaussianPart(
@@ -146,10 +148,10 @@ def _gaussian(
     partial = is_partial(values)
     members = [(y == k) & ~partial for k in range(classes)]
     part = replace(part, moments=np.stack([moments_of(values[m], rows.counts[m]) for m in members]))
-    return part, Gaps.of(values, y, rows.counts) if partial.any() else None
+    return part, MissingPatterns.of(values, y, rows.counts) if partial.any() else None
 
 
-def _within_class_sd(column: NumberColumn, values: Array, rows: Labelled) -> float:
+def _within_class_sd(column: NumberColumn, values: Array, rows: LabelledRows) -> float:
     """Pooled over the classes, with one more case at the overall spread, so never zero."""
     present = ~np.isnan(values)
     y, counts = rows.y[present].astype(int), rows.counts[present]
@@ -162,7 +164,7 @@ def _discrete(inputs: Inputs) -> list[list[Column]]:
     """Each category, then the numbers with gaps. Those always missing together are one witness."""
     by_gaps: dict[bytes, list[Column]] = {}
     for column in inputs.columns:
-        if isinstance(column, NumberColumn) and column.had_gaps:
+        if isinstance(column, NumberColumn) and column.had_missing:
             by_gaps.setdefault(np.isnan(inputs.values[column.key]).tobytes(), []).append(column)
     alone: list[list[Column]] = [[c] for c in inputs.columns if isinstance(c, CategoryColumn)]
     return [*alone, *by_gaps.values()]
@@ -178,12 +180,15 @@ def _category(
     concentration: float | None,
     class_counts: Array,
     inputs: Inputs,
-    rows: Labelled,
+    rows: LabelledRows,
 ) -> CategoryPart:
     y, levels = rows.y.astype(int), _levels(group[0])
-    counts, is_gap = np.zeros((len(class_counts), len(levels))), isinstance(group[0], NumberColumn)
+    counts, is_missing = (
+        np.zeros((len(class_counts), len(levels))),
+        isinstance(group[0], NumberColumn),
+    )
     name, keys = ", ".join(dict.fromkeys(c.name for c in group)), tuple(c.key for c in group)
-    part = CategoryPart(variable, name, keys, levels, is_gap, counts, counts)
+    part = CategoryPart(variable, name, keys, levels, is_missing, counts, counts)
     values = part.read(inputs)
     np.add.at(counts, (y, values), rows.counts * (part.recorded(values, y, rows.counts) != UNKNOWN))
     if concentration:

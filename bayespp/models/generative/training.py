@@ -10,7 +10,7 @@ from bayespp.errors import SpecError
 from bayespp.inference.convergence import first_trusted
 from bayespp.inference.nuts import RETRY_LENGTH, nuts_runs
 from bayespp.inference.settings import Run
-from bayespp.models.base import Labelled, Recipe, Trained
+from bayespp.models.base import LabelledRows, Recipe, Trained
 from bayespp.models.design.formula import Formula
 from bayespp.models.generative.augmentation import gibbs
 from bayespp.models.generative.parts import Variables, dirichlet
@@ -21,7 +21,7 @@ THINNINGS = (1, 6)
 
 
 def train_generative(
-    recipe: Recipe, formula: Formula, rows: Labelled, rng: np.random.Generator
+    recipe: Recipe, formula: Formula, rows: LabelledRows, rng: np.random.Generator
 ) -> Trained:
     settings = recipe.settings
     if settings.sampler not in ("auto", "nuts"):
@@ -52,6 +52,6 @@ def train_generative(
                     yield Run("data augmentation", pilot)
         yield from nuts_runs(definition(), pilot, settings, rng)
 
-    labelled = (Run(run.sampler, model.labelled(run.draws), run.diverging) for run in runs())
-    run, diagnostics = first_trusted(labelled, model.parameters)
+    named = (Run(run.sampler, model.as_posterior(run.draws), run.diverging) for run in runs())
+    run, diagnostics = first_trusted(named, model.parameters)
     return Trained(model, run.draws, diagnostics, run.diverging, definition)

@@ -1,7 +1,7 @@
 """The normal-Wishart distribution, over plain arrays.
 
-The columns fall into independent blocks of equal width, and the classes into pools that share a
-covariance. The data enter through `moments` (..., classes, blocks, 1 + width, 1 + width): the sums
+The columns fall into independent cliques of equal width, and the classes into pools that share a
+covariance. The data enter through `moments` (..., classes, cliques, 1 + width, 1 + width): the sums
 of outer products of [1, row]. Leading axes, such as chains, broadcast.
 """
 
@@ -18,10 +18,10 @@ from bayespp.support.arrays import Array
 class NormalWishart(NamedTuple):
     """precision ~ Wishart(df, inverse of scatter); mean ~ Normal(centre, covariance / cases)."""
 
-    centre: Array  # (..., classes, blocks, width)
-    cases: Array  # (..., classes, blocks)
-    scatter: Array  # (..., pools, blocks, width, width)
-    df: Array  # (..., pools, blocks)
+    centre: Array  # (..., classes, cliques, width)
+    cases: Array  # (..., classes, cliques)
+    scatter: Array  # (..., pools, cliques, width, width)
+    df: Array  # (..., pools, cliques)
 
     @classmethod
     def given(cls, moments: Array, pooled: bool, mean_cases: float, spread_cases: float) -> Self:
@@ -46,7 +46,7 @@ class NormalWishart(NamedTuple):
         return self.centre + np.vecmat(noise, np.linalg.inv(root)), root
 
     def log_predictive(self, rows: Array, seen: Array) -> Array:
-        """Student's log density (rows, classes) of the `seen` entries of (rows, blocks, width).
+        """Student's log density (rows, classes) of the `seen` entries of (rows, cliques, width).
 
         `seen` is one mask for all the rows, or one each.
         """
@@ -70,25 +70,25 @@ def confined(matrices: Array, kept: Array) -> Array:
 
 
 def with_ones(rows: Array) -> Array:
-    """[1, row] for each block of each row, with zero for what is missing."""
+    """[1, row] for each clique of each row, with zero for what is missing."""
     present = ~np.isnan(rows).all(axis=-1, keepdims=True)
     return np.concatenate([present, np.nan_to_num(rows)], axis=-1)
 
 
 def moments_of(rows: Array, counts: Array) -> Array:
-    """(blocks, 1 + width, 1 + width). A block that is wholly missing drops out."""
+    """(cliques, 1 + width, 1 + width). A clique that is wholly missing drops out."""
     extended = with_ones(rows).swapaxes(0, 1)
     return (extended.mT * counts) @ extended
 
 
 def is_partial(rows: Array) -> Array:
-    """The rows in which a block is missing only in part."""
+    """The rows in which a clique is missing only in part."""
     gaps = np.isnan(rows)
     return (gaps.any(axis=-1) & ~gaps.all(axis=-1)).any(axis=-1)
 
 
 def patterns(rows: Array, among: Array) -> Iterator[tuple[Array, Array]]:
-    """Each set of missing entries (blocks, width) `among` the rows, and the rows that have it."""
+    """Each set of missing entries (cliques, width) `among` the rows, and the rows that have it."""
     positions = np.flatnonzero(among)
     gaps = np.isnan(rows[positions])
     codes = pd.factorize(np.array([each.tobytes() for each in gaps], dtype=object))[0]
@@ -107,7 +107,7 @@ class NormalDraws:
         self.pairs = first, second = np.triu_indices(mean.shape[-1])
         linear = np.concatenate([constant.sum(axis=-1, keepdims=True), shift], axis=-1)
         quadratic = precision[..., first, second] * np.where(first == second, -0.5, -1)
-        # All are (blocks, ..., classes or pools, draws).
+        # All are (cliques, ..., classes or pools, draws).
         self.linear, self.quadratic, self.precision = (
             np.ascontiguousarray(np.moveaxis(each, (1, 0), (-2, -1)))
             for each in (linear, quadratic, precision)

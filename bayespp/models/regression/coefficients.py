@@ -1,4 +1,4 @@
-"""Coefficients that share a prior. Each block is one variable of the PyMC model, or a constant."""
+"""Coefficients that share a prior. Each set is one variable of the PyMC model, or a constant."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ ETA = -1  # the predictor of the outcome's location comes after those of the par
 
 
 @dataclass(frozen=True, eq=False)
-class Block(Record):
+class CoefficientSet(Record):
     """The prior, or a number in its place, is on
 
     - each coefficient, if "direct";

@@ -5,44 +5,46 @@ from typing import Any
 import numpy as np
 
 from bayespp.models.priors import Prior
-from bayespp.models.regression.specify import Specified
+from bayespp.models.regression.specify import RegressionProblem
 
 
-def define(specified: Specified) -> Any:
+def define(problem: RegressionProblem) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
 
-    model, rows = specified.model, specified.rows
+    model, rows = problem.model, problem.rows
     with pm.Model(coords=model.coords()) as definition:
         free = {}
-        for block in model.blocks:
-            shape = block.shape(model.outputs_of(block))
-            if block.kind == "pooled":
-                free[block.variable] = pm.Normal(block.variable, shape=shape)
-            if not isinstance(block.prior, Prior):
+        for subset in model.sets:
+            shape = subset.shape(model.outputs_of(subset))
+            if subset.kind == "pooled":
+                free[subset.variable] = pm.Normal(subset.variable, shape=shape)
+            if not isinstance(subset.prior, Prior):
                 continue
-            if block.kind == "direct":
-                free[block.variable] = block.prior.variable(block.variable, shape=shape)
+            if subset.kind == "direct":
+                free[subset.variable] = subset.prior.variable(subset.variable, shape=shape)
             else:
-                name = block.scale_variable if block.learns_scale else block.variable
-                free[name] = block.prior.positive_variable(name)
+                name = subset.scale_variable if subset.learns_scale else subset.variable
+                free[name] = subset.prior.positive_variable(name)
         coefficients = model.coefficients(free, pt.ones((1, 1)), pt)
         for name, (dims, values) in model.quantities(coefficients, pt).items():
             if name not in free:
                 pm.Deterministic(name, values, dims=dims or None)
 
         *of_parameters, of_eta = coefficients
-        *noise_matrices, matrix = specified.matrices
+        *noise_matrices, matrix = problem.matrices
         eta = pm.Data("design", matrix) @ of_eta[: model.design.width]
         spans = model.design.spans()[len(model.design.terms) :]
         for number, (group, span) in enumerate(zip(model.design.groups, spans, strict=True), 1):
-            members = pm.Data(f"group{number}_member", span.start + specified.values[group.key])
-            multiplier = pm.Data(f"group{number}_multiplier", group.multiplier(specified.values))
+            members = pm.Data(f"group{number}_member", span.start + problem.values[group.key])
+            multiplier = pm.Data(f"group{number}_multiplier", group.multiplier(problem.values))
             eta += of_eta[members] * multiplier[:, None]
         parameters = [
-            block.lower
+            subset.lower
             + pt.exp(log[0, 0] if noise is None else pm.Data("noise_design", noise) @ log[:, 0])
-            for block, log, noise in zip(model.positive, of_parameters, noise_matrices, strict=True)
+            for subset, log, noise in zip(
+                model.positive, of_parameters, noise_matrices, strict=True
+            )
         ]
         distribution, arguments = model.likelihood.in_pymc(pm, eta, *parameters)
         whole = getattr(model.likelihood, "discrete", True)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayespp.models.design.columns import STAND_INS
+from bayespp.models.design.columns import IMPUTATIONS
 from bayespp.models.design.inputs import Inputs, Values
 from bayespp.models.design.matrix import Design
 from bayespp.support.arrays import Array
@@ -36,48 +36,48 @@ class LinearPredictor:
         self.coefficients: Array = np.ascontiguousarray(coefficients.transpose(1, 2, 0), precision)
         self.dense = self.coefficients[:width].reshape(width, -1)
 
-    def blocks(self, inputs: Inputs, chunk: slice) -> Iterator[Array]:
+    def blocks(self, inputs: Inputs, span: slice) -> Iterator[Array]:
         """Arrays (rows or 1, outputs, draws)."""
-        count, size = chunk.stop - chunk.start, self.block_rows
+        count, size = span.stop - span.start, self.block_rows
         if self.design is None:
             yield from (self.coefficients for _ in slices(count, size))
             return
-        values = inputs.at(chunk)
+        values = inputs.at(span)
         # Every product has one shape, so that a row's rounding does not depend on its batch.
         matrix = np.zeros((count + size, self.design.width), self.dense.dtype)
         matrix[:count] = np.clip(self.design.matrix(values, count), -1e30, 1e30)
-        unknown = inputs.has_unknown[chunk]
+        unknown = inputs.has_unknown[span]
         for rows in slices(count, size):
             eta = matrix[rows.start : rows.start + size] @ self.dense
             eta = eta.reshape(size, self.outputs, self.draws)[: rows.stop - rows.start]
             if unknown[rows].any():
                 positions = np.flatnonzero(unknown[rows])
-                eta[positions] = self._with_stand_ins(inputs, chunk.start + rows.start + positions)
+                eta[positions] = self._imputed(inputs, span.start + rows.start + positions)
             if self.design.groups:
                 eta += self._group_effects({key: column[rows] for key, column in values.items()})
             yield eta
 
-    def _with_stand_ins(self, inputs: Inputs, rows: Array) -> Array:
-        """Draw s uses stand-in s modulo STAND_INS, so the predictive averages over them."""
+    def _imputed(self, inputs: Inputs, rows: Array) -> Array:
+        """Draw s uses imputation s modulo IMPUTATIONS, so the predictive averages over them."""
         assert self.design
-        matrices = self.design.matrix(inputs.variants(rows), STAND_INS * len(rows))
-        eta = matrices.reshape(STAND_INS, len(rows), -1) @ self._by_stand_in
-        eta = eta.reshape(STAND_INS, len(rows), self.outputs, -1).transpose(1, 2, 3, 0)
+        matrices = self.design.matrix(inputs.variants(rows), IMPUTATIONS * len(rows))
+        eta = matrices.reshape(IMPUTATIONS, len(rows), -1) @ self._by_imputation
+        eta = eta.reshape(IMPUTATIONS, len(rows), self.outputs, -1).transpose(1, 2, 3, 0)
         return eta.reshape(len(rows), self.outputs, -1)[..., : self.draws]
 
     @cached_property
-    def _by_stand_in(self) -> Array:
-        width, rounds = len(self.dense), -(-self.draws // STAND_INS)
-        padded = self.coefficients[:width].take(range(rounds * STAND_INS), axis=2, mode="wrap")
-        return padded.reshape(width, -1, STAND_INS).transpose(2, 0, 1).astype(float, order="C")
+    def _by_imputation(self) -> Array:
+        width, rounds = len(self.dense), -(-self.draws // IMPUTATIONS)
+        padded = self.coefficients[:width].take(range(rounds * IMPUTATIONS), axis=2, mode="wrap")
+        return padded.reshape(width, -1, IMPUTATIONS).transpose(2, 0, 1).astype(float, order="C")
 
     def _group_effects(self, values: Values) -> Array:
         assert self.design
         total = np.zeros(1)
         spans = self.design.spans()[len(self.design.terms) :]
-        for number, (group, span) in enumerate(zip(self.design.groups, spans, strict=True)):
+        for number, (group, own) in enumerate(zip(self.design.groups, spans, strict=True)):
             codes = values[group.key]
-            effects = self.coefficients[span.start + np.maximum(codes, 0)]
+            effects = self.coefficients[own.start + np.maximum(codes, 0)]
             for code in np.unique(codes[codes < 0]):
                 # A fresh draw from the population: the same for every row of that group.
                 fresh = np.random.default_rng([-code, number]).standard_normal(effects.shape[1:])

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayespp.models.base import Model, flattened, layout_of
+from bayespp.models.base import Model, flattened, predictive_arguments
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.matrix import Design
 from bayespp.models.families import FAMILIES, ClassFamily, Family, NumericFamily
-from bayespp.models.regression.coefficients import ETA, Block
+from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.linear import LinearPredictor
 from bayespp.predictive import ClassPredictive, Mixture, NumericPredictive, Predictive
 from bayespp.predictive.base import block_rows
@@ -27,7 +27,7 @@ NUMERIC_WORKSPACE = 8  # a quantile search holds about this many values per row 
 class Regression(Model):
     design: Design
     noise: Design | None
-    blocks: tuple[Block, ...]
+    sets: tuple[CoefficientSet, ...]
     ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
 
     @property
@@ -39,9 +39,9 @@ class Regression(Model):
         return self.likelihood.outputs(len(self.target.classes or ()))
 
     @cached_property
-    def positive(self) -> list[Block]:
+    def positive(self) -> list[CoefficientSet]:
         """The family's parameters, in its order."""
-        return [block for block in self.blocks if block.kind == "positive"]
+        return [subset for subset in self.sets if subset.kind == "positive"]
 
     @property
     def designs(self) -> list[Design | None]:
@@ -54,16 +54,18 @@ class Regression(Model):
         capped = eta if self.ceiling is None else np.minimum(eta, self.ceiling)
         return self.likelihood.at(capped, *parameters)
 
-    def outputs_of(self, block: Block) -> int:
-        return self.outputs if block.predictor == ETA else 1
+    def outputs_of(self, subset: CoefficientSet) -> int:
+        return self.outputs if subset.predictor == ETA else 1
 
     def coefficients(self, free: Mapping[str, Any], ones: Any, xp: Any = np) -> list[Any]:
         """Each predictor's coefficients (..., columns, outputs), from the free variables."""
         result = []
         for predictor in (*range(len(self.positive)), ETA):
-            blocks = [block for block in self.blocks if block.predictor == predictor]
-            parts = [block.coefficients(free, self.outputs_of(block), ones, xp) for block in blocks]
-            order = np.argsort(np.concatenate([block.columns for block in blocks]))
+            sets = [subset for subset in self.sets if subset.predictor == predictor]
+            parts = [
+                subset.coefficients(free, self.outputs_of(subset), ones, xp) for subset in sets
+            ]
+            order = np.argsort(np.concatenate([subset.columns for subset in sets]))
             joined = xp.concatenate(parts, axis=-2)
             result.append(joined if (np.diff(order) == 1).all() else joined[..., order, :])
         return result
@@ -81,8 +83,8 @@ class Regression(Model):
             found["weights"] = ("weight", *by_class), raw[..., 1:, last]
         if self.design.groups:
             found["effects"] = ("effect", *by_class), effects[..., last]
-        for block, design, values in zip(self.positive, self.designs, of_parameters, strict=False):
-            found[block.name] = (), block.lower + xp.exp(values[..., 0, 0])
+        for subset, design, values in zip(self.positive, self.designs, of_parameters, strict=False):
+            found[subset.name] = (), subset.lower + xp.exp(values[..., 0, 0])
             if design is not None:
                 found["noise_weights"] = ("noise_weight",), (design.transform @ values)[..., 1:, 0]
         derived = self.likelihood.derived(
@@ -103,7 +105,7 @@ class Regression(Model):
         }
         return {dim: names for dim, names in labels.items() if names}
 
-    def labelled(self, free: Mapping[str, Array], chains: int, draws: int) -> xr.Dataset:
+    def as_posterior(self, free: Mapping[str, Array], chains: int, draws: int) -> xr.Dataset:
         """The posterior as `pm.sample` would give it for this model."""
         own = {
             name: (tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2)), values)
@@ -118,8 +120,8 @@ class Regression(Model):
         )
 
     def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
-        constant = self.blocks[0].is_fixed and not np.any(self.blocks[0].constant)
-        scalars = [block.name for block in self.positive]
+        constant = self.sets[0].is_fixed and not np.any(self.sets[0].constant)
+        scalars = [subset.name for subset in self.positive]
         names = [
             *([] if constant else [("Intercept", "Intercept")]),
             ("", "weights"),
@@ -128,26 +130,26 @@ class Regression(Model):
                 for name in (*scalars, *self.likelihood.derived(0, *np.ones(len(scalars))))
             ),
             ("", "noise_weights"),
-            *((block.key, block.scale_variable) for block in self.blocks if block.learns_scale),
+            *((subset.key, subset.scale_variable) for subset in self.sets if subset.learns_scale),
             ("", "effects"),
         ]
         return flattened((key, posterior[name]) for key, name in names if name in posterior)
 
     def priors(self) -> dict[str, str]:
-        return {block.key: block.describe() for block in self.blocks}
+        return {subset.key: subset.describe() for subset in self.sets}
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
-        layout, family = layout_of(posterior, inputs), self.likelihood
-        count = layout["chains"] * layout["draws"]
+        arguments, family = predictive_arguments(posterior, inputs), self.likelihood
+        count = arguments["chains"] * arguments["draws"]
         free = {
             str(name): values.to_numpy().reshape(count, *values.shape[2:])
             for name, values in posterior.items()
         }
         coefficients = self.coefficients(free, np.ones((count, 1, 1)))
         group_scales = [
-            block.scale(free)
-            for block in self.blocks
-            if block.columns[0] >= self.design.width and block.predictor == ETA
+            subset.scale(free)
+            for subset in self.sets
+            if subset.columns[0] >= self.design.width and subset.predictor == ETA
         ]
         size = block_rows(
             count * (len(self.target.classes) - 1 if self.target.classes else NUMERIC_WORKSPACE)
@@ -157,26 +159,26 @@ class Regression(Model):
             for design, values in zip(self.designs, coefficients, strict=True)
         )
 
-        def at_draws(chunk: slice) -> Iterator[Any]:
-            streams = [each.blocks(inputs, chunk) for each in (of_eta, *of_parameters)]
+        def at_draws(span: slice) -> Iterator[Any]:
+            streams = [each.blocks(inputs, span) for each in (of_eta, *of_parameters)]
             for eta, *logs in zip(*streams, strict=True):
                 pairs = zip(self.positive, logs, strict=True)
-                yield self.at(eta, *(block.lower + np.exp(log[:, 0]) for block, log in pairs))
+                yield self.at(eta, *(subset.lower + np.exp(log[:, 0]) for subset, log in pairs))
 
         if issubclass(family, ClassFamily):
             return ClassPredictive(
-                blocks=lambda chunk: (each.block() for each in at_draws(chunk)),
+                blocks=lambda span: (each.block() for each in at_draws(span)),
                 classes=self.target.classes or (),
-                **layout,
+                **arguments,
             )
         assert issubclass(family, NumericFamily)
         return NumericPredictive(
-            blocks=lambda chunk: map(Mixture, at_draws(chunk)),
+            blocks=lambda span: map(Mixture, at_draws(span)),
             tails=family.tails({b.name: _infimum(b, free[b.name]) for b in self.positive}),
-            **layout,
+            **arguments,
         )
 
 
-def _infimum(block: Block, draws: Array) -> float:
+def _infimum(subset: CoefficientSet, draws: Array) -> float:
     """The floor of a default prior, which is never reached; under any other, the lowest draw."""
-    return float(np.nextafter(block.lower, np.inf) if block.lower else draws.min())
+    return float(np.nextafter(subset.lower, np.inf) if subset.lower else draws.min())

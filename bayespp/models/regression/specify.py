@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayespp.errors import DataError, SpecError, suggestion
-from bayespp.models.base import Labelled
+from bayespp.models.base import LabelledRows
 from bayespp.models.design import formula
 from bayespp.models.design.inputs import Inputs, Values
 from bayespp.models.design.matrix import Design, GroupTerm, Term, standardise
-from bayespp.models.design.registry import Catalogue
+from bayespp.models.design.registry import ColumnRegistry
 from bayespp.models.design.terms import label, learn_group, learn_terms
 from bayespp.models.families import FAMILIES
 from bayespp.models.families.base import Defaults, Family
 from bayespp.models.priors import Prior
-from bayespp.models.regression.coefficients import ETA, Block
+from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.model import Regression
 from bayespp.support import limits
 from bayespp.support.arrays import Array
@@ -28,17 +28,17 @@ SCALE_WIDTH = 1.1  # of the log of a learned scale: a factor of three either way
 
 
 @dataclass(frozen=True)
-class Specified:
+class RegressionProblem:
     """A regression together with its training arrays."""
 
     model: Regression
-    rows: Labelled
+    rows: LabelledRows
     values: Values
     matrices: Sequence[Array | None]  # one for each of the model's designs
     defaults: Defaults
 
     @classmethod
-    def on(cls, model: Regression, rows: Labelled) -> "Specified":
+    def on(cls, model: Regression, rows: LabelledRows) -> "RegressionProblem":
         values = Inputs.read(model.columns, rows.table).values
         matrices = [
             design.matrix(values, len(rows.y)) if design else None for design in model.designs
@@ -47,8 +47,8 @@ class Specified:
 
 
 def specify(
-    side: formula.Terms, rows: Labelled, family_name: str, priors: Mapping[str, Prior | float]
-) -> Specified:
+    side: formula.Terms, rows: LabelledRows, family_name: str, priors: Mapping[str, Prior | float]
+) -> RegressionProblem:
     family = FAMILIES[family_name]
     defaults = family_defaults(family_name, rows)
     if not side.intercept:  # the weights must then reach the target's level, too
@@ -57,56 +57,56 @@ def specify(
     parameters = [parameter.name for parameter in defaults.parameters]
     reserved = {"Intercept", "weights", *parameters, *family.derived(0, *[1] * len(parameters))}
     given = _Given(priors, reserved, side)
-    catalogue = Catalogue(rows.table, rows.counts)
-    terms = learn_terms(side, catalogue, reserved)
-    groups = tuple(learn_group(group, catalogue) for group in side.groups)
+    registry = ColumnRegistry(rows.table, rows.counts)
+    terms = learn_terms(side, registry, reserved)
+    groups = tuple(learn_group(group, registry) for group in side.groups)
     limits.WEIGHTS.check(outputs * sum(term.width for term in terms), "The model")
     if outputs > 1 and any(term.role == "offset" for term in terms):
         raise SpecError("An offset cannot favour one class of a softmax. Use it as a plain term.")
 
     own = {term: 1.0 if term.role == "offset" else given.of_weights(term) for term in terms}
     raw = {term: prior for term, prior in own.items() if prior is not None}
-    transform, matrix = standardise(terms, catalogue.values, rows.counts, raw, bool(side.intercept))
+    transform, matrix = standardise(terms, registry.values, rows.counts, raw, bool(side.intercept))
     intercept = given.take("Intercept") if side.intercept else 0.0
     if intercept not in (None, Prior("Flat")):
         # That prior is for columns at zero, not at their means.
         matrix[:, 1:] -= transform[0, 1:]
         transform[0, 1:] = 0
     design = Design(tuple(terms), transform, groups)
-    blocks = [
-        intercept_block(defaults)
+    sets = [
+        intercept_set(defaults)
         if intercept is None
         else _own("intercept", "Intercept", intercept, [0], outputs),
-        *_term_blocks(design, raw, given, defaults.unit, outputs),
-        *_group_blocks(design, catalogue, given, defaults),
-        *parameter_blocks(defaults, {name: given.take(name, positive=True) for name in parameters}),
+        *_term_sets(design, raw, given, defaults.unit, outputs),
+        *_group_sets(design, registry, given, defaults),
+        *parameter_sets(defaults, {name: given.take(name, positive=True) for name in parameters}),
     ]
     matrices: list[Array | None] = [None] * len(parameters) + [matrix]
     noise = None
     if side.noise:
         position = _noise_position(family, family_name, parameters)
-        noise_terms = learn_terms(side.noise, catalogue, reserved)
+        noise_terms = learn_terms(side.noise, registry, reserved)
         limits.WEIGHTS.check(sum(term.width for term in noise_terms), "noise()")
         if noise_terms:
             transform, matrices[position] = standardise(
-                noise_terms, catalogue.values, rows.counts, (), True
+                noise_terms, registry.values, rows.counts, (), True
             )
             noise = Design(tuple(noise_terms), transform)
-            blocks += _term_blocks(noise, {}, given, 0.5, 1, position)
+            sets += _term_sets(noise, {}, given, 0.5, 1, position)
     given.refuse_unused()
     model = Regression(
         family=family_name,
         target=rows.target,
-        columns=tuple(catalogue.columns.values()),
-        remarks=tuple(catalogue.remarks),
+        columns=tuple(registry.columns.values()),
+        remarks=tuple(registry.remarks),
         design=design,
         noise=noise,
-        blocks=tuple(blocks),
+        sets=tuple(sets),
     )
-    return Specified(model, rows, catalogue.values, matrices, defaults)
+    return RegressionProblem(model, rows, registry.values, matrices, defaults)
 
 
-def family_defaults(family_name: str, rows: Labelled) -> Defaults:
+def family_defaults(family_name: str, rows: LabelledRows) -> Defaults:
     """The family's defaults for this target, which it must be able to model."""
     family, target = FAMILIES[family_name], rows.target
     if not (accepted := family.accepts(rows.y)).all():
@@ -121,14 +121,16 @@ def family_defaults(family_name: str, rows: Labelled) -> Defaults:
     return family.defaults(rows.y, rows.counts, len(target.classes or ()))
 
 
-def intercept_block(defaults: Defaults) -> Block:
+def intercept_set(defaults: Defaults) -> CoefficientSet:
     prior = Prior("Normal", mu=defaults.centre, sigma=INTERCEPT_WIDTH * defaults.unit)
-    return Block("intercept_centred", "Intercept", "direct", prior, np.array([0]))
+    return CoefficientSet("intercept_centred", "Intercept", "direct", prior, np.array([0]))
 
 
-def parameter_blocks(defaults: Defaults, given: Mapping[str, Prior | float | None]) -> list[Block]:
+def parameter_sets(
+    defaults: Defaults, given: Mapping[str, Prior | float | None]
+) -> list[CoefficientSet]:
     return [
-        Block(
+        CoefficientSet(
             each.name,
             each.name,
             "positive",
@@ -145,40 +147,44 @@ def scale_prior(median: float) -> Prior:
     return Prior("LogNormal", mu=math.log(median), sigma=SCALE_WIDTH)
 
 
-def _own(name: str, key: str, prior: Prior | float, columns: Sequence[int], outputs: int) -> Block:
-    return Block(name, key, "direct", prior, np.array(columns), first_output=int(outputs > 1))
+def _own(
+    name: str, key: str, prior: Prior | float, columns: Sequence[int], outputs: int
+) -> CoefficientSet:
+    return CoefficientSet(
+        name, key, "direct", prior, np.array(columns), first_output=int(outputs > 1)
+    )
 
 
-def _term_blocks(
+def _term_sets(
     design: Design,
     raw: Mapping[Term, Prior | float],
     given: "_Given",
     unit: float,
     outputs: int,
     predictor: int = ETA,
-) -> list[Block]:
+) -> list[CoefficientSet]:
     prefix, inside = ("", "{}") if predictor == ETA else ("noise_", "noise({})")
 
-    def pooled(name: str, of: str, columns: Sequence[int], median: float) -> Block:
+    def pooled(name: str, of: str, columns: Sequence[int], median: float) -> CoefficientSet:
         key = f"sd({inside.format(of)})"
         prior = given.take(key, inside.format(of) if of != "weights" else key, positive=True)
-        return Block(
+        return CoefficientSet(
             prefix + name, key, "pooled", prior or scale_prior(median), np.array(columns), predictor
         )
 
-    blocks, shared = [], []
+    sets, shared = [], []
     for number_, (term, span) in enumerate(zip(design.terms, design.spans(), strict=False), 1):
         if term in raw:
-            blocks.append(_own(f"term{number_}", term.label, raw[term], span, outputs))
+            sets.append(_own(f"term{number_}", term.label, raw[term], span, outputs))
         elif term.role == "smooth":
-            blocks.append(pooled(f"smooth{number_}", term.label, span, unit / 5))
+            sets.append(pooled(f"smooth{number_}", term.label, span, unit / 5))
         else:
             shared.append(span)
     if shared:
         # The prior spread of eta is about one unit, however many terms there are.
         columns = [column for span in shared for column in span]
-        blocks.append(pooled("weights", "weights", columns, unit / math.sqrt(len(shared) + 1)))
-    return blocks
+        sets.append(pooled("weights", "weights", columns, unit / math.sqrt(len(shared) + 1)))
+    return sets
 
 
 def group_scale_prior(defaults: Defaults, size: float = 1.0) -> Prior:
@@ -189,18 +195,18 @@ def group_scale_prior(defaults: Defaults, size: float = 1.0) -> Prior:
     return scale_prior(defaults.unit / 2 / size)
 
 
-def _group_blocks(
-    design: Design, catalogue: Catalogue, given: "_Given", defaults: Defaults
-) -> list[Block]:
-    def block(position: int, group: GroupTerm, span: range) -> Block:
-        square = np.average(group.multiplier(catalogue.values) ** 2, weights=catalogue.counts)
+def _group_sets(
+    design: Design, registry: ColumnRegistry, given: "_Given", defaults: Defaults
+) -> list[CoefficientSet]:
+    def subset(position: int, group: GroupTerm, span: range) -> CoefficientSet:
+        square = np.average(group.multiplier(registry.values) ** 2, weights=registry.counts)
         key = f"sd({group.label})"
         prior = given.take(key, group.label, f"({group.label})", positive=True)
         prior = prior or group_scale_prior(defaults, math.sqrt(square) or 1)
-        return Block(f"group{position}", key, "pooled", prior, np.array(span))
+        return CoefficientSet(f"group{position}", key, "pooled", prior, np.array(span))
 
     spans = design.spans()[len(design.terms) :]
-    return [block(at, *pair) for at, pair in enumerate(zip(design.groups, spans, strict=True), 1)]
+    return [subset(at, *pair) for at, pair in enumerate(zip(design.groups, spans, strict=True), 1)]
 
 
 def _noise_position(family: type[Family], family_name: str, parameters: list[str]) -> int:

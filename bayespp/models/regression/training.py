@@ -18,11 +18,11 @@ from bayespp.models.regression.definition import define
 from bayespp.models.regression.samplers import propriety
 from bayespp.models.regression.samplers.hamiltonian import hamiltonian
 from bayespp.models.regression.samplers.laplace import Laplace, approximate
-from bayespp.models.regression.samplers.layout import Density
+from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.samplers.metropolis import independence_metropolis
-from bayespp.models.regression.samplers.posterior import Posterior
+from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.transport import Transport
-from bayespp.models.regression.specify import Specified
+from bayespp.models.regression.specify import RegressionProblem
 from bayespp.support import limits
 from bayespp.support.arrays import Array
 from bayespp.support.progress import task
@@ -32,45 +32,48 @@ MOST_SINGLE_CASES = 1e7
 
 
 def sample(
-    specified: Specified, settings: Settings, rng: np.random.Generator, attempts: int | None = None
+    problem: RegressionProblem,
+    settings: Settings,
+    rng: np.random.Generator,
+    attempts: int | None = None,
 ) -> Trained:
-    model, density = specified.model, Density(specified)
+    model, layout = problem.model, Layout(problem)
     limits.STORED_VALUES.check(
-        density.posterior.size * settings.draws * settings.chains, "The posterior"
+        layout.posterior.size * settings.draws * settings.chains, "The posterior"
     )
-    if not density.exact and not settings.allows("nuts"):
+    if not layout.exact and not settings.allows("nuts"):
         raise SpecError("These priors can be sampled only by NUTS. Use sampler='auto' or 'nuts'.")
     with task("Finding the posterior's bulk"):
-        transport = locate(density)
-    definition = cache(lambda: define(specified))
-    reduced = len(density.posterior.likelihood.y) < len(specified.rows.y)
+        transport = locate(layout)
+    definition = cache(lambda: define(problem))
+    reduced = len(layout.posterior.likelihood.y) < len(problem.rows.y)
 
     def runs() -> Iterator[Run[xr.Dataset]]:
-        for run in _array_runs(transport, settings, rng) if density.exact else ():
-            draws = model.labelled(density.variables(run.draws), *run.draws.shape[1:])
+        for run in _array_runs(transport, settings, rng) if layout.exact else ():
+            draws = model.as_posterior(layout.variables(run.draws), *run.draws.shape[1:])
             name = run.sampler + " on sufficient statistics" * reduced
             yield Run(name, draws, run.diverging, run.least_efficiency)
         if settings.allows("nuts") and transport.size:
             count = int(np.clip(4 * transport.size, 1000, 2e7 / transport.size + 100))
-            pilot = density.variables(
+            pilot = layout.variables(
                 transport.theta(rng.standard_normal((transport.size, count)))[:, None]
             )
-            scales = {block.variable: block.scale_variable for block in density.scaled}
+            scales = {subset.variable: subset.scale_variable for subset in layout.scaled}
             for each in nuts_runs(definition(), pilot, settings, rng, scales):
                 assert each.diverging is not None
-                draws = model.labelled(each.draws, *each.diverging.shape)
+                draws = model.as_posterior(each.draws, *each.diverging.shape)
                 yield Run(each.sampler, draws, each.diverging)
 
     run, diagnostics = first_trusted(islice(runs(), attempts), model.parameters)
     return Trained(model, run.draws, diagnostics, run.diverging, definition)
 
 
-def locate(density: Density) -> Transport:
-    propriety.check_rank(density)
-    flat = bool(propriety.flat_blocks(density))
+def locate(layout: Layout) -> Transport:
+    propriety.check_rank(layout)
+    flat = bool(propriety.flat_sets(layout))
     try:
-        laplace = approximate(density.posterior, tolerance=1e-10 if flat else 1e-2)
-        transport = Transport(_in_least_precision(density.posterior, laplace), laplace)
+        laplace = approximate(layout.posterior, tolerance=1e-10 if flat else 1e-2)
+        transport = Transport(_in_least_precision(layout.posterior, laplace), laplace)
     except LinAlgError:
         cause = (
             "is improper under these flat priors" if flat else "is too ill-conditioned to sample"
@@ -79,7 +82,7 @@ def locate(density: Density) -> Transport:
             f"The posterior {cause}: columns are collinear, or predict the target exactly. "
             "Drop a term, centre very large columns, or use the default priors."
         ) from None
-    propriety.check_tails(density, transport)
+    propriety.check_tails(layout, transport)
     return transport
 
 
@@ -104,7 +107,7 @@ def _array_runs(
             yield hamiltonian(transport, settings, rng, effort)
 
 
-def _in_least_precision(posterior: Posterior, laplace: Laplace) -> Posterior:
+def _in_least_precision(posterior: LogPosterior, laplace: Laplace) -> LogPosterior:
     """Single precision, where the family allows it and rounding cannot build up."""
     likelihood = posterior.likelihood
     eta, precision = likelihood.predictors[-1], likelihood.family.precision

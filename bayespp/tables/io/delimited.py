@@ -1,6 +1,6 @@
-"""Delimited text to blocks of text cells, parsed by Arrow.
+"""Delimited text to chunks of text cells, parsed by Arrow.
 
-Arrow is handed whole records a block at a time. That bounds memory, and catches a quote that is
+Arrow is handed whole records a chunk at a time. That bounds memory, and catches a quote that is
 never closed, which Arrow would let swallow the rows after it.
 """
 
@@ -21,7 +21,7 @@ from bayespp.tables.table import Origin
 _SEPARATORS = "\t;|,"  # the comma is last, as it also turns up inside names and numbers
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t;|,:^~])"?\s*', re.IGNORECASE)  # written for Excel
 _SAMPLE_LINES = 50
-_BLOCK_CHARACTERS = 8_000_000  # parsing takes about ten times a block's size
+_CHUNK_CHARACTERS = 8_000_000  # parsing takes about ten times a chunk's size
 _LONGEST_CELL = 131_072
 _PADDING = ' \t\r\n,;|"\x1a\xa0\ufeff'
 
@@ -29,7 +29,7 @@ _PADDING = ' \t\r\n,;|"\x1a\xa0\ufeff'
 def read_delimited(
     lines: Iterator[str], origin: Origin, options: ReadOptions, rows: int
 ) -> Iterator[pd.DataFrame]:
-    """Blocks of cells from the header on, indexed by row number."""
+    """Chunks of cells from the header on, indexed by row number."""
     lines = islice(lines, options.skip_rows, None)
     first_row = options.skip_rows + 1
     declared = None
@@ -83,7 +83,7 @@ def _take(lines: Iterator[str], rows: int) -> str:
     """Up to `rows` lines, or fewer if they are long."""
     pieces, size = [], 0
     lines = islice(lines, rows)
-    while size < _BLOCK_CHARACTERS and (piece := "".join(islice(lines, 1000))):
+    while size < _CHUNK_CHARACTERS and (piece := "".join(islice(lines, 1000))):
         pieces.append(piece)
         size += len(piece)
     return "".join(pieces)

@@ -1,4 +1,4 @@
-"""Files to tables, whole or in blocks. No row is dropped unless it is blank."""
+"""Files to tables, whole or in chunks. No row is dropped unless it is blank."""
 
 import csv
 import re
@@ -30,27 +30,27 @@ _DEFAULTS = ReadOptions()
 
 def read_table(path: str | Path, options: ReadOptions = _DEFAULTS) -> Table:
     """Read a CSV, TSV, xlsx or Parquet file, or a folder of Parquet files."""
-    origin, blocks = _open(Path(path), options, rows=1_000_000)
-    frame = pd.concat(blocks)
+    origin, chunks = _open(Path(path), options, rows=1_000_000)
+    frame = pd.concat(chunks)
     return Table(frame.reset_index(drop=True), origin, frame.index.to_numpy())
 
 
-def read_blocks(
+def read_chunks(
     path: str | Path, options: ReadOptions = _DEFAULTS, rows: int = 100_000
 ) -> Iterator[Table]:
-    """The rows of `read_table` in at least one block, each of at most `rows` rows."""
+    """The rows of `read_table` in at least one chunk, each of at most `rows` rows."""
     if rows < 1:
-        raise SpecError(f"A block needs at least one row, not {rows}.")
-    origin, blocks = _open(Path(path), options, rows)
+        raise SpecError(f"A chunk needs at least one row, not {rows}.")
+    origin, chunks = _open(Path(path), options, rows)
     done = 0
-    for block in blocks:
-        for start in range(0, len(block), rows):
-            part = block.iloc[start : start + rows]
+    for chunk in chunks:
+        for start in range(0, len(chunk), rows):
+            part = chunk.iloc[start : start + rows]
             index = pd.RangeIndex(done, done + len(part))
             yield Table(part.set_axis(index), origin, part.index.to_numpy())
             done += len(part)
     if not done:
-        yield Table(block.reset_index(drop=True), origin, block.index.to_numpy())
+        yield Table(chunk.reset_index(drop=True), origin, chunk.index.to_numpy())
 
 
 def _open(path: Path, options: ReadOptions, rows: int) -> tuple[Origin, Iterator[pd.DataFrame]]:
@@ -139,9 +139,9 @@ def _blank_rows(cells: pd.DataFrame) -> np.ndarray:
     return blank
 
 
-def _under_header(blocks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.DataFrame]:
+def _under_header(chunks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.DataFrame]:
     """Name the columns from the first row, and drop blank rows and unnamed empty columns."""
-    first = next(blocks, None)
+    first = next(chunks, None)
     if first is None or first.empty:
         raise DataError(f"{origin.source} is empty: there is no header to read.")
     header = np.array(["" if pd.isna(cell) else trim(str(cell)) for cell in first.iloc[0]])
@@ -149,9 +149,9 @@ def _under_header(blocks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd
     unnamed = ~named
     unnamed[0] = False  # R and pandas write row labels there
     held = None
-    blocks = chain([first.iloc[1:]], blocks)
+    chunks = chain([first.iloc[1:]], chunks)
     del first
-    for cells in blocks:
+    for cells in chunks:
         if not (tidy := _blank_rows(stray := cells.loc[:, unnamed])).all():
             row = stray.iloc[tidy.argmin()].dropna()
             raise DataError(

@@ -12,7 +12,7 @@ from bayespp.errors import DataError
 
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` only if the block finishes."""
+    """Yield a temporary path, which replaces `path` only if the `with` statement finishes."""
     target = Path(os.path.realpath(path))  # write through a link, rather than replace it
     temporary = target.parent / f".{secrets.token_hex(6)}.partial{target.suffix}"
     try:

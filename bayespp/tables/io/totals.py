@@ -18,13 +18,13 @@ _FEWEST_TERMS = 5  # fewer numbers add up to the next one by chance
 _SCREENED_ROWS = 50
 
 
-def refusing_totals(blocks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.DataFrame]:
-    """The blocks unchanged, and then an error if their last row totals the others."""
+def refusing_totals(chunks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.DataFrame]:
+    """The chunks unchanged, and then an error if their last row totals the others."""
     last, rows = pd.DataFrame(), 0
-    for block in blocks:
-        if len(block):
-            last, rows = block, rows + len(block)
-        yield block
+    for chunk in chunks:
+        if len(chunk):
+            last, rows = chunk, rows + len(chunk)
+        yield chunk
     if rows < 2 or last.shape[1] < 2:
         return
     if sign := _label(last) or (len(last) == rows and _sums(last)):

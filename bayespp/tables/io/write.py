@@ -1,4 +1,4 @@
-"""Results to CSV, TSV or Parquet, a block at a time."""
+"""Results to CSV, TSV or Parquet, a chunk at a time."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ _ROWS_PER_WRITE = 50_000
 
 
 def write_table(frames: Iterable[pd.DataFrame], path: str | Path | None) -> None:
-    """Write blocks with the same columns to one file, or as CSV to standard output for None."""
+    """Write chunks with the same columns to one file, or as CSV to standard output for None."""
     frames = _aligned(frames)
     if path is None:
         sys.stdout.flush()
@@ -54,7 +54,7 @@ def _aligned(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     for frame in frames:
         names = names or list(frame)
         if list(frame) != names:
-            raise DataError(f"A block has the columns {list(frame)}, but the first had {names}.")
+            raise DataError(f"A chunk has the columns {list(frame)}, but the first had {names}.")
         yield frame
 
 
@@ -87,16 +87,16 @@ def _cells(column: pd.Series) -> pa.Array:
 
 
 def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
-    """Write blocks whose types may only come to light late, as when a column starts empty."""
+    """Write chunks whose types may only come to light late, as when a column starts empty."""
     shown: dict[str, pa.DataType] = {}  # the types of the columns that have had a value
     writer = None
     with ExitStack() as stack:
         for frame in frames:
-            block = pa.table({str(name): _to_arrow(column) for name, column in frame.items()})
-            for name, column in zip(block.column_names, block.columns, strict=True):
+            chunk = pa.table({str(name): _to_arrow(column) for name, column in frame.items()})
+            for name, column in zip(chunk.column_names, chunk.columns, strict=True):
                 if column.null_count < len(column):
                     shown[name] = _common_type(shown.get(name, column.type), column.type)
-            fields = writer.schema if writer else block.schema
+            fields = writer.schema if writer else chunk.schema
             schema = pa.schema({field.name: shown.get(field.name, field.type) for field in fields})
             if writer is None:
                 writer = stack.enter_context(pq.ParquetWriter(path, schema))
@@ -108,13 +108,13 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
                 with pq.ParquetFile(earlier) as reader:
                     for batch in reader.iter_batches():
                         writer.write(_cast(pa.table(batch), schema))
-            writer.write(_cast(block, schema))
+            writer.write(_cast(chunk, schema))
     if writer is None:
         pq.write_table(pa.table({}), path)
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
-    if isinstance(column.dtype, pd.CategoricalDtype):  # each block has its own categories
+    if isinstance(column.dtype, pd.CategoricalDtype):  # each chunk has its own categories
         column = column.astype(object)
     try:
         return pa.array(column)
@@ -130,9 +130,9 @@ def _common_type(*types: pa.DataType) -> pa.DataType:
         return pa.large_string()
 
 
-def _cast(block: pa.Table, schema: pa.Schema) -> pa.Table:
+def _cast(chunk: pa.Table, schema: pa.Schema) -> pa.Table:
     columns = [
         pa.nulls(len(column)) if column.null_count == len(column) else column
-        for column in block.columns
+        for column in chunk.columns
     ]
     return pa.table(columns, names=schema.names).cast(schema)

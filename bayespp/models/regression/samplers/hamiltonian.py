@@ -14,14 +14,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayespp.inference.settings import Run, Settings
-from bayespp.models.regression.samplers.preconditioner import Frame
+from bayespp.models.regression.samplers.preconditioner import Preconditioner
 from bayespp.models.regression.samplers.transport import Transport
 from bayespp.support.arrays import Array
 from bayespp.support.parallel import threaded
 from bayespp.support.progress import Advance, task
 
 WALKERS = 32
-WARM_UP_WINDOWS = (3, 5, 10, 6)  # transitions; the frame is refitted between windows
+WARM_UP_WINDOWS = (3, 5, 10, 6)  # transitions; the preconditioner is refitted between windows
 QUARTER_TURN = np.pi / 2
 ENOUGH_TURN = 1.25  # radians, for the slowest coordinate
 LONGEST = 6  # quarter turns
@@ -39,12 +39,14 @@ def hamiltonian(
 
     def chain(rng: np.random.Generator) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
-            walkers = _Walkers(Frame.around(transport), rng, 0.8 if effort == 1 else 0.9, advance)
+            walkers = _Walkers(
+                Preconditioner.around(transport), rng, 0.8 if effort == 1 else 0.9, advance
+            )
             walkers.warm_up([effort * window for window in WARM_UP_WINDOWS])
             thetas, diverged = [], []
             for _ in range(kept):
                 diverged.append(np.any([walkers.move()[1] for _ in range(effort)], axis=0))
-                thetas.append(walkers.frame.theta(walkers.z))
+                thetas.append(walkers.preconditioner.theta(walkers.z))
         paths = np.stack(thetas, axis=2).reshape(transport.size, -1)
         return paths[:, : settings.draws], np.stack(diverged, axis=1).ravel()[: settings.draws]
 
@@ -56,7 +58,7 @@ def hamiltonian(
 
 @dataclass
 class _Walkers:
-    frame: Frame
+    preconditioner: Preconditioner
     rng: np.random.Generator
     target_acceptance: float
     advance: Advance
@@ -67,7 +69,7 @@ class _Walkers:
     energy: Array = field(init=False)
 
     def __post_init__(self) -> None:
-        self._place(self.rng.standard_normal((self.frame.transport.size, WALKERS)))
+        self._place(self.rng.standard_normal((self.preconditioner.transport.size, WALKERS)))
 
     def warm_up(self, windows: list[int]) -> None:
         for number, window in enumerate(windows, 1):
@@ -86,12 +88,12 @@ class _Walkers:
             if number < len(windows) and len(moved):
                 # A walker that began somewhere too steep to leave restarts from another.
                 chosen = np.concatenate([moved, self.rng.choice(moved, WALKERS - len(moved))])
-                x = self.frame.x(self.z[:, chosen])
+                x = self.preconditioner.x(self.z[:, chosen])
                 slopes = np.stack(gradients[1:], axis=2)
-                self.frame = self.frame.refitted(
+                self.preconditioner = self.preconditioner.refitted(
                     *(a[:, moved].reshape(len(x), -1) for a in (path, slopes))
                 )
-                self._place(self.frame.z(x))
+                self._place(self.preconditioner.z(x))
 
     def _lengthen(self, path: Array) -> None:
         """Travel further if accepted moves leave some coordinate close to where it was."""
@@ -117,7 +119,7 @@ class _Walkers:
         for remaining in range(steps - 1, -1, -1):
             momentum += angle / 2 * (gradient + z)
             z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
-            log_density, gradient = self.frame.with_gradient(z, value=not remaining)
+            log_density, gradient = self.preconditioner.with_gradient(z, value=not remaining)
             momentum += angle / 2 * (gradient + z)
         error = 0.5 * np.einsum("is,is->s", momentum, momentum) - log_density - before
         error = np.nan_to_num(error, nan=np.inf)
@@ -129,5 +131,5 @@ class _Walkers:
         return float(np.exp(-np.maximum(error, 0)).mean()), error > DIVERGENT_ENERGY
 
     def _place(self, z: Array) -> None:
-        log_density, self.gradient = self.frame.with_gradient(z)
+        log_density, self.gradient = self.preconditioner.with_gradient(z)
         self.z, self.energy = z, np.nan_to_num(-log_density, nan=np.inf)

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.linalg import LinAlgError, lapack
 
 from bayespp.models.regression.samplers.likelihood import Curvature
-from bayespp.models.regression.samplers.posterior import Posterior
+from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.support.arrays import Array
 from bayespp.support.parallel import stop_if_abandoned
 
@@ -21,45 +21,45 @@ SETTLED_SCALE = 0.1  # a step in a log scale, in its posterior deviations
 
 
 @dataclass
-class Gaussian:
-    """A normal distribution over the latent values, by its precision. The scattered ones are last.
+class NormalApproximation:
+    """A normal distribution over the latent values, by its precision. The grouped ones are last.
 
-    Given the dense values' offset d from the mean, the scattered ones' mean moves by `pull @ d`.
+    Given the dense values' offset d from the mean, the grouped ones' mean moves by `slopes @ d`.
     """
 
     information: Curvature
     prior: Array
     covariance: Array = field(init=False)  # of the dense values, the others integrated out
-    pull: Array = field(init=False)
+    slopes: Array = field(init=False)
 
     def __post_init__(self) -> None:
         dense, cross = self.information.dense, self.information.cross
         precision = dense + np.diag(self.prior[: len(dense)])
-        self.pull = -cross
+        self.slopes = -cross
         if len(cross):
             from scipy.sparse.linalg import splu
 
-            among = self.information.scattered + sparse.diags_array(self.prior[len(dense) :])
+            among = self.information.grouped + sparse.diags_array(self.prior[len(dense) :])
             if not (among.diagonal() > 0).all():
                 raise LinAlgError
             self._among = splu(among.tocsc(), permc_spec="MMD_AT_PLUS_A")
-            self.pull = -self._among.solve(cross)
-            precision += cross.T @ self.pull
+            self.slopes = -self._among.solve(cross)
+            precision += cross.T @ self.slopes
         self.covariance = _inverse(precision)
 
     @property
-    def scattered_precisions(self) -> Array:
-        return self.information.scattered.diagonal() + self.prior[len(self.covariance) :]
+    def grouped_precisions(self) -> Array:
+        return self.information.grouped.diagonal() + self.prior[len(self.covariance) :]
 
     def variances(self) -> Array:
-        inherited = np.einsum("gd,gd->g", self.pull @ self.covariance, self.pull)
-        return np.concatenate([np.diag(self.covariance), 1 / self.scattered_precisions + inherited])
+        inherited = np.einsum("gd,gd->g", self.slopes @ self.covariance, self.slopes)
+        return np.concatenate([np.diag(self.covariance), 1 / self.grouped_precisions + inherited])
 
     def solve(self, gradient: Array) -> Array:
-        dense, scattered = np.split(gradient, [len(self.covariance)])
-        step = self.covariance @ (dense + self.pull.T @ scattered)
-        own = self._among.solve(scattered) if len(scattered) else scattered
-        return np.concatenate([step, own + self.pull @ step])
+        dense, grouped = np.split(gradient, [len(self.covariance)])
+        step = self.covariance @ (dense + self.slopes.T @ grouped)
+        own = self._among.solve(grouped) if len(grouped) else grouped
+        return np.concatenate([step, own + self.slopes @ step])
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,11 @@ class Laplace:
     theta: Array
     latent: Array  # positions in theta of the values that `gaussian` covers
     hyper: Array  # positions of the rest: the log noise scale and the log prior scales
-    gaussian: Gaussian
+    gaussian: NormalApproximation
     hyper_sd: Array
 
 
-def approximate(posterior: Posterior, tolerance: float = 1e-2, iterations: int = 60) -> Laplace:
+def approximate(posterior: LogPosterior, tolerance: float = 1e-2, iterations: int = 60) -> Laplace:
     """Raises LinAlgError if the posterior has no curvature in some direction."""
     search = _Search(posterior)
     with np.errstate(all="ignore"):
@@ -84,9 +84,9 @@ def approximate(posterior: Posterior, tolerance: float = 1e-2, iterations: int =
 
 
 class _Search:
-    gaussian: Gaussian
+    gaussian: NormalApproximation
 
-    def __init__(self, posterior: Posterior) -> None:
+    def __init__(self, posterior: LogPosterior) -> None:
         self.posterior, self.theta = posterior, posterior.start.copy()
         self.scales = np.arange(len(posterior.free), posterior.size)
         self.noise = np.array([] if posterior.noise is None else [posterior.noise], int)
@@ -105,10 +105,10 @@ class _Search:
             prior = posterior.prior_precisions(self.theta[:, None])[latent, 0]
             prior += posterior.positive_curvatures(self.theta)[latent]
             try:
-                self.gaussian = Gaussian(information, prior)
+                self.gaussian = NormalApproximation(information, prior)
             except LinAlgError:
                 information = self._information(cautious=True)
-                self.gaussian = Gaussian(information, prior)
+                self.gaussian = NormalApproximation(information, prior)
             self.determined = np.clip(1 - prior * self.gaussian.variances(), 0, 1)
             gradient = by_likelihood + posterior.prior_gradient(self.theta[:, None])[latent, 0]
             step = np.zeros(posterior.size)
@@ -140,7 +140,7 @@ class _Search:
         )
         positions = self.posterior.free[self.latent]
         dense = positions[positions < likelihood.dense_size]
-        return Curvature(whole.dense[np.ix_(dense, dense)], whole.cross[:, dense], whole.scattered)
+        return Curvature(whole.dense[np.ix_(dense, dense)], whole.cross[:, dense], whole.grouped)
 
     def _update_scales(self, mode: Array) -> None:
         pools = self.posterior.pools[self.latent]
@@ -182,7 +182,7 @@ class _Search:
                 return
 
 
-def noise_share(posterior: Posterior, theta: Array) -> float:
+def noise_share(posterior: LogPosterior, theta: Array) -> float:
     """d log(spread of y) / d theta[noise]. It vanishes where the parameter sits on its floor."""
     likelihood = posterior.likelihood
     starts = [span.start for span in likelihood.spans]

@@ -19,13 +19,13 @@ CURVATURE_VALUES = 2**21
 
 @dataclass(frozen=True)
 class Predictor:
-    """[dense, scattered] @ coefficients. With no `dense` it is one number shared by all rows.
+    """[dense, grouped] @ coefficients. With no `dense` it is one number shared by all rows.
 
     With `lower` set, it is the log of a positive parameter's excess over that bound.
     """
 
     dense: Array | None
-    scattered: sparse.csr_array | None = None
+    grouped: sparse.csr_array | None = None
     outputs: int = 1
     lower: float | None = None
     unit: float = 1.0
@@ -36,16 +36,16 @@ class Predictor:
 
     @property
     def size(self) -> int:
-        scattered = 0 if self.scattered is None else self.scattered.shape[1]
-        return (self.dense_width + scattered) * self.outputs
+        grouped = 0 if self.grouped is None else self.grouped.shape[1]
+        return (self.dense_width + grouped) * self.outputs
 
     def at(self, rows: slice, coefficients: Array) -> Array:
         """(rows or 1, outputs, draws), from coefficients (columns, outputs * draws)."""
         eta = coefficients
         if self.dense is not None:
             eta = self.dense[rows] @ coefficients[: self.dense_width]
-        if self.scattered is not None:
-            eta += self.scattered[rows] @ coefficients[self.dense_width :]
+        if self.grouped is not None:
+            eta += self.grouped[rows] @ coefficients[self.dense_width :]
         return eta.reshape(len(eta), self.outputs, -1)
 
     def dense_rows(self, rows: slice) -> Array:
@@ -55,17 +55,17 @@ class Predictor:
         dense: Array | None = (
             None if self.dense is None else self.dense.astype(precision, "C", copy=False)
         )
-        scattered = None if self.scattered is None else self.scattered.astype(precision)
-        return replace(self, dense=dense, scattered=scattered)
+        grouped = None if self.grouped is None else self.grouped.astype(precision)
+        return replace(self, dense=dense, grouped=grouped)
 
 
 @dataclass(frozen=True)
 class Curvature:
-    """Minus the Hessian. The coefficients of scattered columns come last, and stay sparse."""
+    """Minus the Hessian. The coefficients of grouped columns come last, and stay sparse."""
 
     dense: Array
-    cross: Array  # scattered by dense
-    scattered: sparse.csr_array
+    cross: Array  # grouped by dense
+    grouped: sparse.csr_array
 
 
 @dataclass(frozen=True)
@@ -105,14 +105,14 @@ class Likelihood:
                 score = score.reshape(len(score), -1)
                 own = gradient[span].reshape(-1, score.shape[1])
                 own[: predictor.dense_width] += predictor.dense_rows(rows).T @ score
-                if predictor.scattered is not None:
-                    own[predictor.dense_width :] += predictor.scattered[rows].T @ score
+                if predictor.grouped is not None:
+                    own[predictor.dense_width :] += predictor.grouped[rows].T @ score
         return total, gradient
 
     def curvature(self, coefficients: Array, cautious: bool = False) -> Curvature:
         """At one coefficient vector. The `cautious` form is never indefinite, and less exact."""
-        size, scattered = self.dense_size, self.spans[-1].stop - self.dense_size
-        dense, cross = np.zeros((size, size)), np.zeros((scattered, size))
+        size, grouped = self.dense_size, self.spans[-1].stop - self.dense_size
+        dense, cross = np.zeros((size, size)), np.zeros((grouped, size))
         channels = [
             (p, output) for p, each in enumerate(self.predictors) for output in range(each.outputs)
         ]
@@ -124,8 +124,8 @@ class Likelihood:
             )
             for p, output in channels
         ]
-        groups, outputs = self.predictors[-1].scattered, self.predictors[-1].outputs
-        among = sparse.csr_array((scattered, scattered))
+        groups, outputs = self.predictors[-1].grouped, self.predictors[-1].outputs
+        among = sparse.csr_array((grouped, grouped))
         widest = max(len(channels) ** 2, *(each.dense_width for each in self.predictors))
         for rows in slices(len(self.y), max(CURVATURE_VALUES // widest, 256)):
             weights = self.row_curvatures(coefficients, rows)
@@ -183,7 +183,7 @@ class Likelihood:
         """
         *parameters, eta = self.predictors
         outcome = self.family.gaussian_outcome(self.y)
-        plain = eta.scattered is None and all(each.dense is None for each in parameters)
+        plain = eta.grouped is None and all(each.dense is None for each in parameters)
         if outcome is None or not plain or eta.dense is None or len(outcome) <= eta.size + 1:
             return self
         factor = np.empty((0, eta.size + 1))
@@ -217,7 +217,7 @@ class Likelihood:
     def _blocks(self, coefficients: Array) -> Iterator[tuple[slice, list[Array]]]:
         parts = self._split(coefficients)
         # Sparse products pay for every group in each block, so their blocks are larger.
-        least = 64 if self.predictors[-1].scattered is None else max(len(parts[-1]), 1024)
+        least = 64 if self.predictors[-1].grouped is None else max(len(parts[-1]), 1024)
         values = BLOCK_VALUES * 8 // self.y.itemsize
         for rows in slices(len(self.y), max(values // parts[-1].shape[1], least)):
             stop_if_abandoned()

@@ -5,13 +5,14 @@ effective sample size mean what they always do. See Chopin and Ridgway, arXiv:15
 """
 
 import math
+from functools import partial
 
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import gammaln
 
 from bayespp.inference.settings import Run, Settings
-from bayespp.models.regression.samplers.preconditioner import Frame
+from bayespp.models.regression.samplers.preconditioner import Preconditioner
 from bayespp.models.regression.samplers.transport import Transport
 from bayespp.support.arrays import Array
 from bayespp.support.parallel import threaded
@@ -30,20 +31,22 @@ def independence_metropolis(
     transport: Transport, settings: Settings, rng: np.random.Generator
 ) -> Run[Array] | None:
     """Draws of theta (size, chains, draws), or None if the proposals do not fit the posterior."""
-    frame = Frame.around(transport)
+    preconditioner = Preconditioner.around(transport)
     for _ in range(2):
         z = rng.standard_normal((transport.size, FITTING_POINTS))
-        pairs = threaded(lambda half, frame=frame: _gradient(frame, half), [z, -z])  # type: ignore[misc]
-        frame = frame.refitted(np.hstack([z, -z]), np.hstack(pairs))
+        pairs = threaded(partial(_gradient, preconditioner), [z, -z])
+        preconditioner = preconditioner.refitted(np.hstack([z, -z]), np.hstack(pairs))
 
-    batches = _weighed(frame, rng, 2)
+    batches = _weighed(preconditioner, rng, 2)
     efficiency = _efficiency(np.concatenate([weights for _, weights in batches]))
     if not efficiency >= LEAST_EFFICIENCY:
         return None
     # Thinned to keep about half an effective draw per draw.
     thin = math.ceil((3 / efficiency - 1.5) / 2.4)
     length = WARM_UP + settings.draws * thin
-    batches += _weighed(frame, rng, math.ceil(settings.chains * length / BATCH) - len(batches))
+    batches += _weighed(
+        preconditioner, rng, math.ceil(settings.chains * length / BATCH) - len(batches)
+    )
     log_weights = np.concatenate([weights for _, weights in batches])
     if not _has_light_tail(log_weights):
         return None
@@ -52,22 +55,28 @@ def independence_metropolis(
     states = [start + _chain(log_weights[start : start + length], rng) for start in starts]
     kept = np.array(states)[:, WARM_UP + thin - 1 :: thin]
     proposals = np.hstack([z for z, _ in batches])[:, kept.ravel()]
-    theta = np.hstack(threaded(frame.theta, np.array_split(proposals, settings.chains * 2, axis=1)))
+    theta = np.hstack(
+        threaded(preconditioner.theta, np.array_split(proposals, settings.chains * 2, axis=1))
+    )
     return Run("independence Metropolis", theta.reshape(-1, *kept.shape))
 
 
-def _gradient(frame: Frame, z: Array) -> Array:
+def _gradient(preconditioner: Preconditioner, z: Array) -> Array:
     with np.errstate(all="ignore"):
-        return frame.with_gradient(z, value=False)[1]
+        return preconditioner.with_gradient(z, value=False)[1]
 
 
-def _weighed(frame: Frame, rng: np.random.Generator, batches: int) -> list[tuple[Array, Array]]:
+def _weighed(
+    preconditioner: Preconditioner, rng: np.random.Generator, batches: int
+) -> list[tuple[Array, Array]]:
     """Batches of proposals, each with its log importance weights."""
 
     def weigh(rng: np.random.Generator) -> tuple[Array, Array]:
-        z, log_proposal = _propose(frame.transport.size, frame.transport.hypers, rng)
+        z, log_proposal = _propose(
+            preconditioner.transport.size, preconditioner.transport.hypers, rng
+        )
         with np.errstate(all="ignore"):
-            log_weights = frame.log_density(z) - log_proposal
+            log_weights = preconditioner.log_density(z) - log_proposal
         advance(1)
         return z, log_weights
 

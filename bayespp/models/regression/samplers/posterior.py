@@ -17,7 +17,7 @@ STEP = 1e-4
 
 
 @dataclass(frozen=True)
-class Posterior:
+class LogPosterior:
     """Each free coefficient has a normal prior, whose scale is fixed or shared with its pool."""
 
     likelihood: Likelihood

@@ -9,7 +9,7 @@ from bayespp.support.arrays import Array
 
 
 @dataclass(frozen=True)
-class Frame:
+class Preconditioner:
     """The posterior as a density over z, where the transport's x is shift + scale * z."""
 
     transport: Transport
@@ -17,7 +17,7 @@ class Frame:
     scale: Array
 
     @classmethod
-    def around(cls, transport: Transport) -> "Frame":
+    def around(cls, transport: Transport) -> "Preconditioner":
         return cls(transport, np.zeros((transport.size, 1)), np.ones((transport.size, 1)))
 
     def x(self, z: Array) -> Array:
@@ -36,8 +36,8 @@ class Frame:
         total, gradient = self.transport.with_gradient(self.x(z), value)
         return total, self.scale * gradient
 
-    def refitted(self, z: Array, gradient: Array) -> "Frame":
-        """The frame whose standard normal has gradients nearest to these.
+    def refitted(self, z: Array, gradient: Array) -> "Preconditioner":
+        """The preconditioner whose standard normal has gradients nearest to these.
 
         This is exact for a normal posterior from any two points, so it needs few of them.
         """
@@ -47,4 +47,6 @@ class Frame:
         z, gradient = z[:, usable], gradient[:, usable]
         variance = np.clip(np.nan_to_num(z.std(axis=1) / gradient.std(axis=1), nan=1), 0.05, 10)
         shift = z.mean(axis=1) + np.clip(variance * gradient.mean(axis=1), -2, 2)
-        return Frame(self.transport, self.x(shift[:, None]), self.scale * variance[:, None] ** 0.5)
+        return Preconditioner(
+            self.transport, self.x(shift[:, None]), self.scale * variance[:, None] ** 0.5
+        )

@@ -4,48 +4,50 @@ import numpy as np
 
 from bayespp.errors import SpecError, listing
 from bayespp.models.priors import Prior
-from bayespp.models.regression.coefficients import Block
-from bayespp.models.regression.samplers.layout import Density
+from bayespp.models.regression.coefficients import CoefficientSet
+from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.samplers.transport import Transport
 
 UNBOUNDED = 300  # a posterior deviation of eta, in the family's units, that no data would leave
 
 
-def flat_blocks(density: Density) -> list[Block]:
-    return [b for b in density.model.blocks if isinstance(b.prior, Prior) and b.prior.is_improper]
+def flat_sets(layout: Layout) -> list[CoefficientSet]:
+    return [b for b in layout.model.sets if isinstance(b.prior, Prior) and b.prior.is_improper]
 
 
-def check_rank(density: Density) -> None:
-    blocks = [block for block in flat_blocks(density) if block.kind == "direct"]
-    if not blocks:
+def check_rank(layout: Layout) -> None:
+    sets = [subset for subset in flat_sets(layout) if subset.kind == "direct"]
+    if not sets:
         return
-    matrix = density.specified.matrices[-1]
+    matrix = layout.problem.matrices[-1]
     assert matrix is not None
-    columns = matrix[:, np.concatenate([block.columns for block in blocks])]
+    columns = matrix[:, np.concatenate([subset.columns for subset in sets])]
     sizes = np.linalg.norm(columns, axis=0)
     if np.linalg.matrix_rank(columns / np.where(sizes > 0, sizes, 1), rtol=1e-9) < len(sizes):
-        raise _improper(blocks, "their columns are collinear, or outnumber the rows")
+        raise _improper(sets, "their columns are collinear, or outnumber the rows")
 
 
-def check_tails(density: Density, transport: Transport) -> None:
+def check_tails(layout: Layout, transport: Transport) -> None:
     """Look for a direction in which the posterior does not fall off."""
-    laplace, unit = transport.laplace, density.specified.defaults.unit
+    laplace, unit = transport.laplace, layout.problem.defaults.unit
     variances = np.zeros(transport.size)
     variances[laplace.latent] = laplace.gaussian.variances()
-    matrix = density.specified.matrices[-1]
+    matrix = layout.problem.matrices[-1]
     assert matrix is not None
-    gaussian = density.model.likelihood.noise_is_scale
-    for block in flat_blocks(density):
-        if block.kind == "direct":
+    gaussian = layout.model.likelihood.noise_is_scale
+    for subset in flat_sets(layout):
+        if subset.kind == "direct":
             reach = (
-                np.sqrt(variances[density.positions(block)])
-                * abs(matrix[:, block.columns]).max(axis=0)[:, None]
+                np.sqrt(variances[layout.positions(subset)])
+                * abs(matrix[:, subset.columns]).max(axis=0)[:, None]
             )
             if not gaussian and not reach.max() < UNBOUNDED * unit:
-                raise _improper([block], "the columns separate the outcomes perfectly")
+                raise _improper([subset], "the columns separate the outcomes perfectly")
             continue
         position = (
-            density.scale_position(block) if block.learns_scale else density.positions(block).item()
+            layout.scale_position(subset)
+            if subset.learns_scale
+            else layout.positions(subset).item()
         )
         moves = np.outer(np.arange(transport.size) == position, [8.0, 16.0])
         with np.errstate(all="ignore"):
@@ -54,13 +56,13 @@ def check_tails(density: Density, transport: Transport) -> None:
                 x[: transport.hypers] = moves[laplace.hyper] / laplace.hyper_sd[:, None]
                 near, far = transport.log_density(x)
             else:
-                near, far = density.posterior.log_density(density.posterior.start[:, None] + moves)
+                near, far = layout.posterior.log_density(layout.posterior.start[:, None] + moves)
         if far > near - 4:
-            raise _improper([block], "these data do not rule out arbitrarily large values")
+            raise _improper([subset], "these data do not rule out arbitrarily large values")
 
 
-def _improper(blocks: list[Block], reason: str) -> SpecError:
+def _improper(sets: list[CoefficientSet], reason: str) -> SpecError:
     return SpecError(
-        f"With a flat prior on {listing(block.key for block in blocks)} the posterior is improper: "
+        f"With a flat prior on {listing(subset.key for subset in sets)} the posterior is improper: "
         f"{reason}. Use the default prior, or a proper one."
     )

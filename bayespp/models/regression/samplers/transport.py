@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag, cholesky, eigh, solve_triangular
 
 from bayespp.models.regression.samplers.laplace import Laplace, noise_share
-from bayespp.models.regression.samplers.posterior import Posterior
+from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.support.arrays import Array
 
 
@@ -22,21 +22,21 @@ class _Axes:
     """Directions along which the prior's and the data's precisions are both diagonal."""
 
     prior_share: Array  # (axes, 1): of the precision at the mode
-    strain: Array  # (axes, 1): how hard prior and data pull against each other there
+    score: Array  # (axes, 1): how hard prior and data pull against each other there
     prior_loads: Array  # (axes, hypers): the hyperparameter that scales the prior
     noise_loads: Array  # (axes, hypers): the one that scales the data
 
 
-class _Response:
+class _Conditional:
     """The conditional normal along some axes, after the hyperparameters move by `moved`."""
 
-    def __init__(self, axes: _Axes, moved: Array, x: Array, pull: Array | float = 0.0) -> None:
-        self.axes, self.pull = axes, pull
+    def __init__(self, axes: _Axes, moved: Array, x: Array, slopes: Array | float = 0.0) -> None:
+        self.axes, self.slopes = axes, slopes
         self.prior = np.exp(-2 * axes.prior_loads @ moved)
         self.data = np.exp(-2 * axes.noise_loads @ moved)
         self.variance = 1 / (axes.prior_share * self.prior + (1 - axes.prior_share) * self.data)
         self.sd = np.sqrt(self.variance)
-        self.mean = self.variance * ((self.data - self.prior) * axes.strain + self.data * pull)
+        self.mean = self.variance * ((self.data - self.prior) * axes.score + self.data * slopes)
         self.value = self.sd * x + self.mean
         self.log_jacobian = np.log(self.sd).sum(axis=0)
 
@@ -46,26 +46,26 @@ class _Response:
         share = axes.prior_share * self.prior * self.variance
         by_log_sd = by_value * (self.value + self.mean) + 1
         by_mean = 2 * by_value * self.variance
-        by_prior = share * by_log_sd + by_mean * self.prior * axes.strain
-        by_noise = (1 - share) * by_log_sd - by_mean * self.data * (axes.strain + self.pull)
+        by_prior = share * by_log_sd + by_mean * self.prior * axes.score
+        by_noise = (1 - share) * by_log_sd - by_mean * self.data * (axes.score + self.slopes)
         return axes.prior_loads.T @ by_prior + axes.noise_loads.T @ by_noise
 
 
 class Transport:
-    """The posterior as a density over x (size, draws): hyperparameters, dense, scattered."""
+    """The posterior as a density over x (size, draws): hyperparameters, dense, grouped."""
 
-    def __init__(self, posterior: Posterior, laplace: Laplace) -> None:
+    def __init__(self, posterior: LogPosterior, laplace: Laplace) -> None:
         self.posterior, self.laplace, self.size = posterior, laplace, posterior.size
         gaussian, latent, hyper = laplace.gaussian, laplace.latent, laplace.hyper
         self.hypers, dense = len(hyper), len(gaussian.covariance)
-        self.dense, self.scattered = latent[:dense], latent[dense:]
+        self.dense, self.grouped = latent[:dense], latent[dense:]
 
         prior_loads, noise_loads = np.zeros((2, len(latent), self.hypers))
         prior_loads[:, self.hypers - posterior.pools.shape[1] :] = posterior.pools[latent]
         if posterior.noise is not None:
             of_eta = posterior.free[latent] >= posterior.likelihood.spans[-1].start
             noise_loads[of_eta, 0] = noise_share(posterior, laplace.theta)
-        strain = -posterior.prior_gradient(laplace.theta[:, None])[latent, 0]
+        score = -posterior.prior_gradient(laplace.theta[:, None])[latent, 0]
 
         # Pooled weights come first; the others are then placed given them, and so follow them.
         pool = prior_loads[:dense] @ np.arange(1, self.hypers + 1)
@@ -76,58 +76,56 @@ class Transport:
         )
         self.dense_axes = _Axes(
             shares[:, None],
-            (roots.T @ strain[order])[:, None],
+            (roots.T @ score[order])[:, None],
             prior_loads[order],
             noise_loads[order],
         )
-        self.scattered_sd = gaussian.scattered_precisions[:, None] ** -0.5
-        self.scattered_axes = _Axes(
-            np.minimum(gaussian.prior[dense:, None] * self.scattered_sd**2, 1),
-            strain[dense:, None] * self.scattered_sd,
+        self.grouped_sd = gaussian.grouped_precisions[:, None] ** -0.5
+        self.grouped_axes = _Axes(
+            np.minimum(gaussian.prior[dense:, None] * self.grouped_sd**2, 1),
+            score[dense:, None] * self.grouped_sd,
             prior_loads[dense:],
             noise_loads[dense:],
         )
-        self.pull = gaussian.pull / self.scattered_sd
+        self.slopes = gaussian.slopes / self.grouped_sd
 
     def theta(self, x: Array) -> Array:
         return self._forward(x)[0]
 
     def log_density(self, x: Array) -> Array:
-        theta, dense, scattered = self._forward(x)
-        return self.posterior.log_density(theta) + dense.log_jacobian + scattered.log_jacobian
+        theta, dense, grouped = self._forward(x)
+        return self.posterior.log_density(theta) + dense.log_jacobian + grouped.log_jacobian
 
     def with_gradient(self, x: Array, value: bool = True) -> tuple[Array, Array]:
-        theta, dense, scattered = self._forward(x)
+        theta, dense, grouped = self._forward(x)
         total, by_theta = self.posterior.with_gradient(theta, value)
-        by_scattered = self.scattered_sd * by_theta[self.scattered]
-        by_offset = by_theta[self.dense] + self.pull.T @ (
-            scattered.variance * scattered.data * by_scattered
+        by_grouped = self.grouped_sd * by_theta[self.grouped]
+        by_offset = by_theta[self.dense] + self.slopes.T @ (
+            grouped.variance * grouped.data * by_grouped
         )
         by_dense = self.basis.T @ by_offset
         by_moved = (
-            by_theta[self.laplace.hyper]
-            + dense.by_hyper(by_dense)
-            + scattered.by_hyper(by_scattered)
+            by_theta[self.laplace.hyper] + dense.by_hyper(by_dense) + grouped.by_hyper(by_grouped)
         )
         by_mixed = dense.sd * by_dense
         by_mixed[: len(self.mixing)] = self.mixing.T @ by_mixed[: len(self.mixing)]
-        parts = [self.laplace.hyper_sd[:, None] * by_moved, by_mixed, scattered.sd * by_scattered]
-        return total + dense.log_jacobian + scattered.log_jacobian, np.concatenate(parts)
+        parts = [self.laplace.hyper_sd[:, None] * by_moved, by_mixed, grouped.sd * by_grouped]
+        return total + dense.log_jacobian + grouped.log_jacobian, np.concatenate(parts)
 
-    def _forward(self, x: Array) -> tuple[Array, _Response, _Response]:
-        of_hyper, mixed, of_scattered = np.split(
+    def _forward(self, x: Array) -> tuple[Array, _Conditional, _Conditional]:
+        of_hyper, mixed, of_grouped = np.split(
             x.copy(), [self.hypers, self.hypers + len(self.dense)]
         )
         moved = self.laplace.hyper_sd[:, None] * of_hyper
         mixed[: len(self.mixing)] = self.mixing @ mixed[: len(self.mixing)]
-        dense = _Response(self.dense_axes, moved, mixed)
+        dense = _Conditional(self.dense_axes, moved, mixed)
         offset = self.basis @ dense.value
-        scattered = _Response(self.scattered_axes, moved, of_scattered, self.pull @ offset)
+        grouped = _Conditional(self.grouped_axes, moved, of_grouped, self.slopes @ offset)
         theta = np.empty_like(x)
         theta[self.laplace.hyper] = moved
         theta[self.dense] = offset
-        theta[self.scattered] = self.scattered_sd * scattered.value
-        return theta + self.laplace.theta[:, None], dense, scattered
+        theta[self.grouped] = self.grouped_sd * grouped.value
+        return theta + self.laplace.theta[:, None], dense, grouped
 
 
 def _whiten(
