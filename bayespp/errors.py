@@ -22,6 +22,10 @@ class ConvergenceError(BayesppError):
     """The draws cannot be trusted, so they may not decide or be saved."""
 
 
+class NoDrawsError(SpecError):
+    """A rule asked for each draw's risks where only their means were computed."""
+
+
 class BayesppWarning(UserWarning):
     """Something was done with the data that its owner should know about."""
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.interpolate import BSpline
 
 from bayespp.decision.actions import least
@@ -14,8 +13,7 @@ from bayespp.decision.losses.base import Cost, as_expression, require_choice
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
 from bayespp.inference.convergence import diagnose
-from bayespp.inference.draws import diverging_in, posterior_of
-from bayespp.models.base import flattened
+from bayespp.inference.draws import diverging_in, flattened, pooled, posterior_of
 from bayespp.predictive.averages import average_and_error
 from bayespp.support.arrays import Array
 from bayespp.tables import Label
@@ -141,8 +139,8 @@ class _Draws(Mapping[str, Array]):
             entries = flattened((str(name), each) for name, each in whole.items()).astype(float)
             diagnostics = diagnose(entries, "your sampler", diverging_in(given))
         diagnostics.require_ok("decide")
-        arrays = {str(name): _pooled(values) for name, values in whole.items()}
-        arrays |= zip(entries["parameter"].to_numpy(), _pooled(entries).T, strict=True)
+        arrays = {str(name): pooled(values) for name, values in whole.items()}
+        arrays |= zip(entries["parameter"].to_numpy(), pooled(entries).T, strict=True)
         return cls(arrays, whole.sizes["chain"] * whole.sizes["draw"])
 
     def evaluate(self, quantity: ParameterLoss, name: str) -> Array:
@@ -170,13 +168,6 @@ class _Draws(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self.arrays)
-
-
-def _pooled(values: xr.DataArray) -> Array:
-    """A read-only view, so that a loss cannot change the user's draws."""
-    pooled = values.to_numpy().reshape(values.shape[0] * values.shape[1], *values.shape[2:])
-    pooled.flags.writeable = False
-    return pooled
 
 
 def _basis(values: Array) -> Array:

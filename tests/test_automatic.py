@@ -11,10 +11,12 @@ from scipy.special import expit
 from simulated import ALL_FAMILIES, GENERATIVE, table
 
 import bayespp as bp
-from bayespp.models import training
+from bayespp.models.automatic import training
 from bayespp.models.automatic.candidate import Candidate
 from bayespp.models.automatic.forest import Splits, grow
-from bayespp.models.design.formula import parse
+from bayespp.models.recipe import Recipe
+from bayespp.models.regression.samplers.laplace import approximate
+from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.specify import specify
 from bayespp.models.regression.training import sample
 
@@ -163,9 +165,8 @@ def test_the_quick_leave_one_out_is_exact_for_a_gaussian_model():
         },
     )
     rows = bp.fit(formula, data, priors=priors, **QUICK).training
-    mean, variance = Candidate.of(
-        specify(parse(formula, rows.table).terms, rows, "normal", priors)
-    ).left_out
+    layout = Layout(specify(Recipe(formula, priors=priors), rows, "normal"))
+    mean, variance = Candidate(None, layout, approximate(layout.posterior)).left_out
     clinic, z = data.clinic.to_numpy(), data.z.to_numpy()
     precision = np.linalg.inv(1 + np.outer(z, z) + 0.25 * (clinic[:, None] == clinic) + np.eye(120))
     np.testing.assert_allclose(

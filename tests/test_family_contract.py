@@ -6,13 +6,13 @@ from scipy import stats
 from simulated import CLASS_FAMILIES, NUMERIC_FAMILIES, assert_same_posterior, fitted, table
 
 import bayespp as bp
-from bayespp.models.base import LabelledRows
-from bayespp.models.design.formula import parse
 from bayespp.models.families import FAMILIES
+from bayespp.models.recipe import Recipe
 from bayespp.models.regression.definition import define
 from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.specify import specify
 from bayespp.models.regression.training import locate
+from bayespp.models.rows import LabelledRows
 from bayespp.tables import Table
 
 SCIPY = {
@@ -33,7 +33,7 @@ def rich_model(family, groups):
     formula += " + noise(z)" if FAMILIES[family].noise and groups > 6 else ""
     priors = {"z": bp.Prior("Normal", mu=0.2, sigma=2), "w": 0.1}
     rows = LabelledRows.read(Table.of(data), fitted(family).model.target, "n")
-    return specify(parse(formula, rows.table).terms, rows, family, priors)
+    return specify(Recipe(formula, priors=priors), rows, family)
 
 
 @pytest.mark.parametrize("groups", [6, 40])
@@ -93,7 +93,7 @@ def test_numeric_predictive_is_the_mixture_of_scipys_distributions(family):
     predictive = fitted(family).thinned(400).predict(table(family, 5, seed=1))
     draws = predictive.to_xarray().drop_vars(["mean", "std"]).stack(sample=("chain", "draw"))
     each = SCIPY[family](*(values.to_numpy() for values in draws.values()))
-    discrete, at = FAMILIES[family].discrete, np.array([1.0, 2, 3, 4, 9])
+    discrete, at = FAMILIES[family].support.discrete, np.array([1.0, 2, 3, 4, 9])
 
     np.testing.assert_allclose(predictive.mean(), each.mean().mean(axis=1))
     np.testing.assert_allclose(

@@ -48,7 +48,7 @@ def test_names_orders_and_units_matter_only_within_monte_carlo_error(family):
     fit, data, rows = fitted(family), table(family), new_rows(family).drop(index=[3, 5])
     original = policy_for(fit).decide(rows)
     if family in NUMERIC_FAMILIES:
-        unit = 1 if FAMILIES[family].discrete else 1000
+        unit = 1 if FAMILIES[family].support.discrete else 1000
         target, loss = data.y * unit, bp.Linear(3e-7, 1e-7)
     else:
         names = dict(zip(fit.classes, [9, 8, 7, 6], strict=False))  # in the opposite order

@@ -53,7 +53,7 @@ def test_numeric_action_minimises_the_loss_integrated_over_the_density(name, fam
             bp.decide(fit.predict(row), loss)
         return
     decision = bp.decide(fit.predict(row), loss).iloc[0]
-    discrete = FAMILIES[family].discrete
+    discrete = FAMILIES[family].support.discrete
     y = np.arange(150.0) if discrete else np.sinh(np.linspace(-7, 7, 3000))
     mass = np.exp(
         fit.thinned(500).predict(row.iloc[[0] * len(y)]).logpdf(y).to_numpy()

@@ -12,10 +12,10 @@ from simulated import run_python, table
 import bayespp as bp
 from bayespp.decision.expression import Expression
 from bayespp.errors import SpecError
-from bayespp.models.base import LabelledRows
-from bayespp.models.design.formula import parse
 from bayespp.models.design.target import Target
+from bayespp.models.recipe import Recipe
 from bayespp.models.regression.specify import specify
+from bayespp.models.rows import LabelledRows
 from bayespp.tables import Table
 
 DATA = Table.of(table("normal", 30).drop(columns="clinic").assign(k=np.arange(30) % 3))
@@ -24,7 +24,7 @@ FUZZ = settings(max_examples=600, derandomize=True, database=None, deadline=None
 
 
 def problem(formula):
-    return specify(parse(formula, DATA).terms, ROWS, "normal", {})
+    return specify(Recipe(formula), ROWS, "normal")
 
 
 @pytest.mark.parametrize(
@@ -128,8 +128,7 @@ SENTENCES = st.recursive(
 )
 def test_any_formula_gives_a_finite_design_or_bayespps_own_error(text, has_target):
     with contextlib.suppress(bp.BayesppError):
-        if side := parse("y ~ " * has_target + text, DATA).terms:
-            assert np.isfinite(specify(side, ROWS, "normal", {}).matrices[-1]).all()
+        assert np.isfinite(problem("y ~ " * has_target + text).matrices[-1]).all()
 
 
 @FUZZ

@@ -10,8 +10,8 @@ from typing import Any
 from bayespp.decision.losses import LOSSES, Loss
 from bayespp.decision.rules import RULES, Rule
 from bayespp.errors import DataError, SpecError, suggestion
-from bayespp.models.base import Recipe
 from bayespp.models.priors import Prior
+from bayespp.models.recipe import Recipe
 from bayespp.tables import ReadOptions
 
 _READ_OPTIONS = [option.name for option in fields(ReadOptions)]

@@ -52,7 +52,7 @@ def compare_actions(
 
     The action is the Bayes action unless given. Rows with a NaN cost get NO_ACTION and NaN.
     """
-    probabilities, shares = block.marginal()
+    probabilities, shares = block.marginal
     risks = conditional_risks(probabilities, costs)
     if action is None:
         action = least(risks, conditional_risks(probabilities, abs(costs)))

@@ -9,8 +9,7 @@ import numpy as np
 from bayespp.decision.label_shift import rate_draws
 from bayespp.decision.rules.base import at_class_priors
 from bayespp.fitting.result import Fit
-from bayespp.models.base import LabelledRows
-from bayespp.predictive import ClassPredictive
+from bayespp.models.rows import LabelledRows
 from bayespp.support.arrays import Array
 from bayespp.tables import Table
 
@@ -51,8 +50,8 @@ def class_share_draws(fit: Fit, rows: LabelledRows, seed: int) -> Array:
     rng = np.random.default_rng(seed)
     totals: Array = np.zeros(1)
     # Rows with another mix of classes are first matched to the training mix.
-    scaling = at_class_priors(rows.y.astype(int), rows.counts, fit.class_shares) / rows.counts
-    for start in range(0, len(rows.y), MOST_ROWS_BY_DRAW):
+    scaling = at_class_priors(rows.response.classes, rows.counts, fit.class_shares) / rows.counts
+    for start in range(0, len(rows), MOST_ROWS_BY_DRAW):
         part = slice(start, start + MOST_ROWS_BY_DRAW)
         probabilities = probabilities_by_draw(fit, rows.table.take(part))
         weights = rng.gamma(rows.counts[part, None], scaling[part, None], probabilities[:, 0].shape)
@@ -75,7 +74,3 @@ def estimated_rates(
     return rate_draws(
         likelihoods, likelihoods[::step], part_by_draw, RATE_DRAWS, np.random.default_rng(seed)
     )
-
-
-def marginal(predictive: ClassPredictive) -> Array:
-    return predictive.collect(lambda block, _: block.marginal()[:1])[0]

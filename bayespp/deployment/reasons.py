@@ -10,7 +10,6 @@ from bayespp.decision.actions import NO_ACTION
 from bayespp.decision.api import cost_columns, solved
 from bayespp.decision.losses import NumericLoss
 from bayespp.decision.rules import Rule
-from bayespp.deployment.batch import marginal
 from bayespp.fitting.result import Fit
 from bayespp.models.design.inputs import Inputs, typical_row
 from bayespp.support.arrays import Array
@@ -32,7 +31,7 @@ def class_measure(
     extra_over_best = extra - extra.max(axis=1, keepdims=True)  # keeps tiny probabilities' digits
 
     def lead(predictive: Any) -> Array:
-        return np.einsum("rc,rc->r", extra_over_best, deployed(marginal(predictive)))
+        return np.einsum("rc,rc->r", extra_over_best, deployed(predictive.marginal()))
 
     def against(actual: Any) -> Callable[[Any], tuple[Array, Array]]:
         own = lead(actual)

@@ -13,7 +13,7 @@ from bayespp.decision.api import class_table, cost_columns, cost_matrices, numer
 from bayespp.decision.losses import ClassLoss, Loss, NumericLoss
 from bayespp.decision.rules import Bayes, Labels, RandomisedRule, Rule
 from bayespp.decision.rules.base import one_hot, sample_actions
-from bayespp.deployment.batch import Batch, estimated_rates, marginal
+from bayespp.deployment.batch import Batch, estimated_rates
 from bayespp.deployment.reasons import Measure, class_measure, numeric_measure, reason_columns
 from bayespp.fitting.result import Fit
 from bayespp.predictive import Audit, ClassBlock, ClassPredictive, NumericPredictive, Predictive
@@ -127,8 +127,8 @@ class ClassStrategy(Strategy):
     def model_probabilities(self, block: ClassBlock) -> Array:
         """At the training class priors, but softened by any doubt about estimated ones."""
         if self.rate_draws is None:
-            return block.marginal()[0]
-        undone = self._shifted(block).marginal()[0] / self.lottery.mean_ratios
+            return block.marginal[0]
+        undone = self._shifted(block).marginal[0] / self.lottery.mean_ratios
         return undone / undone.sum(axis=1, keepdims=True)
 
     def deployed(self, probabilities: Array) -> Array:
@@ -138,7 +138,7 @@ class ClassStrategy(Strategy):
 
     def rates(self, fit: Fit, batch: Batch) -> Array:
         assert self.share_draws is not None
-        parts = batch.map(lambda table, _: marginal(_classes(fit.predictive(table))))
+        parts = batch.map(lambda table, _: _classes(fit.predictive(table)).marginal())
         return estimated_rates(fit, self.share_draws, np.concatenate(list(parts)), batch, self.seed)
 
     def at_rates(self, rates: Array) -> "ClassStrategy":
@@ -168,7 +168,7 @@ class ClassStrategy(Strategy):
         predictive = _classes(fit.predictive(table)).transformed(
             lambda block, _: self._shifted(block)
         )
-        return conditional_risks(marginal(predictive), self.costs(table))
+        return conditional_risks(predictive.marginal(), self.costs(table))
 
     def _shifted(self, block: ClassBlock) -> ClassBlock:
         ratios = self.lottery.mean_ratios

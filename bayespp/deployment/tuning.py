@@ -10,12 +10,12 @@ import pandas as pd
 from bayespp.decision.api import for_classes, for_numbers
 from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Cases, Labels, RandomisedRule, Rule
-from bayespp.deployment.batch import SHARE_DRAWS, class_share_draws, marginal
+from bayespp.deployment.batch import SHARE_DRAWS, class_share_draws
 from bayespp.deployment.strategy import ClassStrategy, NumericStrategy, Strategy
 from bayespp.errors import DataError, SpecError
-from bayespp.fitting.folds import stratified_folds
+from bayespp.fitting.cross_validation import hold_back, left_out, stratified_folds
 from bayespp.fitting.result import Fit
-from bayespp.models.base import LabelledRows
+from bayespp.models.rows import LabelledRows
 from bayespp.predictive import ClassPredictive
 from bayespp.support.arrays import Array
 from bayespp.tables import Label
@@ -79,7 +79,11 @@ def settle(
 
 def cases_of(fit: Fit, strategy: ClassStrategy, rows: LabelledRows, probabilities: Array) -> Cases:
     return Cases(
-        probabilities, strategy.costs(rows.table), rows.y.astype(int), rows.counts, fit.class_shares
+        probabilities,
+        strategy.costs(rows.table),
+        rows.response.classes,
+        rows.counts,
+        fit.class_shares,
     )
 
 
@@ -89,7 +93,7 @@ def pooled_over_ties(fit: Fit, rows: LabelledRows, left_out: Array) -> Array:
     New rows of one kind all get one probability, and a rule may have to split them by lot. Leaving
     each out would instead split them by their labels, for no gain: one row of many hardly counts.
     """
-    own = marginal(_predict(fit, rows))
+    own = _predict(fit, rows).marginal()
     kinds = pd.DataFrame(own).groupby(list(range(own.shape[1])), sort=False).ngroup().to_numpy()
     return np.where(np.bincount(kinds, rows.counts)[kinds, None] >= COMMON_ROWS, own, left_out)
 
@@ -129,21 +133,19 @@ def cross_fitted_actions(
 
 
 def _tuned(fit: Fit, strategy: ClassStrategy, tune_on: Any) -> tuple[Fit, ClassStrategy]:
-    from bayespp.fitting.cross_validation import hold_back, left_out
-
     fit.diagnostics.require_ok("tune a rule")
     rows, is_training = fit.labelled_rows(tune_on)
     share = tune_on is None and strategy.rule.share_to_hold_back(
         strategy.labels, np.array(fit.provenance.class_counts)
     )
-    fingerprint = fit.fingerprint(rows)
+    fingerprint = rows.fingerprint(fit.model.columns)
     if share:
         fit, rows = hold_back(fit, rows, share)
         fingerprint = fit.provenance.fingerprint
     if share or not is_training:
-        probabilities = marginal(_predict(fit, rows))
+        probabilities = _predict(fit, rows).marginal()
     else:
-        [found] = left_out(fit, rows, lambda predictive, _: [marginal(predictive)]).results
+        [found] = left_out(fit, rows, lambda predictive, _: [predictive.marginal()]).results
         probabilities = pooled_over_ties(fit, rows, found)
     cases = cases_of(fit, strategy, rows, probabilities)
     cases = cases.take(np.flatnonzero(~np.isnan(cases.costs).any(axis=(1, 2))))

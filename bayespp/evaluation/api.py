@@ -19,9 +19,9 @@ from bayespp.errors import DataError
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.numbers import NumericEvaluation
-from bayespp.fitting.folds import LeftOut, Summarise
+from bayespp.fitting.cross_validation import LeftOut, Summarise, left_out
 from bayespp.fitting.result import Fit
-from bayespp.models.base import LabelledRows
+from bayespp.models.rows import LabelledRows
 from bayespp.predictive import Mixture, NumericPredictive
 from bayespp.predictive.base import in_order_of
 from bayespp.predictive.sample import PointMasses, Sample
@@ -35,14 +35,12 @@ def evaluate(fit: Fit, strategy: Strategy, data: Any = None, groups: Any = None)
 
     def unseen(summarise: Summarise) -> LeftOut:
         if is_training:
-            from bayespp.fitting.cross_validation import left_out
-
             return left_out(fit, rows, summarise, clusters)
-        return LeftOut(summarise(fit.predict(rows.table), np.arange(len(rows.y))), "holding out")
+        return LeftOut(summarise(fit.predict(rows.table), np.arange(len(rows))), "holding out")
 
     kind: type[Evaluation]
     if isinstance(strategy, NumericStrategy):
-        found = unseen(partial(_numeric_results, strategy, rows.y))
+        found = unseen(partial(_numeric_results, strategy, rows.response.value))
         kind, fields = NumericEvaluation, _numeric_fields(strategy.loss, rows, *found.results)
     else:
         assert isinstance(strategy, ClassStrategy)
@@ -79,7 +77,7 @@ def _class_fields(
     weights = at_class_priors(
         cases.y, rows.counts, np.array(list(stated.values())) if stated else None
     )
-    if strategy.tuned_on and strategy.tuned_on == fit.fingerprint(rows):
+    if strategy.tuned_on and strategy.tuned_on == rows.fingerprint(fit.model.columns):
         action_probabilities = cross_fitted_actions(fit, strategy, cases, groups)
     else:
         action_probabilities = strategy.action_probabilities(probabilities, cases.costs)
@@ -135,7 +133,7 @@ def _numeric_results(
 
 def _numeric_fields(loss: NumericLoss, rows: LabelledRows, *results: Array) -> dict[str, Any]:
     action, promised, log_scores, means, below, at_most = results
-    y, columns = rows.y, cost_columns(loss, rows.table)
+    y, columns = rows.response.value, cost_columns(loss, rows.table)
 
     def if_certain_of(outcome: Array) -> Array:
         return loss(loss.solve(Sample(PointMasses(outcome[:, None])), columns).action, y, columns)
@@ -176,9 +174,9 @@ def _group_codes(groups: Any, rows: LabelledRows) -> Array:
     else:
         table, name = Table.of({"group": in_order_of(rows.table.index, groups)}), "group"
     codes = table.codes(name, table.levels(name))
-    if len(codes) != len(rows.y):
+    if len(codes) != len(rows):
         raise DataError(
-            f"groups has {len(codes):,} labels for {len(rows.y):,} labelled rows. "
+            f"groups has {len(codes):,} labels for {len(rows):,} labelled rows. "
             "Name a column instead."
         )
     codes = np.unique(codes, return_inverse=True)[1]

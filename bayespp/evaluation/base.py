@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.errors import SpecError
-from bayespp.models.base import LabelledRows
+from bayespp.models.rows import LabelledRows
 from bayespp.support.arrays import Array
 from bayespp.support.formatting import estimate, figure
 

@@ -51,5 +51,5 @@ def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
 
 
 def _outcomes(evaluation: Evaluation) -> np.ndarray:
-    y, classes = evaluation.rows.y, evaluation.rows.target.classes
+    y, classes = evaluation.rows.response.value, evaluation.rows.target.classes
     return y if classes is None else np.array(classes, dtype=object)[y.astype(int)]

@@ -2,25 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.fitting.result import Fit
-from bayespp.models.base import LabelledRows, Recipe
-from bayespp.models.design.formula import Formula, parse
-from bayespp.models.design.inputs import Inputs
+from bayespp.models.design.formula import LeftSide, parse_left
 from bayespp.models.design.target import Target, holds_classes, learn_classes
 from bayespp.models.families import FAMILIES, ClassFamily
 from bayespp.models.priors import Prior
+from bayespp.models.recipe import Kind, Recipe
+from bayespp.models.rows import LabelledRows
 from bayespp.models.training import GENERATIVE, train
-from bayespp.tables import Table
+from bayespp.tables import Rows, Table
 
 
 def fit(
     formula: str,
-    data: Any,
+    data: Rows,
     *,
     family: str | None = None,
     priors: Mapping[str, Prior | float] | None = None,
@@ -55,42 +54,43 @@ def fit(
     )
 
 
-def fit_recipe(recipe: Recipe, data: Any) -> Fit:
+def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     table = Table.of(data)
     if recipe.case_weights is not None:
         recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.case_weights)))
-    formula = parse(recipe.formula, table, recipe.ignored)
-    rows = LabelledRows.read(table, _target(formula, table, recipe.family), recipe.case_weights)
+    left = parse_left(recipe.formula, table)
+    kind: Kind = "automatic" if left.is_alone else "formula"
+    recipe = replace(recipe, kind="generative" if recipe.family in GENERATIVE else kind)
+    rows = LabelledRows.read(table, _target(left, table, recipe.family), recipe.case_weights)
     trained = train(recipe, rows)
-    remarks = list(trained.model.remarks)
-    if unlabelled := int(np.isnan(rows.target.read(table)).sum()):
-        remarks.insert(
-            0,
-            f"{unlabelled:,} of {len(table):,} rows have no {formula.target!r}, so were left out.",
+
+    remarks = trained.model.remarks
+    if blank := int(np.isnan(rows.target.read(table)).sum()):
+        remarks = (
+            f"{blank:,} of {len(table):,} rows have no {left.target!r}, so were left out.",
+            *remarks,
         )
     if remarks:
         warn(" ".join(remarks))
     if not trained.diagnostics.ok:
         warn(str(trained.diagnostics))
-    model = replace(trained.model, remarks=tuple(remarks))
-    fingerprint = rows.fingerprint(Inputs.read(model.columns, rows.table).values)
-    return Fit.of(replace(trained, model=model), recipe, rows, fingerprint)
+    return Fit.of(replace(trained, model=replace(trained.model, remarks=remarks)), recipe, rows)
 
 
-def _target(formula: Formula, table: Table, family: str | None) -> Target:
-    name, known = formula.target, [*FAMILIES, *GENERATIVE]
+def _target(left: LeftSide, table: Table, family: str | None) -> Target:
+    name, known = left.target, [*FAMILIES, *GENERATIVE]
     if family is not None and family not in known:
         raise SpecError(f"There is no family {family!r}. {suggestion(family, known)}")
     if not len(table):
         raise DataError(f"{table.source or 'The table'} has no rows to learn from.")
-    classes = formula.as_classes or holds_classes(name, table)
+    classes = left.as_classes or holds_classes(name, table)
     if family is not None:
         classes = family in GENERATIVE or issubclass(FAMILIES[family], ClassFamily)
     if not classes:
         return Target(name)
-    target = learn_classes(name, table, formula.order)
+    target = learn_classes(name, table, left.order)
     assert target.classes
-    in_order = formula.order or table.is_ordered(name) or len(target.classes) == 2
+    in_order = left.order or table.is_ordered(name) or len(target.classes) == 2
     if family == "ordinal" and not in_order and any(isinstance(c, str) for c in target.classes):
         raise SpecError(
             f"The classes of {name!r} ({listing(target.classes)}) have no order. List them from "

@@ -14,30 +14,25 @@ from bayespp.decision.rules import Labels
 from bayespp.errors import SpecError
 from bayespp.models.base import Model
 from bayespp.models.design.inputs import Inputs
-from bayespp.models.generative.model import Generative
 from bayespp.predictive import Audit
+from bayespp.support.arrays import Array
 from bayespp.tables import Label, Table
 
 
 def bayes_terms(
     model: Model,
     posterior: xr.Dataset,
+    priors: Array,
     table: Table,
     loss: Loss | None = None,
     class_priors: Mapping[Label, float] | None = None,
 ) -> pd.DataFrame:
     """posterior = prior * likelihood / evidence, with densities in the data's own units."""
-    if not isinstance(model, Generative):
-        raise SpecError(
-            f"A {model.family} model has no p(columns | class) to show. "
-            "Fit with family='qda', 'lda' or 'naive_bayes'."
-        )
     classes, inputs = model.target.classes or (), Inputs.read(model.columns, table)
+    logs = model.log_likelihoods(posterior, inputs)
     Audit.of(inputs.notes, len(table)).conclude()
-    priors = model.class_shares(model.class_counts)
     if class_priors is not None:
         priors = Labels((), classes).class_priors(class_priors)
-    logs = model.log_likelihoods(posterior, inputs)
     with np.errstate(divide="ignore", over="ignore"):
         likelihoods, ratio = np.exp(logs), np.exp(logs[:, 0] - logs[:, 1])
         posteriors = softmax(logs + np.log(priors), axis=1)

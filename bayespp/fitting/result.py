@@ -11,11 +11,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp.errors import BayesppError, DataError
+from bayespp.errors import BayesppError, DataError, SpecError, suggestion, warn
+from bayespp.fitting import simulation
+from bayespp.fitting.bayes_terms import bayes_terms
 from bayespp.inference.diagnostics import Diagnostics
-from bayespp.models.base import LabelledRows, Model, Provenance, Recipe, Trained
-from bayespp.models.design.inputs import Inputs
+from bayespp.models.base import Model, Trained
+from bayespp.models.recipe import Provenance, Recipe
+from bayespp.models.rows import LabelledRows
 from bayespp.predictive import Audit, Predictive
+from bayespp.predictive.numbers import Seed
 from bayespp.support.arrays import Array
 from bayespp.tables import Label, Table
 
@@ -37,17 +41,17 @@ class Fit:
             variable.to_numpy().flags.writeable = False
 
     @classmethod
-    def of(
-        cls, trained: Trained, recipe: Recipe, rows: LabelledRows, fingerprint: str = ""
-    ) -> "Fit":
-        classes = rows.target.classes
+    def of(cls, trained: Trained, recipe: Recipe, rows: LabelledRows) -> "Fit":
+        model, run, classes = trained.model, trained.run, rows.target.classes
         counts = (
-            np.bincount(rows.y.astype(int), rows.counts, len(classes)).tolist() if classes else []
+            np.bincount(rows.response.classes, rows.counts, len(classes)).tolist()
+            if classes
+            else []
         )
-        provenance = Provenance(recipe, fingerprint, len(rows.y), tuple(counts), trained.diverging)
-        return cls(
-            trained.model, trained.posterior, trained.diagnostics, provenance, rows, trained.define
+        provenance = Provenance(
+            recipe, rows.fingerprint(model.columns), len(rows), tuple(counts), run.diverging
         )
+        return cls(model, run.draws, trained.diagnostics, provenance, rows, trained.define)
 
     @staticmethod
     def from_pymc(
@@ -109,8 +113,14 @@ class Fit:
 
     def thinned(self, draws: int) -> "Fit":
         """The same fit with about this many of its draws, for work that needs no more."""
-        step = max(self.draw_count // draws, 1)
-        return replace(self, posterior=self.posterior.isel(draw=slice(None, None, step)))
+        kept, diverging = (
+            slice(None, None, max(self.draw_count // draws, 1)),
+            self.provenance.diverging,
+        )
+        provenance = replace(
+            self.provenance, diverging=None if diverging is None else diverging[:, kept]
+        )
+        return replace(self, posterior=self.posterior.isel(draw=kept), provenance=provenance)
 
     def predict(self, rows: Any) -> Any:
         """The posterior predictive of each row: a `ClassPredictive` or a `NumericPredictive`."""
@@ -120,16 +130,16 @@ class Fit:
 
     def predictive(self, table: Table) -> Predictive:
         """`predict` for part of an input, leaving it to the caller to audit the whole."""
-        return self.model.predictive(self.posterior, Inputs.read(self.model.columns, table))
+        return self.model.predict(self.posterior, table)
 
     def bayes_terms(self, rows: Any, loss: Any = None, class_priors: Any = None) -> pd.DataFrame:
         """A generative fit's Bayes' rule taken apart: prior, likelihood, evidence and posterior.
 
         With two classes and a `loss`, also the likelihood ratio and the threshold it must pass.
         """
-        from bayespp.fitting.bayes_terms import bayes_terms
-
-        return bayes_terms(self.model, self.posterior, Table.of(rows), loss, class_priors)
+        return bayes_terms(
+            self.model, self.posterior, self.class_shares, Table.of(rows), loss, class_priors
+        )
 
     def summary(self, **options: Any) -> pd.DataFrame:
         """`arviz.summary` of every parameter, in the data's own units."""
@@ -153,33 +163,42 @@ class Fit:
         coords = {name: self.posterior[name] for name in ("chain", "draw")}
         groups["sample_stats"] = xr.Dataset({"diverging": (("chain", "draw"), diverging)}, coords)
         if self.training is not None:
-            from bayespp.fitting.simulation import observed_data
-
-            groups["observed_data"] = observed_data(self, self.training)
+            groups["observed_data"] = simulation.observed_data(self.model, self.training)
         return xr.DataTree.from_dict(groups)
 
-    def idata_with(
-        self, *groups: str, seed: int | np.random.Generator | None = None
-    ) -> xr.DataTree:
+    def idata_with(self, *groups: str, seed: Seed = None) -> xr.DataTree:
         """A new tree: `idata`, and these groups for the training rows.
 
         They are "log_likelihood", "posterior_predictive", "prior", "prior_predictive" and
         "log_prior". Without a seed, the fit's own is used.
         """
-        from bayespp.fitting.simulation import idata_with
+        idata, recipe = self.idata.copy(), self.provenance.recipe
+        entropy = recipe.seed if seed is None else np.random.default_rng(seed).integers(2**62)
+        makers = self._simulation.groups(self.labelled_rows()[0], int(entropy))
+        for group in set(groups) - makers.keys():
+            raise SpecError(f"There is no group {group!r} to add. {suggestion(group, makers)}")
+        if "log_likelihood" in groups and recipe.selects:
+            warn(
+                "This model was chosen by looking at the targets, so az.loo and az.compare will "
+                "flatter it. Policy.evaluate repeats that choice without the rows it scores."
+            )
+        for group in groups:
+            idata[group] = makers[group]()
+        return idata
 
-        return idata_with(self, groups, seed)
-
-    def simulate(
-        self, rows: Any = None, seed: int | np.random.Generator | None = None, prior: bool = False
-    ) -> pd.DataFrame:
+    def simulate(self, rows: Any = None, seed: Seed = None, prior: bool = False) -> pd.DataFrame:
         """The rows, by default those of training, with a target simulated from the model.
 
         All rows share one draw of the parameters, from the posterior or from the prior.
         """
-        from bayespp.fitting.simulation import simulate
+        table = self.labelled_rows()[0].table if rows is None else Table.of(rows)
+        if not prior:
+            self.diagnostics.require_ok("simulate")
+        return self._simulation.table(table, np.random.default_rng(seed), prior)
 
-        return simulate(self, rows, seed, prior)
+    @property
+    def _simulation(self) -> simulation.Simulation:
+        return simulation.Simulation(self.model, self.posterior, lambda: self.pymc_model)
 
     @cached_property
     def pymc_model(self) -> Any:
@@ -205,13 +224,10 @@ class Fit:
             table, self.model.target, weights if weights and table.has(weights) else None
         )
         known = (
-            len(found.y) == self.provenance.rows
-            and self.fingerprint(found) == self.provenance.fingerprint
+            len(found) == self.provenance.rows
+            and found.fingerprint(self.model.columns) == self.provenance.fingerprint
         )
         return found, known
-
-    def fingerprint(self, rows: LabelledRows) -> str:
-        return rows.fingerprint(Inputs.read(self.model.columns, rows.table).values)
 
     def save(self, path: str | Path) -> None:
         """Write one NetCDF file, which holds no code and no training rows."""

@@ -1,30 +1,15 @@
-"""Running ArviZ's checks, and trying samplers in turn until one passes them."""
+"""Running ArviZ's checks on draws."""
 
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
 from bayespp.inference.diagnostics import Diagnostics
-from bayespp.inference.settings import Run
 from bayespp.support.arrays import Array
 
 MOST_CHECKED = 64
-
-
-def first_trusted(
-    runs: Iterable[Run[xr.Dataset]], parameters: Callable[[xr.Dataset], xr.DataArray]
-) -> tuple[Run[xr.Dataset], Diagnostics]:
-    """The first run that passes the checks, or else the last. Later runs are never started."""
-    for run in runs:
-        diagnostics = diagnose(parameters(run.draws), run.sampler, run.diverging)
-        diagnostics = replace(diagnostics, least_efficiency=run.least_efficiency)
-        if diagnostics.ok:
-            break
-    return run, diagnostics
 
 
 def diagnose(parameters: xr.DataArray, sampler: str, diverging: Array | None) -> Diagnostics:

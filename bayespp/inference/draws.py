@@ -1,7 +1,9 @@
-"""Reading anyone's draws. Unlike its neighbours, this does not import PyMC."""
+"""Reading and reshaping anyone's draws."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from bayespp.errors import SpecError
@@ -25,3 +27,26 @@ def diverging_in(idata: Any) -> Array | None:
     if "diverging" not in stats:
         return None
     return stats["diverging"].transpose("chain", "draw").to_numpy().copy()
+
+
+def pooled(values: xr.DataArray) -> Array:
+    """A read-only view with the chains end to end: (draws, ...)."""
+    joined = values.to_numpy().reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+    joined.flags.writeable = False
+    return joined
+
+
+def flattened(variables: Iterable[tuple[str, xr.DataArray]]) -> xr.DataArray:
+    """One (chain, draw, parameter) array, each entry named `key[label][label]`.
+
+    An empty key lets the first labels stand alone.
+    """
+    names, columns = [], []
+    for key, values in variables:
+        labels = [key]
+        for dim in values.dims[2:]:
+            labels = [f"{a}[{b}]" if a else str(b) for a in labels for b in values[dim].to_numpy()]
+        names += labels
+        columns.append(values.to_numpy().reshape(*values.shape[:2], len(labels)))
+    coords = {"parameter": np.array(names, dtype=object)}
+    return xr.DataArray(np.concatenate(columns, axis=2), coords, ("chain", "draw", "parameter"))

@@ -1,6 +1,7 @@
 """What every sampler is asked for, and what it gives back."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from bayespp.errors import SpecError, suggestion
 from bayespp.support import limits
@@ -30,8 +31,8 @@ class Settings(Record):
 
 
 @dataclass(frozen=True)
-class Run[Draws]:
+class Run:
     sampler: str
-    draws: Draws
+    draws: Any  # in the sampler's own form at first, and an `xr.Dataset` once it is checked
     diverging: Array | None = None  # (chains, draws)
     least_efficiency: float = 0.0  # the share of effective draws that this sampler needs

@@ -1,107 +1,24 @@
-"""What every kind of model offers a `Fit`, and what it is trained from."""
+"""What every kind of model offers a `Fit`."""
 
-import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayespp.errors import DataError, SpecError
+from bayespp.errors import SpecError
 from bayespp.inference.diagnostics import Diagnostics
-from bayespp.inference.settings import Settings
+from bayespp.inference.settings import Run
 from bayespp.models.design.columns import Column
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.target import Target
-from bayespp.models.priors import Prior
+from bayespp.models.rows import LabelledRows
 from bayespp.predictive import Predictive
 from bayespp.support.arrays import Array
-from bayespp.support.checks import number, whole_number
 from bayespp.support.records import Record
 from bayespp.tables import Table
-
-
-@dataclass(frozen=True)
-class Recipe(Record):
-    """The arguments of `fit`, less the data: enough to fit again on other rows."""
-
-    formula: str
-    family: str | None = None
-    priors: Mapping[str, Prior | float] = field(default_factory=dict)
-    case_weights: str | None = None
-    settings: Settings = field(default_factory=Settings)
-    seed: int = 0
-    ignored: tuple[str, ...] = ()  # columns that are never features
-    held_back: float = 0.0  # the share of each class that a rule keeps from the model
-
-    @classmethod
-    def of(
-        cls,
-        formula: str,
-        family: str | None = None,
-        priors: Mapping[str, Prior | float] | None = None,
-        case_weights: str | None = None,
-        draws: int = 1000,
-        chains: int = 4,
-        sampler: str = "auto",
-        seed: int | np.random.Generator | None = None,
-    ) -> Self:
-        if not isinstance(case_weights, str | None):
-            raise SpecError("case_weights is the name of a column. Add the weights to the table.")
-        if not isinstance(priors, Mapping | None):
-            raise SpecError("priors is a dict, such as {'weights': Prior('Normal', sigma=2)}.")
-        checked = {
-            str(key): prior
-            if isinstance(prior, Prior)
-            else number(prior, f"If not a Prior, priors[{key!r}]")
-            for key, prior in (priors or {}).items()
-        }
-        if seed is None or isinstance(seed, np.random.Generator):
-            seed = int(np.random.default_rng(seed).integers(2**62))
-        settings = Settings(draws, chains, sampler)
-        return cls(formula, family, checked, case_weights, settings, whole_number(seed, "seed", 0))
-
-
-@dataclass(frozen=True)
-class LabelledRows:
-    """The rows of a table that have a target, each standing for `counts` cases."""
-
-    table: Table
-    target: Target
-    y: Array
-    counts: Array
-
-    @classmethod
-    def read(cls, table: Table, target: Target, case_weights: str | None = None) -> Self:
-        y = target.read(table)
-        counts = table.numbers(case_weights) if case_weights else np.ones(len(y))
-        if (bad := ~np.isnan(y) & ~(counts >= 0)).any():
-            raise DataError(
-                f"{table.place(int(bad.argmax()))}: the case weight {case_weights!r} is "
-                f"{counts[bad.argmax()]:g}. It must count the row's cases: zero or more."
-            )
-        rows = cls(table, target, y, counts).counted(np.where(np.isnan(y), 0, counts))
-        if not len(rows.y):
-            where = table.source or "The table"
-            raise DataError(f"{where} has no row with a value of {target.name!r} to learn from.")
-        return rows
-
-    def counted(self, counts: Array) -> Self:
-        """The same rows with other counts. Those counted zero times are dropped."""
-        kept = np.flatnonzero(counts > 0)
-        table = self.table if len(kept) == len(counts) else self.table.take(kept)
-        return type(self)(table, self.target, self.y[kept], counts[kept])
-
-    def fingerprint(self, values: Mapping[str, Array]) -> str:
-        """Recognises these rows in any order and from any file format, and reveals none of them."""
-        hashes = np.zeros(len(self.y), np.uint64)
-        for column in (self.y, self.counts, *values.values()):
-            rounded = np.nan_to_num(column.astype(np.float32), nan=1e-30) + np.float32(0)
-            hashes = pd.util.hash_array(hashes + rounded.view(np.uint32))
-        return hashlib.sha256(np.sort(hashes).tobytes()).hexdigest()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -112,9 +29,7 @@ class Model(Record, ABC):
     target: Target
     columns: tuple[Column, ...]
     remarks: tuple[str, ...] = ()  # what was done with the data
-    # What was chosen by looking at the targets. With any, reweighting the draws to leave a row
-    # out would flatter the model, so it is evaluated by refitting.
-    choices: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()  # what was chosen by looking at the targets
 
     @abstractmethod
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive: ...
@@ -127,9 +42,8 @@ class Model(Record, ABC):
     def priors(self) -> dict[str, str]:
         """Each prior in words, by the key that sets it."""
 
-    def retrained(self, recipe: Recipe, rows: LabelledRows) -> "Trained | None":
-        """The same model on other rows, if the recipe alone cannot rebuild it."""
-        return None
+    def predict(self, posterior: xr.Dataset, table: Table) -> Predictive:
+        return self.predictive(posterior, Inputs.read(self.columns, table))
 
     def class_shares(self, class_counts: Array) -> Array:
         return class_counts / class_counts.sum()
@@ -142,14 +56,47 @@ class Model(Record, ABC):
         """Each training row's predictive without that row, if it has a closed form."""
         return None
 
+    def log_likelihoods(self, posterior: xr.Dataset, inputs: Inputs) -> Array:
+        """log p(row | class, data) in the data's own units, as (rows, classes)."""
+        raise SpecError(
+            f"A {self.family} model has no p(columns | class) to show. "
+            "Fit with family='qda', 'lda' or 'naive_bayes'."
+        )
+
+    def observed_variable(self, rows: int) -> tuple[str, dict[str, Array]]:
+        """Its name and coordinates in the PyMC model."""
+        return "outcome", {"outcome_dim_0": np.arange(rows)}
+
+    def restated(self, draws: xr.Dataset) -> xr.Dataset:
+        """Draws from the PyMC model, in the form of this model's posterior."""
+        return draws
+
+    def log_prior(self, idata: xr.DataTree, definition: Any) -> xr.Dataset:
+        import pymc as pm
+
+        return pm.stats.compute_log_prior(
+            idata, model=definition, extend_inferencedata=False, progressbar=False
+        )
+
 
 @dataclass(frozen=True)
 class Trained:
     model: Model
-    posterior: xr.Dataset
+    run: Run
     diagnostics: Diagnostics
-    diverging: Array | None
     define: Callable[[], Any]  # builds the PyMC model
+
+    @classmethod
+    def by_first_trusted(cls, model: Model, runs: Iterable[Run], define: Callable[[], Any]) -> Self:
+        """The first run that passes ArviZ's checks, or else the last. Later ones never start."""
+        from bayespp.inference.convergence import diagnose
+
+        for run in runs:
+            diagnostics = diagnose(model.parameters(run.draws), run.sampler, run.diverging)
+            diagnostics = replace(diagnostics, least_efficiency=run.least_efficiency)
+            if diagnostics.ok:
+                break
+        return cls(model, run, diagnostics, define)
 
 
 def predictive_arguments(posterior: xr.Dataset, inputs: Inputs) -> dict[str, Any]:
@@ -161,30 +108,3 @@ def predictive_arguments(posterior: xr.Dataset, inputs: Inputs) -> dict[str, Any
         "chains": sizes["chain"],
         "draws": sizes["draw"],
     }
-
-
-def flattened(variables: Iterable[tuple[str, xr.DataArray]]) -> xr.DataArray:
-    """One (chain, draw, parameter) array, each entry named `key[label][label]`.
-
-    An empty key lets the first labels stand alone.
-    """
-    names, columns = [], []
-    for key, values in variables:
-        labels = [key]
-        for dim in values.dims[2:]:
-            labels = [f"{a}[{b}]" if a else str(b) for a in labels for b in values[dim].to_numpy()]
-        names += labels
-        columns.append(values.to_numpy().reshape(*values.shape[:2], len(labels)))
-    coords = {"parameter": np.array(names, dtype=object)}
-    return xr.DataArray(np.concatenate(columns, axis=2), coords, ("chain", "draw", "parameter"))
-
-
-@dataclass(frozen=True)
-class Provenance(Record):
-    """What a saved fit remembers of its training."""
-
-    recipe: Recipe
-    fingerprint: str
-    rows: int
-    class_counts: tuple[float, ...]
-    diverging: Array | None

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import xlog1py, xlogy
 
 from bayespp.errors import SpecError, suggestion
+from bayespp.models.links import LINKS
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
 from bayespp.support.records import Record
 
-# Log densities of x > 0, up to a constant, under PyMC's argument names. The fast samplers
-# use these; any other prior is left to PyMC and NUTS.
+# Log densities up to a constant, under PyMC's argument names, by the link whose range they cover.
+# The fast samplers use these; any other prior is left to PyMC and NUTS.
 _POSITIVE: dict[tuple[str, ...], Callable[..., Array]] = {
     ("HalfFlat",): lambda x: 0 * x,
     ("HalfNormal", "sigma"): lambda x, sigma: -0.5 * (x / sigma) ** 2,
@@ -29,6 +31,15 @@ _POSITIVE: dict[tuple[str, ...], Callable[..., Array]] = {
     ("LogNormal", "mu", "sigma"): lambda x, mu, sigma: (
         -0.5 * ((np.log(x) - mu) / sigma) ** 2 - np.log(x)
     ),
+}
+_DENSITIES: dict[str, dict[tuple[str, ...], Callable[..., Array]]] = {
+    "log": _POSITIVE,
+    "logit": {
+        ("Beta", "alpha", "beta"): lambda x, alpha, beta: (
+            xlogy(alpha - 1, x) + xlog1py(beta - 1, -x)
+        )
+    },
+    "identity": {("Normal", "mu", "sigma"): lambda x, mu, sigma: -0.5 * ((x - mu) / sigma) ** 2},
 }
 
 
@@ -50,7 +61,7 @@ class Prior(Record):
         }
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "arguments", values)
-        if self.as_gaussian() is None and not self.has_positive_density:
+        if self.as_gaussian() is None and not any(map(self.has_density, LINKS)):
             self._check_with_pymc()
 
     def __repr__(self) -> str:
@@ -69,36 +80,33 @@ class Prior(Record):
             return self.arguments.get("mu", 0.0), sigma**-2
         return None
 
-    @property
-    def has_positive_density(self) -> bool:
+    def has_density(self, link: str) -> bool:
         valid = all(value > 0 for key, value in self.arguments.items() if key != "mu")
-        return valid and (self.name, *sorted(self.arguments)) in _POSITIVE
+        return valid and (self.name, *sorted(self.arguments)) in _DENSITIES[link]
 
-    def density_of_log(self, log_x: Array) -> Array:
-        """The log density of log x, Jacobian included, up to a constant."""
-        density = _POSITIVE[self.name, *sorted(self.arguments)]
-        return density(np.exp(log_x), **self.arguments) + log_x
-
-    def rough_quantiles(self, levels: list[float]) -> Array:
-        import pymc as pm
-
-        variable = self._distribution().dist(**self.arguments, size=4000)
-        return np.quantile(pm.draw(variable, random_seed=0, mode="FAST_COMPILE"), levels)
+    def log_density(self, link: str, linked: Array) -> Array:
+        """Of link(x), Jacobian included, up to a constant."""
+        density, to = _DENSITIES[link][self.name, *sorted(self.arguments)], LINKS[link]
+        return density(to.inverse(linked, np), **self.arguments) + to.log_slope(linked)
 
     def variable(self, name: str, **options: Any) -> Any:
         """Add this distribution to the PyMC model in context."""
         return self._distribution()(name, **self.arguments, **options)
 
-    def positive_variable(self, name: str) -> Any:
-        """The same for a quantity above zero, to which a wider distribution is truncated."""
+    def bounded_variable(self, name: str, link: str) -> Any:
+        """The same within a link's range, to which a wider distribution is truncated."""
         import pymc as pm
 
-        if self.has_positive_density:
-            return self.variable(name)
+        low, high = LINKS[link][:2]
         whole = self._distribution().dist(**self.arguments)
-        if not np.isfinite(pm.logp(whole, -1e-9).eval(mode="FAST_COMPILE")):
+        if self.has_density(link) or not any(
+            np.isfinite(pm.logp(whole, beyond).eval(mode="FAST_COMPILE"))
+            for beyond in (low - 1e-9, high + 1e-9)
+            if np.isfinite(beyond)
+        ):
             return self.variable(name)
-        return pm.Truncated(name, whole, lower=0, upper=self.arguments.get("upper"))
+        upper = min(self.arguments.get("upper", high), high)
+        return pm.Truncated(name, whole, lower=low, upper=upper if upper < np.inf else None)
 
     def _distribution(self) -> Any:
         from pymc.distributions import continuous

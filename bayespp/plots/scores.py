@@ -41,7 +41,7 @@ def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     """Stated probabilities, of classes or of intervals, against how often they came true."""
     table, ax = evaluation.calibration(), axes(ax)
     if classes := evaluation.rows.target.classes:
-        shares = np.bincount(evaluation.rows.y.astype(int), evaluation.rows.counts, len(classes))
+        shares = np.bincount(evaluation.rows.response.classes, evaluation.rows.counts, len(classes))
         labels = [classes[position] for position in shown_classes(shares)]
         series = {brief(label): table[table["class"] == label] for label in labels}
         names = "Predicted probability", "Observed share"

@@ -1,14 +1,18 @@
 """Draws and rows to a predictive distribution, block by block."""
 
 from bayespp.predictive.base import Predictive
-from bayespp.predictive.classes import ClassBlock, ClassPredictive
-from bayespp.predictive.distribution import Distribution, Tails
+from bayespp.predictive.block import Block
+from bayespp.predictive.class_blocks import ClassBlock
+from bayespp.predictive.classes import ClassPredictive
+from bayespp.predictive.distribution import Distribution, Support, Tails
 from bayespp.predictive.mixture import Mixture
 from bayespp.predictive.notes import Audit, Note
-from bayespp.predictive.numeric import NumericPredictive
+from bayespp.predictive.numbers import NumericPredictive
+from bayespp.predictive.response import Response
 
 __all__ = [
     "Audit",
+    "Block",
     "ClassBlock",
     "ClassPredictive",
     "Distribution",
@@ -16,5 +20,7 @@ __all__ = [
     "Note",
     "NumericPredictive",
     "Predictive",
+    "Response",
+    "Support",
     "Tails",
 ]

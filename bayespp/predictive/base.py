@@ -25,7 +25,7 @@ def block_rows(values_per_row: int) -> int:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Predictive[Block: Sized]:
+class Predictive[B: Sized]:
     """p(outcome | row, data) for each row of a table, as a mixture over posterior draws.
 
     Nothing of size rows times draws is kept: `blocks` makes the per-draw distributions of a
@@ -33,7 +33,7 @@ class Predictive[Block: Sized]:
     """
 
     table: Table
-    blocks: Callable[[slice], Iterable[Block]]
+    blocks: Callable[[slice], Iterable[B]]
     chains: int
     draws: int
     notes: tuple[Note, ...] = ()
@@ -48,7 +48,7 @@ class Predictive[Block: Sized]:
     def index(self) -> pd.Index:
         return self.table.index
 
-    def collect(self, compute: Callable[[Block, slice], Iterable[Array]]) -> list[Array]:
+    def collect(self, compute: Callable[[B, slice], Iterable[Array]]) -> list[Array]:
         """Apply `compute` to each block and its rows, and join each result along the rows."""
 
         def visit(span: slice) -> list[Array]:
@@ -58,11 +58,11 @@ class Predictive[Block: Sized]:
         size = min(TASK_ROWS, max(256, len(self) // 8))
         return _joined(threaded(visit, slices(len(self), size)))
 
-    def transformed(self, change: Callable[[Block, slice], Block]) -> Self:
+    def transformed(self, change: Callable[[B, slice], Any]) -> Self:
         """The predictive whose blocks are these, changed."""
         return replace(self, blocks=lambda span: (change(*at) for at in self._located(span)))
 
-    def _located(self, span: slice) -> Iterator[tuple[Block, slice]]:
+    def _located(self, span: slice) -> Iterator[tuple[B, slice]]:
         start = span.start
         for block in self.blocks(span):
             stop_if_abandoned()

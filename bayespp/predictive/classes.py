@@ -9,74 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.errors import DataError
-from bayespp.predictive.averages import batch_errors
 from bayespp.predictive.base import GivenDraws, Predictive, other_labels
+from bayespp.predictive.class_blocks import ClassBlock, DenseBlock
 from bayespp.support.arrays import Array
 from bayespp.tables import Label
-
-TINY = 1e-300
-
-
-@dataclass(frozen=True)
-class ClassBlock:
-    """Class probabilities of a few rows under each draw."""
-
-    probabilities: Array  # (rows, classes, draws)
-    weights: Array | None = None  # (rows, draws), summing to one over the draws
-    exact: Array | None = None  # (rows, classes): the marginal, where it has a closed form
-
-    def __len__(self) -> int:
-        return len(self.probabilities)
-
-    @property
-    def precision(self) -> np.dtype:
-        return self.probabilities.dtype
-
-    def marginal(self) -> tuple[Array, Array]:
-        """The probabilities (rows, classes), and each batch's share of their error."""
-        if self.exact is not None:
-            return self.exact, np.zeros((*self.exact.shape, 1))
-        weights = None if self.weights is None else self.weights[:, None]
-        mean, shares = batch_errors(self.probabilities, weights)
-        return mean / mean.sum(axis=1, keepdims=True), shares
-
-    def regrets(self, costs: Array) -> tuple[Array, Array]:
-        """The rows where some draw's average of `costs` (rows, options, classes) is negative.
-
-        With them come those rows' averages under each draw, (rows, options, draws).
-        """
-        averages = costs @ self.probabilities
-        rows = np.flatnonzero(averages.min(axis=(1, 2)) < 0)
-        return rows, averages[rows]
-
-    def log_likelihood(self, observed: Array) -> Array:
-        """log p(observed class | draw), for class positions (rows,)."""
-        return np.log(self.probabilities[np.arange(len(self)), observed].astype(float) + TINY)
-
-    def weighted(self, weights: Array) -> "ClassBlock":
-        return ClassBlock(self.probabilities, weights)
-
-    def shifted(self, ratios: Array) -> "ClassBlock":
-        """Multiply the class priors by `ratios` (classes,), and apply Bayes' rule."""
-        probabilities, evidence = _reweighed(self.probabilities, ratios[:, None])
-        weights = evidence if self.weights is None else evidence * self.weights
-        exact = None if self.exact is None else _reweighed(self.exact, ratios)[0]
-        return ClassBlock(probabilities, weights / weights.sum(axis=1, keepdims=True), exact)
-
-    def tilted(self, ratios: Array) -> "ClassBlock":
-        """The same with `ratios` (classes, draws) that already take this row into account."""
-        exact = (
-            None
-            if self.exact is None
-            else _reweighed(self.exact[..., None], ratios)[0].mean(axis=2)
-        )
-        return ClassBlock(_reweighed(self.probabilities, ratios)[0], self.weights, exact)
-
-
-def _reweighed(probabilities: Array, ratios: Array) -> tuple[Array, Array]:
-    joint = (probabilities.astype(float) + TINY) * ratios
-    evidence = joint.sum(axis=1)
-    return joint / evidence[:, None], evidence
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -87,8 +23,10 @@ class ClassPredictive(Predictive[ClassBlock]):
 
     def probabilities(self) -> pd.DataFrame:
         """Rows by classes."""
-        [values] = self.collect(lambda block, _: block.marginal()[:1])
-        return pd.DataFrame(values, self.index, list(self.classes))
+        return pd.DataFrame(self.marginal(), self.index, list(self.classes))
+
+    def marginal(self) -> Array:
+        return self.collect(lambda block, _: block.marginal[:1])[0]
 
     def to_xarray(self) -> xr.DataArray:
         """Each draw's probabilities (chain, draw, row, class), all in memory.
@@ -136,7 +74,7 @@ class ClassPredictive(Predictive[ClassBlock]):
             raise DataError(f"The draws have {values.shape[1]} classes; give each one label.")
         given = GivenDraws(values, given.log_weights, given.arguments)
         return cls(
-            blocks=lambda span: (ClassBlock(*piece) for piece in given.pieces(span)),
+            blocks=lambda span: (DenseBlock(*piece) for piece in given.pieces(span)),
             classes=names,
             **given.arguments,
         )

@@ -6,7 +6,29 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
+from bayespp.predictive.response import Response
 from bayespp.support.arrays import Array
+
+
+@dataclass(frozen=True)
+class Support:
+    """Where outcomes can lie: strictly between the bounds, or on an atom.
+
+    If `discrete`, the atoms are the whole numbers from one bound to the other.
+    """
+
+    in_words: str = "a number"
+    low: float = -math.inf
+    high: float = math.inf
+    discrete: bool = False
+    atoms: tuple[float, ...] = ()
+
+    def contains(self, y: Array) -> Array:
+        if self.discrete:
+            return (y >= self.low) & (y <= self.high) & (y % 1 == 0)
+        return ((y > self.low) & (y < self.high)) | np.isin(y, self.atoms)
 
 
 @dataclass(frozen=True)
@@ -28,8 +50,7 @@ class Distribution(ABC):
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    discrete: ClassVar[bool] = False
-    lowest: ClassVar[float] = -math.inf
+    support: ClassVar[Support] = Support()
 
     @abstractmethod
     def mean(self) -> Array: ...
@@ -50,6 +71,9 @@ class Distribution(ABC):
     @abstractmethod
     def lower_partial_moment(self, y: Array) -> Array:
         """E max(y - Y, 0)."""
+
+    def log_likelihood(self, response: Response) -> Array:
+        return self.logpdf(response.value[:, None])
 
     def log_mgf(self, t: float) -> Array | None:
         """log E exp(tY), or None if it has no closed form."""

@@ -8,25 +8,31 @@ import numpy as np
 from scipy.special import expit, logsumexp, ndtr
 
 from bayespp.predictive.averages import average, average_and_error
-from bayespp.predictive.distribution import Distribution
+from bayespp.predictive.block import Block
+from bayespp.predictive.distribution import Distribution, Support
+from bayespp.predictive.response import Response
 from bayespp.predictive.roots import least_count, newton
 from bayespp.support.arrays import Array
 
 
 @dataclass(frozen=True)
-class Mixture:
+class Mixture(Block):
     """Arguments and results have one value per row, unless they say otherwise."""
 
     components: Distribution
-    weights: Array | None = None  # (rows, draws), summing to one over the draws
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.means)
 
     @property
+    def support(self) -> Support:
+        return self.components.support
+
+    @property
     def has_atoms(self) -> bool:
         """Whether single outcomes have probability."""
-        return self.components.discrete
+        return self.support.discrete or bool(self.support.atoms)
 
     @cached_property
     def means(self) -> Array:
@@ -57,13 +63,15 @@ class Mixture:
     def cdf(self, y: Array) -> Array:
         return self.average(self.components.cdf(y[:, None]))
 
-    def log_likelihood(self, observed: Array) -> Array:
-        """log p(observed | draw), (rows, draws)."""
-        return self.components.logpdf(observed[:, None])
+    def log_likelihood(self, response: Response) -> Array:
+        return self.components.log_likelihood(response)
 
     def logpdf(self, y: Array) -> Array:
-        logs = np.where(y[:, None] < self.components.lowest, -np.inf, self.log_likelihood(y))
-        return self.log_average_exp(logs)
+        return self.log_score(Response(y, np.ones(len(y))))
+
+    def log_score(self, response: Response) -> Array:
+        outside = (response.value < self.support.low) | (response.value > self.support.high)
+        return np.where(outside, -np.inf, self.log_average_exp(self.log_likelihood(response)))
 
     def log_average_exp(self, logs: Array) -> Array:
         weights = 1 / logs.shape[1] if self.weights is None else self.weights
@@ -76,9 +84,16 @@ class Mixture:
     def quantile(self, level: float | Array) -> Array:
         levels = np.broadcast_to(level, len(self))
         start, scale = self._first_guess(levels)
-        if self.components.discrete:
+        if self.support.discrete:
             return least_count(lambda k, rows: self.take(rows).cdf(k) >= levels[rows], start)
-        if self.components.lowest < 0:
+        for atom in self.support.atoms:  # a level within an atom's jump needs no search
+            at = np.full(len(self), atom)
+            within = (self.cdf(np.nextafter(at, -np.inf)) < levels) & (levels <= self.cdf(at))
+            if within.any():
+                rest = np.flatnonzero(~within)
+                at[rest] = self.take(rest).quantile(levels[rest])
+                return at
+        if self.support.low < 0:
             return newton(lambda y, rows: self.take(rows)._excess(y, levels[rows]), start, scale)
 
         def excess_of_log(log_y: Array, rows: Array) -> tuple[Array, Array]:
@@ -90,8 +105,8 @@ class Mixture:
     def quantile_error(self, level: Array, at: Array) -> Array:
         """The Monte Carlo standard error of the quantile `at`."""
         cdf, error = average_and_error(self.components.cdf(at[:, None]), self.weights)
-        if not self.components.discrete:
-            return error / self._density(at)
+        if not self.support.discrete:
+            return np.where(np.isin(at, self.support.atoms), 0, error / self._density(at))
         # A count moves by whole steps, when noise carries the CDF across the level.
         steps = np.maximum(self._density(at), 1e-300)
         up, down = ndtr((level - cdf) / error), ndtr((cdf - steps - level) / error)
@@ -103,7 +118,7 @@ class Mixture:
         """Each draw's own quantile at `levels`, (rows, draws)."""
         shape = self.means.shape
         values = np.broadcast_to(self.components.quantile(levels), shape)
-        if not self.components.discrete:
+        if not self.support.discrete:
             return values
         flat = self.components.apply(lambda a: np.broadcast_to(a, shape).reshape(-1, 1))
         wanted = np.broadcast_to(levels, shape).ravel()
@@ -122,7 +137,7 @@ class Mixture:
         return self.outcomes(levels), masses / masses.sum(axis=1, keepdims=True)
 
     def _density(self, y: Array) -> Array:
-        return self.average(np.exp(self.log_likelihood(y)))
+        return self.average(np.exp(self.components.logpdf(y[:, None])))
 
     def _excess(self, y: Array, level: Array) -> tuple[Array, Array]:
         return self.cdf(y) - level, self._density(y)
@@ -135,9 +150,12 @@ class Mixture:
         widened = self.mean + (quantile - typical.mean()[:, 0]) * np.sqrt(
             self.variance / typical.variance()[:, 0]
         )
-        usable = np.isfinite(widened) & (widened > self.components.lowest)
+        usable = np.isfinite(widened) & (widened > self.support.low) & (widened < self.support.high)
         usable &= abs(widened - quantile) < 10 * (high - low)
-        return np.where(usable, widened, quantile), (high - low) / 2
+        # A typical component's quantiles may all be one atom, which gives no start and no scale.
+        start = np.where(np.isin(quantile, self.support.atoms), self.mean, quantile)
+        scale = np.where(high > low, (high - low) / 2, np.sqrt(self.variance))
+        return np.where(usable, widened, start), scale
 
 
 @cache

@@ -110,7 +110,7 @@ def _cost_notes(context: ReportContext) -> Iterator[str]:
 
 def _numeric_actions(context: ReportContext) -> list[Bar]:
     evaluation = context.evaluation
-    side = np.sign(evaluation.actions.to_numpy(float) - evaluation.rows.y)
+    side = np.sign(evaluation.actions.to_numpy(float) - evaluation.rows.response.value)
     sides = [(1, "Chose above", BLUE), (0, "Chose exactly", GREY), (-1, "Chose below", ORANGE)]
     rows = [
         (f"{words} the true {context.target}", evaluation.mean_and_error(side == sign)[0], hue)

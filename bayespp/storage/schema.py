@@ -13,13 +13,13 @@ from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Settings
 from bayespp.models.automatic import bases as automatic
 from bayespp.models.automatic import forest
-from bayespp.models.base import Provenance, Recipe
 from bayespp.models.design import bases, columns, matrix
 from bayespp.models.design.target import Target
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.model import Generative
 from bayespp.models.generative.parts import CategoryPart
 from bayespp.models.priors import Prior
+from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.models.regression.model import Regression
 from bayespp.support.arrays import Array

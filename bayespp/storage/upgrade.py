@@ -29,9 +29,20 @@ def _to_format_2(parts: Json) -> None:
         "is_gap": "is_missing",
         "stance": "lottery",
     }
-    for _, state in _records(parts):
+    for tag, state in _records(parts):
         for old in renamed.keys() & state.keys():
             state[renamed[old]] = state.pop(old)
+        if tag == "Block" and state["kind"] == "positive":
+            state["kind"] = "parameter"
+        if tag == "Regression":  # only the family's first parameter could have terms
+            sets, noise = (each["fields"] for each in state["sets"]), state.pop("noise")
+            names = (each["name"] for each in sets if each["kind"] == "parameter")
+            state["submodels"] = {"pairs": [[next(names), noise]] if noise else []}
+    model, recipe = parts["model"], parts["provenance"]["fields"]["recipe"]["fields"]
+    if model["record"] == "Generative":
+        recipe["kind"] = "generative"
+    elif any(line.startswith("Automatic model") for line in model["fields"]["choices"]):
+        recipe["kind"] = "automatic"
 
 
 _STEPS = [_to_format_2]

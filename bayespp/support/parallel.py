@@ -29,7 +29,7 @@ def threaded[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
         return [work(piece) for piece in pieces]
     abandoned = threading.Event()
     pool = ThreadPoolExecutor(cores(), initializer=_start_worker, initargs=(abandoned,))
-    with _serial_blas(), pool:
+    with serial_blas(), pool:
         try:
             return list(pool.map(work, pieces))
         finally:
@@ -57,7 +57,7 @@ class _BlasUsers:
 
 
 @contextmanager
-def _serial_blas() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     with _BlasUsers.lock:
         if _BlasUsers.count == 0:
             _BlasUsers.restore = _controller().limit(limits=1).restore_original_limits

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,13 @@ from bayespp.tables.labels import Label, Matcher, fold, plain, trim
 
 _ROWS_OF_EVIDENCE = 100_000  # searched for the decimal mark when a column does not show it
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # floats would round ids
+
+
+class ArrowTable(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+type Rows = pd.DataFrame | Mapping[str, Any] | ArrowTable | Table  # Polars tables are Arrow's
 
 
 @dataclass(frozen=True, eq=False)

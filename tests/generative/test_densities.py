@@ -57,7 +57,7 @@ def test_weighted_draws_average_to_the_closed_form(simulate, family):
     fit, rows = bp.fit("y", simulate(), family=family, seed=0), simulate(30, gaps=0.3, seed=1)
     rows.loc[0, "colour"] = "unheard of"
     averaged = replace(fit, model=replace(fit.model, is_conjugate=False))
-    found, errors = averaged.predict(rows).collect(lambda block, _: block.marginal())
+    found, errors = averaged.predict(rows).collect(lambda block, _: block.marginal)
     error = np.linalg.norm(errors, axis=-1)
     assert (abs(found - probabilities(fit, rows)) < 5 * error + 1e-4).all()
     exact, sampled = (each.bayes_terms(rows)["evidence"] for each in (fit, averaged))

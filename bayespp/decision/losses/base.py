@@ -71,7 +71,7 @@ class NumericLoss(Loss):
             latest, previous = np.zeros(len(mixture), bool), np.full(len(mixture), np.nan)
             for distance in 2.0 ** np.arange(3, 11):
                 outcome = mixture.mean + side * distance * np.sqrt(mixture.variance)
-                outcome = outcome.round() if mixture.has_atoms else outcome
+                outcome = outcome.round() if mixture.support.discrete else outcome
                 height = np.log(abs(self(action, outcome, columns))) + mixture.logpdf(outcome)
                 latest = np.where(np.isfinite(height - previous), height > previous, latest)
                 previous = height

@@ -55,7 +55,7 @@ class CVaR(Rule):
             options = np.tile(allowed, (len(mixture), 1))
         else:
             options = minimise(tail, outcomes, loss.action_bounds)[:, None]
-            if mixture.components.discrete and isinstance(loss, Linear):
+            if mixture.support.discrete and isinstance(loss, Linear):
                 options = np.hstack([np.floor(options), np.ceil(options)])
         tails = np.column_stack([tail(option) for option in options.T])
         risks = np.column_stack([average(losses(option), weights) for option in options.T])

@@ -7,11 +7,9 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from bayespp.models.families import NumericFamily
+from bayespp.models.regression.builder import Builder
 from bayespp.models.regression.samplers.laplace import Laplace, approximate
 from bayespp.models.regression.samplers.layout import Layout
-from bayespp.models.regression.specify import RegressionProblem
-from bayespp.predictive import Mixture
 from bayespp.support.arrays import Array
 from bayespp.support.parallel import slices
 
@@ -22,20 +20,20 @@ LARGEST_SHAPE = 1e4
 
 @dataclass(frozen=True)
 class Candidate:
-    problem: RegressionProblem
+    builder: Builder
     layout: Layout
     laplace: Laplace
 
     @classmethod
-    def of(cls, problem: RegressionProblem, near: "Candidate | None" = None) -> Self:
+    def of(cls, builder: Builder, near: "Candidate | None" = None) -> Self:
         """`near` has the same coefficients, and is where the search starts."""
-        layout = Layout(problem)
+        layout = Layout(builder.build())
         posterior, free = layout.posterior, len(layout.posterior.free)
         if near is not None:
             posterior = replace(
                 posterior, start=np.append(near.laplace.theta[:free], posterior.start[free:])
             )
-        return cls(problem, layout, approximate(posterior, tolerance=0.5, iterations=ITERATIONS))
+        return cls(builder, layout, approximate(posterior, tolerance=0.5, iterations=ITERATIONS))
 
     @property
     def scales(self) -> Array:
@@ -50,18 +48,19 @@ class Candidate:
     def parameters(self) -> list[Array]:
         """The family's parameters, each (rows or 1, 1)."""
         likelihood = self.layout.by_row
-        logs = likelihood.etas(self.coefficients, slice(0, len(likelihood.y)))[:-1]
+        linked = likelihood.etas(self.coefficients, slice(0, len(likelihood.response)))[:-1]
         return [
-            subset.lower + np.exp(log[:, 0])
-            for subset, log in zip(self.problem.model.positive, logs, strict=True)
+            each.parameter(at[:, 0]) for each, at in zip(likelihood.parameters, linked, strict=True)
         ]
 
     @cached_property
     def left_out(self) -> tuple[Array, Array]:
-        """Each row's mean (rows, outputs) and variance of eta, with its own pull undone."""
-        likelihood, outputs = self.layout.by_row, self.problem.model.outputs
+        """The mean (rows, outputs) and variance of each row's eta, by a Newton step without it."""
+        likelihood, outputs = self.layout.by_row, self.layout.model.outputs
         means, variances = [], []
-        for rows in slices(len(likelihood.y), 2**21 // (outputs * likelihood.dense_size) + 1):
+        for rows in slices(
+            len(likelihood.response), 2**21 // (outputs * likelihood.dense_size) + 1
+        ):
             counts = likelihood.counts[rows, None, None]
             unit = np.minimum(counts, 1) / counts
             score = likelihood.row_scores(self.coefficients, rows) * unit
@@ -78,19 +77,20 @@ class Candidate:
         return np.vstack(means), np.vstack(variances)
 
     def loo_loss(self) -> float:
-        """Leave-one-out log loss, plus log squared error lest a fine shape hide a bad mean."""
-        if self.problem.model.family == "gamma" and self.parameters[0].max() > LARGEST_SHAPE:
+        """Log loss plus log squared error, since log loss alone can overlook a biased mean."""
+        if self.layout.model.family == "gamma" and self.parameters[0].max() > LARGEST_SHAPE:
             return np.inf  # an exact fit: the lognormal has a floor on its noise for that
-        rows, (mean, variance) = self.problem.rows, self.left_out
+        rows, (mean, variance) = self.builder.rows, self.left_out
         nodes = ndtri((np.arange(NODES) + 0.5) / NODES)
         eta = mean + np.sqrt(variance) * nodes / nodes.std()
         with np.errstate(all="ignore"):
-            components = self.problem.model.at(eta[:, None], *self.parameters)
-            assert isinstance(components, NumericFamily)
-            mixture = Mixture(components)
+            mixture = self.layout.model.at(eta[:, None], *self.parameters).block()
             # On whole numbers a density competes with probabilities, which cannot pass one.
-            logs = np.minimum(mixture.logpdf(rows.y), np.inf if (rows.y % 1).any() else 0)
-            error = np.average((rows.y - mixture.mean) ** 2, weights=rows.counts)
+            logs = np.minimum(
+                mixture.log_score(rows.response),
+                np.inf if (rows.response.value % 1).any() else 0,
+            )
+            error = np.average((rows.response.value - mixture.mean) ** 2, weights=rows.counts)
             return float(
                 np.nan_to_num(np.log(error) - np.average(logs, weights=rows.counts), nan=np.inf)
             )

@@ -1,5 +1,6 @@
 """The additive model's terms, for every column of a table. They never look at the target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +14,7 @@ from bayespp.models.design.columns import CategoryColumn, NumberColumn
 from bayespp.models.design.matrix import Design, GroupTerm, Term, standardise
 from bayespp.models.design.registry import ColumnRegistry
 from bayespp.models.design.terms import label, learn_group
+from bayespp.models.regression.builder import Builder
 from bayespp.support import limits
 from bayespp.support.arrays import Array
 
@@ -22,7 +24,6 @@ FEWEST_WEIGHTS, WEIGHTS_PER_ROW, MOST_WEIGHTS = 400, 3, 1500  # smooths get what
 MOST_DENSE_LEVELS = 60  # a larger category becomes a group term
 MOST_FLAGS = 32
 LEAST_SKEW = 0.5
-RESERVED = ("Intercept", "weights", "sigma", "alpha", "nu", "forests")
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,15 @@ class Features:
     clips: bool  # whether some training value lies beyond its line's reach
 
     @classmethod
-    def learn(
-        cls, side: formula.Terms, registry: ColumnRegistry, outputs: int, reach: float
-    ) -> Self:
+    def learn(cls, side: formula.Terms, builders: Sequence[Builder], reach: float) -> Self:
         """Straight lines level off `reach` deviations from their column's mean."""
+        registry, outputs = builders[0].registry, builders[0].outputs
+        reserved = {"forests", *(name for each in builders for name in each.given.reserved)}
         terms: list[Term] = []
         groups: list[GroupTerm] = []
         ranks, smooths, flags, clips = [], [], [], False
         for [factor] in side.terms:
-            column, name = registry.feature(factor), label(factor, RESERVED)
+            column, name = registry.feature(factor), label(factor, reserved)
             if isinstance(column, CategoryColumn):
                 common = np.argsort(-column.shares, kind="stable")
                 flags.append((column.key, common[: 1 if len(common) == 2 else MOST_FLAGS]))

@@ -26,7 +26,7 @@ class Stack:
 
     @classmethod
     def grow(cls, additive: Candidate, features: Features, seed: int) -> Self:
-        eta, counts = additive.left_out[0], additive.problem.rows.counts
+        eta, counts = additive.left_out[0], additive.builder.rows.counts
         target, link, residual = _working_targets(additive, eta)
         splits, values = features.splits, features.registry.values
         grown = [
@@ -40,7 +40,7 @@ class Stack:
 
 def _working_targets(additive: Candidate, eta: Array) -> tuple[Array, Link, Array]:
     """What the first forest averages, how that maps to eta, and the residual on eta's scale."""
-    family, y = additive.problem.model.likelihood, additive.problem.rows.y[:, None]
+    family, y = additive.layout.by_row.family, additive.builder.rows.response.value[:, None]
     if issubclass(family, ClassFamily):
         # 4 is one over the most information that a row can have about a logit.
         residual = 4 * family.at(eta[..., None], *additive.parameters).score(y)[0].reshape(
@@ -49,7 +49,7 @@ def _working_targets(additive: Candidate, eta: Array) -> tuple[Array, Link, Arra
         if eta.shape[1] > 1:
             return (y == np.arange(eta.shape[1])).astype(float), "log", residual
         return y / max(y.max(), 1), "logit", residual
-    if not family.noise_is_scale:
+    if not family.is_location_scale:
         return y, "log", y * np.exp(-eta) - 1
     outcome = family.gaussian_outcome(y)
     outcome = y if outcome is None else outcome
@@ -58,18 +58,18 @@ def _working_targets(additive: Candidate, eta: Array) -> tuple[Array, Link, Arra
 
 def _weights(additive: Candidate, parts: Array) -> Array:
     """The likeliest weights of `parts` (rows, outputs, parts), none negative."""
-    rows, family = additive.problem.rows, additive.problem.model.likelihood
-    unit, alone = additive.problem.defaults.unit, np.eye(parts.shape[2])[0]
+    rows, family = additive.builder.rows, additive.layout.by_row.family
+    unit, alone = additive.builder.defaults.unit, np.eye(parts.shape[2])[0]
     level, parts = parts[..., 0].mean(axis=0), parts - parts.mean(axis=0)
 
     def loss(point: Array) -> tuple[float, Array]:
         weights, shifts = np.split(point, [len(alone)])
         eta = level + unit * shifts + parts @ weights
         at = family.at(eta[..., None], *additive.parameters)
-        score = at.score(rows.y[:, None])[0].reshape(eta.shape) * rows.counts[:, None]
+        score = at.gradient(rows.response)[0].reshape(eta.shape) * rows.counts[:, None]
         gap = weights - alone
         by_weight = 2 * PULL_TO_ADDITIVE * gap - np.einsum("rc,rcp->p", score, parts)
-        value = PULL_TO_ADDITIVE * gap @ gap - rows.counts @ at.logpdf(rows.y[:, None])[:, 0]
+        value = PULL_TO_ADDITIVE * gap @ gap - rows.counts @ at.log_likelihood(rows.response)[:, 0]
         return value, np.append(by_weight, -unit * score.sum(axis=0))
 
     bounds = [(0, LARGEST_WEIGHT)] * len(alone) + [(None, None)] * len(level)

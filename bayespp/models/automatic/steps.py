@@ -1,8 +1,8 @@
 """The models that the automatic recipe builds, each from the one before."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,143 +11,92 @@ from bayespp.models.automatic.bases import ForestNoise, ForestOffset
 from bayespp.models.automatic.candidate import Candidate
 from bayespp.models.automatic.features import Features
 from bayespp.models.automatic.stacking import Stack
-from bayespp.models.base import LabelledRows
 from bayespp.models.design.matrix import Design, Term, standardise
-from bayespp.models.priors import Prior
-from bayespp.models.regression.coefficients import CoefficientSet
-from bayespp.models.regression.model import Regression
-from bayespp.models.regression.specify import (
-    RegressionProblem,
-    family_defaults,
-    intercept_set,
-    parameter_sets,
-)
+from bayespp.models.families import ArrayFamily
+from bayespp.models.regression.builder import Builder, Submodel, pooled_set, scale_prior
+from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.support.arrays import Array
-
-type Priors = Mapping[str, Prior | float]
 
 TOTAL_SCALE = 0.25  # the prior spread of eta, in the family's units
 TERM_SPREAD = 0.7  # of a term's log scale around that of its kind
 NOISE_SCALE = 0.2  # of the log noise's slope on each forest summary
 LARGEST_LOGIT_SCALE = 1.5
 STUDENT_DEGREES = 5.0
-LOG_LINKS = ("lognormal", "gamma", "poisson", "negbin")
 
 
-def by_kind(
-    features: Features, rows: LabelledRows, family: str, priors: Priors
-) -> RegressionProblem:
+def by_kind(features: Features, builder: Builder) -> Builder:
     """One scale for the lines, one for the smooths and one for the indicators."""
-    design, registry, kinds = features.design, features.registry, features.kinds()
-    defaults, spans = family_defaults(family, rows), design.spans()
-    median = TOTAL_SCALE * defaults.unit / math.sqrt(max(len(spans), 1))
-    sets = [intercept_set(defaults), *parameter_sets(defaults, priors)]
+    design, kinds, spans = features.design, features.kinds(), features.design.spans()
+    prior = scale_prior(TOTAL_SCALE * builder.defaults.unit / math.sqrt(max(len(spans), 1)), 1)
+    sets = []
     for kind in np.unique(kinds):
         columns = [column for term in np.flatnonzero(kinds == kind) for column in spans[term]]
-        sets.append(_pooled(f"kind{kind}", "", columns, median, 1))
+        sets.append(pooled_set(f"kind{kind}", "", prior, columns))
     for number, (group, span) in enumerate(zip(design.groups, spans[len(kinds) :], strict=True), 1):
-        sets.append(_pooled(f"group{number}", f"sd({group.label})", span, median, 1))
-    model = Regression(
-        family=family,
-        target=rows.target,
-        columns=tuple(registry.columns.values()),
-        remarks=tuple(registry.remarks),
-        design=design,
-        noise=None,
-        sets=tuple(sets),
-        ceiling=_ceiling(rows.y) if family in LOG_LINKS else None,
-    )
-    return RegressionProblem(
-        model,
-        rows,
-        registry.values,
-        [None] * len(defaults.parameters) + [features.matrix],
-        defaults,
-    )
+        sets.append(pooled_set(f"group{number}", f"sd({group.label})", prior, span))
+    if builder.likelihood.link == "log":
+        builder = replace(builder, ceiling=_ceiling(builder.rows.response.value))
+    return builder.with_submodel(ETA, Submodel(design, features.matrix, tuple(sets)))
 
 
-def by_term(features: Features, rough: Candidate) -> RegressionProblem:
+def by_term(features: Features, rough: Candidate) -> Builder:
     """A scale for each term, near that of its kind: this is each column's relevance."""
-    model, kinds = rough.problem.model, features.kinds()
+    (design, _, sets), kinds = rough.builder.submodels[ETA], features.kinds()
     medians = rough.scales[np.searchsorted(np.unique(kinds), kinds)]
     own = [
-        _pooled(f"term{number}", term.label, span, median, TERM_SPREAD)
+        pooled_set(f"term{number}", term.label, scale_prior(median, TERM_SPREAD), span)
         for number, (term, span, median) in enumerate(
-            zip(model.design.terms, model.design.spans(), medians, strict=False)
+            zip(design.terms, design.spans(), medians, strict=False)
         )
     ]
-    kept = [subset for subset in model.sets if not subset.name.startswith("kind")]
-    return changed(rough.problem, sets=(*kept, *own))
+    return _with_sets(rough.builder, *sets[len(np.unique(kinds)) :], *own)
 
 
-def with_scales_fixed(additive: Candidate, shrinkage: float) -> RegressionProblem:
-    model = additive.problem.model
-    scales = dict(zip(additive.layout.scaled, additive.scales * shrinkage, strict=True))
-    terms = [subset for subset in scales if subset.columns[0] < model.design.width]
-    sets = [
-        replace(b, prior=float(scales[b])) if b in scales else b
-        for b in model.sets
-        if b not in terms
+def with_scales_fixed(additive: Candidate, shrinkage: float) -> Builder:
+    design, _, sets = additive.builder.submodels[ETA]
+    fixed = [
+        replace(each, prior=float(scale))
+        for each, scale in zip(sets, additive.scales * shrinkage, strict=True)
     ]
-    if terms:
-        by_column = np.concatenate(
-            [np.full(len(subset.columns), scales[subset]) for subset in terms]
-        )
-        sets.append(
-            CoefficientSet(
-                "weights",
-                "sd(weights)",
-                "pooled",
-                by_column[:, None],
-                np.arange(1, model.design.width),
-            )
-        )
-    return changed(additive.problem, sets=tuple(sets))
+    groups, terms = fixed[: len(design.groups)], fixed[len(design.groups) :]
+    if not terms:
+        return _with_sets(additive.builder, *groups)
+    by_column = np.concatenate([np.full((len(each.columns), 1), each.prior) for each in terms])
+    weights = pooled_set("weights", "sd(weights)", by_column, range(1, design.width))
+    return _with_sets(additive.builder, weights, *groups)
 
 
-def with_forests(additive: Candidate, stack: Stack) -> RegressionProblem:
+def with_forests(additive: Candidate, stack: Stack) -> Builder:
     # Learning the scales again here would let the weights undo the forests' leaving out of a row.
     base = with_scales_fixed(additive, math.sqrt(np.clip(stack.weights[0], 0.02, 1)))
-    base = replace(base, values={**base.values, **stack.out_of_bag})
+    base.registry.values |= stack.out_of_bag
     used = [
-        (forest, float(w))
-        for forest, w in zip(stack.forests, stack.weights[1:], strict=True)
-        if w > 0.005
+        (f, float(w)) for f, w in zip(stack.forests, stack.weights[1:], strict=True) if w > 0.005
     ]
     if not used:
         return base
     forests, weights = zip(*used, strict=True)
     term = Term((ForestOffset("forests", forests, weights),), "offset")
-    design = base.model.design
-    outputs = base.model.outputs
-    centring, offsets = standardise([term], base.values, base.rows.counts, [term], True)
+    (design, matrix, sets), outputs = base.submodels[ETA], base.outputs
+    centring, offsets = standardise([term], base.registry.values, base.rows.counts, [term], True)
     transform = block_diag(design.transform, np.eye(outputs))
     transform[0, design.width :] = centring[0, 1:]
-    sets = [
-        replace(b, columns=b.columns + outputs * (b.columns >= design.width))
-        for b in base.model.sets
-    ]
-    sets.append(
-        CoefficientSet(
-            "forests", "forests", "direct", np.eye(outputs), design.width + np.arange(outputs)
-        )
+    # The offsets' columns go before those of the group effects.
+    moved = [replace(s, columns=s.columns + outputs * (s.columns >= design.width)) for s in sets]
+    own = CoefficientSet(
+        "forests", "forests", "direct", np.eye(outputs), design.width + np.arange(outputs)
     )
-    *of_parameters, matrix = base.matrices
-    assert matrix is not None
-    wider = changed(
-        base, design=Design((*design.terms, term), transform, design.groups), sets=tuple(sets)
+    wider = Design((*design.terms, term), transform, design.groups)
+    return base.with_submodel(
+        ETA, Submodel(wider, np.hstack([matrix, offsets[:, 1:]]), (*moved, own))
     )
-    return replace(wider, matrices=[*of_parameters, np.hstack([matrix, offsets[:, 1:]])])
 
 
-def as_student(normal: RegressionProblem) -> RegressionProblem:
-    defaults = family_defaults("student", normal.rows)
-    nu = parameter_sets(defaults, {"nu": STUDENT_DEGREES})[-1]
-    student = changed(normal, family="student", sets=(*normal.model.sets, nu))
-    return replace(student, defaults=defaults, matrices=[None, *normal.matrices])
+def as_student(normal: Builder) -> Builder:
+    return replace(normal, family="student", priors={"nu": STUDENT_DEGREES})
 
 
-def with_forest_noise(plain: RegressionProblem, stack: Stack) -> RegressionProblem:
+def with_forest_noise(plain: Builder, stack: Stack) -> Builder:
     """The same, with noise that follows the target forest's level and tree sd."""
     summary = next(iter(stack.out_of_bag.values()))
     term = Term(
@@ -157,40 +106,28 @@ def with_forest_noise(plain: RegressionProblem, stack: Stack) -> RegressionProbl
             ),
         )
     )
-    transform, matrix = standardise([term], plain.values, plain.rows.counts, [term], True)
+    transform, matrix = standardise([term], plain.registry.values, plain.rows.counts, [term], True)
+    family = cast(type[ArrayFamily], plain.likelihood)
     # A shape parameter goes as one over the noise's square.
-    scale = NOISE_SCALE * (1 if plain.model.likelihood.noise_is_scale else 2)
-    subset = CoefficientSet(
-        "noise_weights", "sd(noise(weights))", "pooled", scale, np.arange(1, 3), predictor=0
+    scale, noise = (
+        NOISE_SCALE * (1 if family.is_location_scale else 2),
+        plain.parameters.index(family.noise or ""),
     )
-    varying = changed(plain, noise=Design((term,), transform), sets=(*plain.model.sets, subset))
-    return replace(varying, matrices=[matrix, *plain.matrices[1:]])
+    slopes = pooled_set("noise_weights", "sd(noise(weights))", scale, [1, 2], noise)
+    return plain.with_submodel(noise, Submodel(Design((term,), transform), matrix, (slopes,)))
 
 
-def with_capped_scales(classifier: RegressionProblem) -> RegressionProblem:
+def with_capped_scales(classifier: Builder) -> Builder:
     """The same, or a copy without the huge scales that exactly separated classes call for."""
-    sets = list(classifier.model.sets)
-    for position, subset in enumerate(sets):
-        if subset.name == "weights" and np.max(subset.constant) > LARGEST_LOGIT_SCALE:
-            sets[position] = replace(subset, prior=np.minimum(subset.constant, LARGEST_LOGIT_SCALE))
-            return changed(classifier, sets=tuple(sets))
-    return classifier
+    design, _, (weights, *others) = classifier.submodels[ETA]
+    if not design.terms or np.max(weights.constant) <= LARGEST_LOGIT_SCALE:
+        return classifier
+    capped = replace(weights, prior=np.minimum(weights.constant, LARGEST_LOGIT_SCALE))
+    return _with_sets(classifier, capped, *others)
 
 
-def changed(problem: RegressionProblem, **changes: object) -> RegressionProblem:
-    return replace(problem, model=replace(problem.model, **changes))  # type: ignore[arg-type]
-
-
-def _pooled(
-    name: str, key: str, columns: Sequence[int], median: float, spread: float
-) -> CoefficientSet:
-    return CoefficientSet(
-        name,
-        key,
-        "pooled",
-        Prior("LogNormal", mu=math.log(median), sigma=spread),
-        np.array(columns),
-    )
+def _with_sets(builder: Builder, *sets: CoefficientSet) -> Builder:
+    return builder.with_submodel(ETA, builder.submodels[ETA]._replace(sets=sets))
 
 
 def _ceiling(y: Array) -> float:

@@ -5,10 +5,11 @@ target      = name | "C(" name ")" | "ordered(" name { "," label } ")"
 sum         = product { ("+" | "-") product }
 product     = interaction { "*" interaction }
 interaction = atom { ":" atom }
-atom        = name | "." | "0" | "1" | call | "(" sum [ "|" name ] ")"
+atom        = name | "." | "0" | "1" | call | parameter "(" sum ")" | "(" sum [ "|" name ] ")"
 """
 
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
@@ -18,7 +19,7 @@ from bayespp.tables import Table
 
 _NAME_CHARACTER = r"[^\s~+\-*:(),|`^/=]"
 _TOKEN = re.compile(rf"`[^`]+`|{_NAME_CHARACTER}+|\S")
-_FUNCTIONS = ("log", "C", "poly", "s", "offset", "noise")
+_FUNCTIONS = ("log", "C", "poly", "s", "offset")
 
 
 @dataclass(frozen=True)
@@ -46,61 +47,71 @@ class Terms:
     terms: tuple[Interaction, ...] = ()
     groups: tuple[Group, ...] = ()
     intercept: bool | None = None
-    noise: "Terms | None" = None
+    submodels: Mapping[str, "Terms"] = field(default_factory=dict)  # of a family's parameters
 
     @property
     def is_plain(self) -> bool:
-        return not self.groups and self.intercept is None and self.noise is None
+        return not self.groups and self.intercept is None and not self.submodels
 
     def factors(self) -> list[Factor]:
         slopes = [group.slope for group in self.groups if group.slope]
-        noise = self.noise.factors() if self.noise else []
-        return [factor for term in self.terms for factor in term] + slopes + noise
+        inner = [factor for each in self.submodels.values() for factor in each.factors()]
+        return [factor for term in self.terms for factor in term] + slopes + inner
 
 
 @dataclass(frozen=True)
-class Formula:
+class LeftSide:
     target: str
-    terms: Terms | None  # None asks for the automatic model
+    is_alone: bool  # with no ~, it asks for the automatic model
     as_classes: bool = False
     order: tuple[str, ...] = ()
 
 
-def parse(text: str, table: Table, ignored: tuple[str, ...] = ()) -> Formula:
-    """Read a formula against a table's columns. The `ignored` columns are never features."""
+def parse_left(text: str, table: Table) -> LeftSide:
     if not isinstance(text, str):
         raise SpecError(f"A formula is text, such as 'y ~ x + z', not a {type(text).__name__}.")
     limits.FORMULA_LENGTH.check(len(text), "The formula")
-    if table.has(text):
-        return Formula(table.find(text), None)
-    return _Parser(text, table, ignored).formula()
+    return LeftSide(table.find(text), True) if table.has(text) else _Parser(text, table).left()
 
 
-def every_column(table: Table, excluded: set[str]) -> Terms:
+def parse_right(
+    text: str, table: Table, ignored: Collection[str] = (), parameters: Collection[str] = ()
+) -> Terms:
+    """The `ignored` columns are never features. The `parameters` may have terms of their own."""
+    if (left := parse_left(text, table)).is_alone:
+        return _every_column(table, {left.target, *ignored})
+    return _Parser(text, table, ignored, parameters).right()
+
+
+def _every_column(table: Table, excluded: set[str]) -> Terms:
     names = [name for name in table.names if name not in excluded]
     return Terms(tuple((Factor(name, from_dot=True),) for name in names))
 
 
 class _Parser:
-    def __init__(self, text: str, table: Table, ignored: tuple[str, ...]) -> None:
-        self.text, self.table = text, table
+    def __init__(
+        self,
+        text: str,
+        table: Table,
+        ignored: Collection[str] = (),
+        parameters: Collection[str] = (),
+    ) -> None:
+        self.text, self.table, self.parameters = text, table, parameters
         self.tokens = [*_TOKEN.findall(text), ""]
         self.position = self.depth = 0
         self.reserved = set(ignored)
         self.transformed: set[str] = set()
         self._refuse_unquoted_names()
 
-    def formula(self) -> Formula:
-        formula = self._target()
-        self.reserved.add(formula.target)
-        if self._accept("~"):
-            formula = replace(formula, terms=self._settled(self._sum()))
+    def right(self) -> Terms:
+        self.reserved.add(self.left().target)
+        terms = self._settled(self._sum())
         self._expect("")
-        return formula
+        return terms
 
-    def _target(self) -> Formula:
+    def left(self) -> LeftSide:
         if self._next(1) != "(":
-            return Formula(self._column(), None)
+            return LeftSide(self._column(), self._ends())
         function = self._take()
         if function not in ("C", "ordered"):
             self._fail("has a function on its left. For a logged target, use family='lognormal'")
@@ -109,7 +120,12 @@ class _Parser:
         while function == "ordered" and self._accept(","):
             order.append(self._take().strip("`"))
         self._expect(")")
-        return Formula(target, None, as_classes=True, order=tuple(order))
+        return LeftSide(target, self._ends(), as_classes=True, order=tuple(order))
+
+    def _ends(self) -> bool:
+        if ends := not self._accept("~"):
+            self._expect("")
+        return ends
 
     def _settled(self, side: Terms) -> Terms:
         """Narrow `.` to the columns with no other role, and refuse the target as a feature."""
@@ -122,7 +138,7 @@ class _Parser:
             tuple(sorted(terms, key=len)),
             side.groups,
             side.intercept is not False,
-            side.noise and self._settled(side.noise),
+            {name: self._settled(each) for name, each in side.submodels.items()},
         )
 
     def _sum(self) -> Terms:
@@ -130,16 +146,17 @@ class _Parser:
         limits.NESTING.check(self.depth, "The formula")
         terms: dict[frozenset[Factor], Interaction] = {}
         groups: dict[Group, None] = {}
-        intercept, noise = None, None
+        submodels: dict[str, Terms] = {}
+        intercept = None
         sign = self._accept("-") or "+"
         while sign:
             part = self._product()
             if part.intercept is not None:
                 intercept = part.intercept == (sign == "+")
-            if sign == "-" and (part.groups or part.noise):
+            if sign == "-" and (part.groups or part.submodels):
                 self._fail("subtracts a group or noise term. Leave it out instead")
-            if part.noise and noise:
-                self._fail("has two noise() terms. Put their columns in one")
+            for name in part.submodels.keys() & submodels.keys():
+                self._fail(f"has two {name}() terms. Put their columns in one")
             for term in part.terms:
                 if sign == "-":
                     terms.pop(frozenset(term), None)
@@ -147,10 +164,10 @@ class _Parser:
                     terms[frozenset(term)] = term
             limits.WEIGHTS.check(len(terms), "The formula")
             groups |= dict.fromkeys(part.groups)
-            noise = noise or part.noise
+            submodels |= part.submodels
             sign = self._accept("+") or self._accept("-")
         self.depth -= 1
-        return Terms(tuple(terms.values()), tuple(groups), intercept, noise)
+        return Terms(tuple(terms.values()), tuple(groups), intercept, submodels)
 
     def _product(self) -> Terms:
         left = self._interaction()
@@ -178,18 +195,17 @@ class _Parser:
         if digit := self._accept("0") or self._accept("1"):
             return Terms(intercept=digit == "1")
         if self._accept("."):
-            return every_column(self.table, self.reserved)
+            return _every_column(self.table, self.reserved)
         if self._accept("("):
             inner = self._sum()
             inner = self._groups(inner) if self._accept("|") else inner
             self._expect(")")
             return inner
-        if self._next() == "noise" and self._next(1) == "(":
-            self._take()
-            inner = self._atom()
+        if self._next() in self.parameters and self._next(1) == "(":
+            name, inner = self._take(), self._atom()
             if not inner.is_plain or any(f.function == "offset" for f in inner.factors()):
-                self._fail("may put only columns, their interactions and s() inside noise()")
-            return Terms(noise=inner)
+                self._fail(f"may put only columns, their interactions and s() inside {name}()")
+            return Terms(submodels={name: inner})
         factor = self._factor()
         if factor.function == "s":
             return Terms(((replace(factor, function=""),), (factor,)))
@@ -198,7 +214,7 @@ class _Parser:
     def _groups(self, inner: Terms) -> Terms:
         column = self._column()
         self.transformed.add(column)
-        if inner.groups or inner.noise or any(len(t) > 1 or t[0].function for t in inner.terms):
+        if inner.groups or inner.submodels or any(len(t) > 1 or t[0].function for t in inner.terms):
             self._fail("may put only 1 and numeric columns before |, as in (1 + x | group)")
         intercepts = [] if inner.intercept is False else [Group(column)]
         return Terms(groups=(*intercepts, *(Group(column, slope) for [slope] in inner.terms)))
@@ -207,8 +223,9 @@ class _Parser:
         if self._next(1) != "(":
             return Factor(self._column())
         function = self._take()
-        if function not in _FUNCTIONS[:-1]:
-            self._fail(f"calls {function}(). {suggestion(function, _FUNCTIONS).rstrip('.')}")
+        if function not in _FUNCTIONS:
+            known = [*_FUNCTIONS, *self.parameters]
+            self._fail(f"calls {function}(). {suggestion(function, known).rstrip('.')}")
         self._expect("(")
         takes_log = function in ("poly", "s", "offset") and self._next() == "log"
         factor = self._factor() if takes_log else Factor(self._column())

@@ -1,6 +1,7 @@
 """From a user's model, draws and training table to the parts of a `Fit`, checked."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,20 @@ import xarray as xr
 from bayespp.errors import DataError, SpecError, listing
 from bayespp.inference.convergence import diagnose
 from bayespp.inference.draws import diverging_in, posterior_of
-from bayespp.models.base import LabelledRows, Recipe, Trained
+from bayespp.inference.settings import Run
+from bayespp.models.base import Trained
 from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
-from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.target import Target
 from bayespp.models.external.graphs import copied, kind_of
 from bayespp.models.external.model import PROBE_ROWS, External, one_chain
 from bayespp.models.external.outcome import has_classes
 from bayespp.models.external.source import Source
+from bayespp.models.recipe import Recipe
+from bayespp.models.rows import LabelledRows
 from bayespp.support.arrays import Array
 from bayespp.tables import Label, Table
 
-type Adopted = tuple[Trained, Recipe, LabelledRows, str]  # the arguments of `Fit.of`
+type Adopted = tuple[Trained, Recipe, LabelledRows]  # the arguments of `Fit.of`
 
 
 def adopt(
@@ -55,7 +58,7 @@ def adopt(
         cells = y if classes is None else pd.Series(classes).array.take(y.astype(int))
         table = Table(table.frame.assign(**{target: cells}))
     rows = LabelledRows.read(table, Target(table.find(target), classes and tuple(classes)))  # type: ignore[arg-type]
-    if len(rows.y) != len(y) or not np.allclose(rows.y, y, rtol=1e-5, atol=0):
+    if len(rows) != len(y) or not np.allclose(rows.response.value, y, rtol=1e-5, atol=0):
         raise DataError(
             f"Column {target!r} is not what {rv.name!r} observed. Pass the rows that the model "
             "was fitted to, in order, with the target in the model's own units and its classes "
@@ -72,9 +75,11 @@ def adopt(
     diverging = diverging_in(idata)
     sampler = str(posterior.attrs.get("inference_library", "your sampler"))
     diagnostics = diagnose(model.parameters(posterior), sampler, diverging)
-    recipe = Recipe.of(formula, chains=posterior.sizes["chain"], seed=seed)
-    trained = Trained(model, posterior, diagnostics, diverging, lambda: copied(source.model))
-    return trained, recipe, rows, rows.fingerprint(Inputs.read(learned, table).values)
+    recipe = replace(
+        Recipe.of(formula, chains=posterior.sizes["chain"], seed=seed), kind="external"
+    )
+    run = Run(sampler, posterior, diverging)
+    return Trained(model, run, diagnostics, lambda: copied(source.model)), recipe, rows
 
 
 def holds_categories(table: Table, name: str, coded: Collection[str]) -> bool:

@@ -11,18 +11,12 @@ import xarray as xr
 from pymc.printing import str_for_dist
 
 from bayespp.errors import SpecError
-from bayespp.inference.convergence import first_trusted
-from bayespp.models.base import (
-    LabelledRows,
-    Model,
-    Recipe,
-    Trained,
-    flattened,
-    predictive_arguments,
-)
+from bayespp.inference.draws import flattened
+from bayespp.models.base import Model, predictive_arguments
 from bayespp.models.design.columns import IMPUTATIONS, Column, NumberColumn
 from bayespp.models.design.inputs import Inputs, Values
 from bayespp.models.external.source import Source
+from bayespp.models.rows import LabelledRows
 from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
 from bayespp.predictive.base import block_rows
 from bayespp.support.arrays import Array
@@ -71,14 +65,18 @@ class External(Model):
             return ClassPredictive(blocks=blocks, classes=self.target.classes, **arguments)
         return NumericPredictive(blocks=blocks, tails=outcome.tails(probe), **arguments)
 
-    def retrained(self, recipe: Recipe, rows: LabelledRows) -> Trained:
-        # Identical rows are interchangeable, so they share what is left of their count.
-        everyone, kept = self._identities(self.training), self._identities(rows)
-        left = pd.Series(rows.counts).groupby(kept).sum() / pd.Series(everyone).value_counts()
-        counts = np.nan_to_num(left[everyone].to_numpy())
-        runs = self.source.runs(counts, recipe.settings, recipe.seed)
-        run, diagnostics = first_trusted(runs, self.parameters)
-        return Trained(self, run.draws, diagnostics, run.diverging, lambda: self.source.model)
+    def observed_variable(self, rows: int) -> tuple[str, dict[str, Array]]:
+        model, name = self.source.model, self.source.outcome.rv.name
+        dim = model.named_vars_to_dims.get(name, [None])[0] or f"{name}_dim_0"
+        return name, {
+            dim: pd.Index(model.coords.get(dim) or range(rows), tupleize_cols=False).to_numpy()
+        }
+
+    def restated(self, draws: xr.Dataset) -> xr.Dataset:
+        return self.source.restated(draws)
+
+    def log_prior(self, idata: xr.DataTree, definition: Any) -> xr.Dataset:
+        return self.source.log_prior(idata) or super().log_prior(idata, definition)
 
     def _training_frame(self, rows: slice) -> pd.DataFrame:
         table = self.training.table.take(rows)
@@ -127,11 +125,6 @@ class External(Model):
             for column in self.columns
             if not isinstance(column, NumberColumn)
         }
-
-    def _identities(self, rows: LabelledRows) -> Array:
-        values = np.column_stack([rows.y, *Inputs.read(self.columns, rows.table).values.values()])
-        rounded = pd.DataFrame(values.astype(np.float32) + np.float32(0))  # as fingerprints are
-        return pd.util.hash_pandas_object(rounded, index=False).to_numpy()
 
 
 def one_chain(posterior: xr.Dataset) -> xr.Dataset:

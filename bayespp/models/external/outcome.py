@@ -15,6 +15,7 @@ from bayespp.models.external.graphs import LOCK, finite_moments, is_index, kind_
 from bayespp.models.external.simulated import Simulator
 from bayespp.models.families import Gamma, LogNormal, NegativeBinomial, Normal, Poisson, Student
 from bayespp.predictive import ClassBlock, Distribution, Mixture, Tails
+from bayespp.predictive.class_blocks import DenseBlock
 from bayespp.support.arrays import Array
 
 
@@ -138,7 +139,7 @@ class Outcome:
         if has_classes(self.rv):
             p = per_row(parameters[0])
             p = np.stack([1 - p, p], axis=1) if p.ndim == 2 else p
-            return ClassBlock(np.where(p > -1e-12, np.maximum(p, 0), np.nan))
+            return DenseBlock(np.where(p > -1e-12, np.maximum(p, 0), np.nan))
         family: Any = _EXACT[type(self.rv.owner.op)](*parameters)
         return Mixture(type(family)(**vars(family) | {"eta": per_row(family.eta)}))
 

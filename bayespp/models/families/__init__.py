@@ -1,6 +1,6 @@
 """Likelihoods for regression. A new family is one file here and one entry in `FAMILIES`."""
 
-from bayespp.models.families.base import ClassFamily, Family, NumericFamily, Parameter
+from bayespp.models.families.base import ArrayFamily, ClassFamily, Family, NumericFamily
 from bayespp.models.families.gamma import Gamma
 from bayespp.models.families.logistic import Logistic
 from bayespp.models.families.lognormal import LogNormal
@@ -23,4 +23,4 @@ FAMILIES: dict[str, type[Family]] = {
     "negbin": NegativeBinomial,
 }
 
-__all__ = ["FAMILIES", "ClassFamily", "Family", "NumericFamily", "Parameter"]
+__all__ = ["FAMILIES", "ArrayFamily", "ClassFamily", "Family", "NumericFamily"]

@@ -8,20 +8,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayespp.models.priors import Prior
-from bayespp.predictive import ClassBlock, Distribution, Tails
+from bayespp.predictive import ClassBlock, Distribution, Mixture, Response, Support, Tails
+from bayespp.predictive.class_blocks import DenseBlock
 from bayespp.support.arrays import Array
 
 LOGIT_UNIT = 2.0
+POSITIVE = Support("above zero", low=0)
+COUNTS = Support("a whole number, zero or more", low=0, discrete=True)
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """A positive parameter. By default it is `lower` plus a draw from `prior`."""
+    """A parameter besides eta, which may have terms. It is `lower` plus a draw from `prior`."""
 
     name: str
     prior: Prior
     start: float
     lower: float = 0.0
+    link: str = "log"
 
 
 @dataclass(frozen=True)
@@ -31,19 +35,18 @@ class Defaults:
     centre: float
     unit: float
     parameters: tuple[Parameter, ...] = ()
-    log_link: bool = False
 
 
 class Family(ABC):
-    """p(y | eta, parameters) over plain arrays, and the same likelihood in PyMC.
+    """p(y | eta, parameters) as a PyMC distribution, which is enough for NUTS.
 
-    eta is (rows, outputs, draws), parameters are (rows or 1, draws), and y is (rows, 1).
+    eta is (rows, outputs, draws), and parameters are (rows or 1, draws).
     """
 
-    requirement: ClassVar[str] = ""  # what `accepts` asks of the target, in words
-    precision: ClassVar[type] = np.float64  # the least in which `logpdf` is accurate
-    noise: ClassVar[str | None] = None  # the parameter that noise() lets depend on columns
-    noise_is_scale: ClassVar[bool] = False  # or else it is a shape, which grows as the noise falls
+    support: ClassVar[Support] = Support()
+    link: ClassVar[str] = "identity"  # of eta; `at` and `in_pymc` apply it
+    precision: ClassVar[type] = np.float64  # the least in which it is accurate
+    noise: ClassVar[str | None] = None  # the parameter that noise() stands for
 
     @classmethod
     @abstractmethod
@@ -59,28 +62,26 @@ class Family(ABC):
         """The PyMC distribution of y and its arguments. Here eta is (rows, outputs)."""
 
     @abstractmethod
-    def logpdf(self, y: Array) -> Array: ...
+    def block(self) -> Any:
+        """A `ClassBlock` or a `Mixture`. It may reuse eta's memory, so read nothing after it."""
 
-    @abstractmethod
-    def score(self, y: Array) -> Sequence[Array]:
-        """Derivatives of `logpdf`: by eta (a lone output needs no axis), then by each parameter."""
+    @classmethod
+    def accepts(cls, y: Array) -> Array:
+        return cls.support.contains(y)
 
-    def noise_slope(self) -> float:
-        """d log(spread of y about eta) / d log(the `noise` parameter), for a typical row."""
-        return 1.0 if self.noise_is_scale else -0.5
+    @classmethod
+    def alias(cls, parameter: str) -> str:
+        """The name under which a parameter's terms are shown."""
+        return "noise" if parameter == cls.noise else parameter
 
     @classmethod
     def outputs(cls, classes: int) -> int:
         return 1
 
     @classmethod
-    def accepts(cls, y: Array) -> Array:
-        return np.ones(len(y), bool)
-
-    @classmethod
-    def gaussian_outcome(cls, y: Array) -> Array | None:
-        """The transform of y that is Normal(eta, sigma), if there is one."""
-        return None
+    def tails(cls, infima: Mapping[str, float]) -> Tails:
+        """The predictive's tails, given a value that each parameter never falls below."""
+        return Tails()
 
     @classmethod
     def derived(cls, intercept: Any, *parameters: Any) -> dict[str, Any]:
@@ -88,28 +89,58 @@ class Family(ABC):
         return {}
 
 
-class ClassFamily(Family):
+class ArrayFamily(Family):
+    """The same density over plain arrays, which the fast samplers need. y is (rows, 1)."""
+
+    is_location_scale: ClassVar[bool] = False  # in y or its log; if not, `noise` is a shape
+
+    @abstractmethod
+    def logpdf(self, y: Array) -> Array: ...
+
+    @abstractmethod
+    def score(self, y: Array) -> Sequence[Array]:
+        """Derivatives of `logpdf`: by eta (a lone output needs no axis), then by each parameter."""
+
+    def log_likelihood(self, response: Response) -> Array:
+        return self.logpdf(response.value[:, None])
+
+    def gradient(self, response: Response) -> Sequence[Array]:
+        """Derivatives of `log_likelihood`, in the order of `score`."""
+        return self.score(response.value[:, None])
+
+    def noise_slope(self) -> float:
+        """d log(spread of y about eta) / d log(the `noise` parameter), for a typical row."""
+        return 1.0 if self.is_location_scale else -0.5
+
+    @classmethod
+    def gaussian_outcome(cls, y: Array) -> Array | None:
+        """The transform of y that is Normal(eta, sigma), if there is one."""
+        return None
+
+
+class ClassFamily(ArrayFamily):
     """y is the position of the class."""
+
+    support = COUNTS
+    link = "logit"
 
     @abstractmethod
     def probabilities(self) -> Array:
         """(rows, classes, draws)."""
 
     def block(self) -> ClassBlock:
-        return ClassBlock(self.probabilities())
+        return DenseBlock(self.probabilities())
 
 
-class NumericFamily(Family, Distribution):
+class NumericFamily(Distribution, ArrayFamily):
     """A dataclass whose fields are eta (rows, draws) and then the parameters."""
 
     @classmethod
     def at(cls, eta: Array, *parameters: Array) -> Self:
         return cls(eta[:, 0], *parameters)  # type: ignore[call-arg]
 
-    @classmethod
-    def tails(cls, infima: Mapping[str, float]) -> Tails:
-        """The predictive's tails, given a value that each parameter never falls below."""
-        return Tails()
+    def block(self) -> Mixture:
+        return Mixture(self)
 
 
 def mean_and_spread(y: Array, counts: Array) -> tuple[float, float]:
@@ -122,11 +153,7 @@ def mean_and_spread(y: Array, counts: Array) -> tuple[float, float]:
 
 def log_link_defaults(y: Array, counts: Array, *parameters: Parameter) -> Defaults:
     mean = np.average(y, weights=counts) or 1 / counts.sum()
-    return Defaults(float(np.log(mean)), 1.0, parameters, log_link=True)
-
-
-def is_count(y: Array) -> Array:
-    return (y >= 0) & (y % 1 == 0)
+    return Defaults(float(np.log(mean)), 1.0, parameters)
 
 
 def rate(eta: Array) -> Array:

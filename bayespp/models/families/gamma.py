@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import digamma, gammainc, gammaincinv, gammaln
 
 from bayespp.models.families.base import (
+    POSITIVE,
     Defaults,
     NumericFamily,
     Parameter,
@@ -23,13 +24,9 @@ class Gamma(NumericFamily):
     eta: Array
     alpha: Array
 
-    requirement = "above zero"
-    lowest = 0.0
+    support = POSITIVE
+    link = "log"
     noise = "alpha"
-
-    @classmethod
-    def accepts(cls, y: Array) -> Array:
-        return y > 0
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from bayespp.models.families.base import LOGIT_UNIT, ClassFamily, Defaults
-from bayespp.predictive import ClassBlock
-from bayespp.predictive.binary import BinaryBlock
+from bayespp.predictive import ClassBlock, Support
+from bayespp.predictive.class_blocks import BinaryBlock
 from bayespp.support.arrays import Array
 
 LARGEST_LOGIT = 80  # its exponential, and the reciprocal of that, fit single precision
@@ -16,20 +16,16 @@ LARGEST_LOGIT = 80  # its exponential, and the reciprocal of that, fit single pr
 
 @dataclass(frozen=True)
 class Logistic(ClassFamily):
-    """Written in place, pass by pass, since fitting spends its time here."""
+    """Fitting spends its time here, so the arithmetic is done in place."""
 
     eta: Array
 
-    requirement = "one of two classes (for more, use family='softmax')"
+    support = Support("one of two classes (for more, use family='softmax')", 0, 1, discrete=True)
     precision = np.float32
 
     @classmethod
     def at(cls, eta: Array, *parameters: Array) -> Self:
         return cls(eta[:, 0])
-
-    @classmethod
-    def accepts(cls, y: Array) -> Array:
-        return y < 2
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:
@@ -61,5 +57,4 @@ class Logistic(ClassFamily):
         return np.stack([expit(-self.eta), expit(self.eta)], axis=1)
 
     def block(self) -> ClassBlock:
-        """This uses eta up."""
         return BinaryBlock(self.eta)

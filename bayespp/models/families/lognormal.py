@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayespp.models.families.base import Defaults, NumericFamily, rate
+from bayespp.models.families.base import POSITIVE, Defaults, NumericFamily, rate
 from bayespp.models.families.normal import Normal
 from bayespp.models.priors import Prior
 from bayespp.predictive import Tails
@@ -18,23 +18,17 @@ class LogNormal(NumericFamily):
     eta: Array
     sigma: Array
 
-    requirement = "above zero"
-    lowest = 0.0
+    support = POSITIVE
+    link = "log"
     noise = "sigma"
-    noise_is_scale = True
-
-    @classmethod
-    def accepts(cls, y: Array) -> Array:
-        return y > 0
+    is_location_scale = True
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:
         normal = Normal.defaults(np.log(y), counts, classes)
         # The moments of y grow as exp(sigma**2), so the prior's tail must fall faster than that.
         light = Prior("Weibull", alpha=3, beta=1.3 * normal.unit)
-        return replace(
-            normal, parameters=(replace(normal.parameters[0], prior=light),), log_link=True
-        )
+        return replace(normal, parameters=(replace(normal.parameters[0], prior=light),))
 
     @classmethod
     def in_pymc(cls, pm: Any, eta: Any, *parameters: Any) -> tuple[Any, dict[str, Any]]:

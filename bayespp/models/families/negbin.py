@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import betainc, digamma, gammaln, ndtri
 
 from bayespp.models.families.base import (
+    COUNTS,
     Defaults,
     NumericFamily,
     Parameter,
-    is_count,
     log_link_defaults,
     rate,
 )
@@ -24,14 +24,9 @@ class NegativeBinomial(NumericFamily):
     eta: Array
     alpha: Array
 
-    requirement = "a whole number, zero or more"
-    discrete = True
-    lowest = 0.0
+    support = COUNTS
+    link = "log"
     noise = "alpha"
-
-    @classmethod
-    def accepts(cls, y: Array) -> Array:
-        return is_count(y)
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:
@@ -44,7 +39,7 @@ class NegativeBinomial(NumericFamily):
 
     def logpdf(self, y: Array) -> Array:
         alpha = self.alpha
-        choices = self._per_count(gammaln, y) - np.where(is_count(y), gammaln(y + 1), np.inf)
+        choices = self._per_count(gammaln, y) - np.where(COUNTS.contains(y), gammaln(y + 1), np.inf)
         log_total = np.log1p(self.mean() / alpha)
         return choices + y * (self.eta - np.log(alpha)) - (y + alpha) * log_total
 

@@ -19,7 +19,7 @@ class Normal(NumericFamily):
     sigma: Array
 
     noise = "sigma"
-    noise_is_scale = True
+    is_location_scale = True
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:

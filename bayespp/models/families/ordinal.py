@@ -18,13 +18,13 @@ from bayespp.support.arrays import Array
 @dataclass(frozen=True)
 class Ordinal(ClassFamily):
     eta: Array
-    edges: Array  # (classes + 1, draws): the cuts, between -inf and inf
+    edges: Array  # (rows or 1, classes + 1, draws): the cuts, between -inf and inf
 
     @classmethod
     def at(cls, eta: Array, *parameters: Array) -> Self:
         zero = np.zeros((1, eta.shape[-1]))
         cuts = accumulate(parameters, initial=zero)
-        return cls(eta[:, 0], np.concatenate([zero - np.inf, *cuts, zero + np.inf]))
+        return cls(eta[:, 0], np.stack(np.broadcast_arrays(-np.inf, *cuts, np.inf), axis=1))
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:
@@ -38,7 +38,8 @@ class Ordinal(ClassFamily):
 
     @classmethod
     def in_pymc(cls, pm: Any, eta: Any, *parameters: Any) -> tuple[Any, dict[str, Any]]:
-        cuts = pm.math.stack(list(accumulate(parameters, initial=pm.math.constant(0.0))))
+        zero = pm.math.zeros_like(sum(parameters, pm.math.constant(0.0)))
+        cuts = pm.math.stack([zero + cut for cut in accumulate(parameters, initial=0.0)], axis=-1)
         return pm.OrderedLogistic, {"eta": eta[:, 0], "cutpoints": cuts, "compute_p": False}
 
     @classmethod
@@ -58,13 +59,13 @@ class Ordinal(ClassFamily):
         width = 1 / np.expm1(high - low)
         by_high, by_low = expit(self.eta - high) + width, -expit(low - self.eta) - width
         # The k-th gap moves the upper edge of classes from k on, and the lower edge of those above.
-        gaps = [by_high * (y >= k) + by_low * (y > k) for k in range(1, len(self.edges) - 2)]
+        gaps = [by_high * (y >= k) + by_low * (y > k) for k in range(1, self.edges.shape[1] - 2)]
         return [-by_high - by_low, *gaps]
 
     def probabilities(self) -> Array:
-        low, high, eta = self.edges[:-1], self.edges[1:], self.eta[:, None]
+        low, high, eta = self.edges[:, :-1], self.edges[:, 1:], self.eta[:, None]
         return expit(high - eta) * expit(eta - low) * -np.expm1(low - high)
 
     def _around(self, y: Array) -> tuple[Array, Array]:
-        positions = y[:, 0].astype(int)
-        return self.edges[positions], self.edges[positions + 1]
+        rows, positions = np.arange(len(y)) % len(self.edges), y[:, 0].astype(int)
+        return self.edges[rows, positions], self.edges[rows, positions + 1]

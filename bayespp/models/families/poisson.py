@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincc, gammaln, ndtri
 
-from bayespp.models.families.base import Defaults, NumericFamily, is_count, log_link_defaults, rate
+from bayespp.models.families.base import COUNTS, Defaults, NumericFamily, log_link_defaults, rate
 from bayespp.models.families.cdfs import count_cdf
 from bayespp.support.arrays import Array
 
@@ -15,13 +15,8 @@ from bayespp.support.arrays import Array
 class Poisson(NumericFamily):
     eta: Array
 
-    requirement = "a whole number, zero or more"
-    discrete = True
-    lowest = 0.0
-
-    @classmethod
-    def accepts(cls, y: Array) -> Array:
-        return is_count(y)
+    support = COUNTS
+    link = "log"
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:
@@ -32,7 +27,7 @@ class Poisson(NumericFamily):
         return pm.Poisson, {"mu": pm.math.exp(eta[:, 0])}
 
     def logpdf(self, y: Array) -> Array:
-        return y * self.eta - self.mean() - np.where(is_count(y), gammaln(y + 1), np.inf)
+        return y * self.eta - self.mean() - np.where(COUNTS.contains(y), gammaln(y + 1), np.inf)
 
     def score(self, y: Array) -> list[Array]:
         return [y - self.mean()]

@@ -22,7 +22,7 @@ class Student(NumericFamily):
     nu: Array
 
     noise = "sigma"
-    noise_is_scale = True
+    is_location_scale = True
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:

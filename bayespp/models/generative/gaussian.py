@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayespp.inference.draws import pooled
 from bayespp.models.design.inputs import Inputs
-from bayespp.models.generative.parts import Densities, Part, Removal, Variables, by_draw
+from bayespp.models.generative.parts import Densities, Part, Removal, Variables
 from bayespp.models.generative.wishart import (
     NormalDraws,
     NormalWishart,
@@ -112,7 +113,7 @@ class GaussianPart(Part):
         return {name: each[..., 0, :] if name in shared else each for name, each in found.items()}
 
     def densities(self, posterior: xr.Dataset) -> Densities:
-        free = {name: by_draw(posterior, name) for name in self.dims() if name in posterior}
+        free = {name: pooled(posterior[name]) for name in self.dims() if name in posterior}
         return NormalDraws(free["mean_scaled"], self.root(free))
 
     def log_predictive(self, values: Array, without: Removal | None = None) -> Array:

@@ -1,19 +1,22 @@
 """A fitted generative classifier: p(class | x) is proportional to p(class) p(x | class)."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 import xarray as xr
 from scipy.special import logsumexp, softmax
 
-from bayespp.models.base import LabelledRows, Model, flattened, predictive_arguments
+from bayespp.inference.draws import flattened, pooled
+from bayespp.models.base import Model, predictive_arguments
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.generative.gaussian import GaussianPart
-from bayespp.models.generative.parts import Part, Removal, Variables, by_draw
+from bayespp.models.generative.parts import Part, Removal, Variables
+from bayespp.models.rows import LabelledRows
 from bayespp.predictive import ClassBlock, ClassPredictive
 from bayespp.predictive.base import block_rows
+from bayespp.predictive.class_blocks import DenseBlock, MarginalBlock
 from bayespp.support.arrays import Array
 from bayespp.support.parallel import slices
 
@@ -45,6 +48,7 @@ class Generative(Model):
 
     def as_posterior(self, free: Variables) -> xr.Dataset:
         """The posterior as `pm.sample` would give it for this model."""
+        free = {name: np.asarray(values) for name, values in free.items()}
         found, dims = free | (self.gaussian.quantities(free) if self.gaussian else {}), self.dims()
         chains, draws = free["class_prior"].shape[:2]
         return xr.Dataset(
@@ -63,7 +67,7 @@ class Generative(Model):
         return self.class_totals / self.class_totals.sum()
 
     def class_share_draws(self, posterior: xr.Dataset) -> Array:
-        return by_draw(posterior, "class_prior").T
+        return pooled(posterior["class_prior"]).T
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> ClassPredictive:
         arguments, joint = predictive_arguments(posterior, inputs), _Joint(self, posterior, inputs)
@@ -73,12 +77,11 @@ class Generative(Model):
             for rows in slices(span.stop - span.start, joint.block_rows):
                 at = slice(span.start + rows.start, span.start + rows.stop)
                 by_draws = partial(joint.normalised, at)
-                yield ClassBlock(*by_draws()) if exact is None else _Deferred(by_draws, exact[rows])
+                yield by_draws() if exact is None else MarginalBlock(exact[rows], by_draws)
 
         return ClassPredictive(blocks=blocks, classes=self.target.classes or (), **arguments)
 
     def log_likelihoods(self, posterior: xr.Dataset, inputs: Inputs) -> Array:
-        """log p(row | class, data) in the data's own units, as (rows, classes)."""
         joint, shares = _Joint(self, posterior, inputs), self.class_shares(self.class_counts)
         logs = np.zeros((len(inputs.table), len(shares)))
         for rows in slices(len(logs), 2048 if self.is_conjugate else joint.block_rows):
@@ -90,7 +93,7 @@ class Generative(Model):
         """Each row's own case is subtracted from the statistics. The priors stay as they are."""
         if not self.is_conjugate:
             return None
-        inputs, y = Inputs.read(self.columns, rows.table), rows.y.astype(int)
+        inputs, y = Inputs.read(self.columns, rows.table), rows.response.classes
         units = (y[:, None] == np.arange(len(self.class_counts))) * rows.counts.clip(max=1)[:, None]
         logs = np.log(self.class_totals - units)
         for part in self.parts:
@@ -100,7 +103,7 @@ class Generative(Model):
                 logs[at] += part.log_predictive(values[at], Removal(recorded[at], units[at]))
         exact = softmax(logs, axis=1)
         return ClassPredictive(
-            blocks=lambda span: [ClassBlock(exact[span, :, None], None, exact[span])],
+            blocks=lambda span: [MarginalBlock(exact[span])],
             classes=self.target.classes or (),
             table=rows.table,
             notes=inputs.notes,
@@ -135,7 +138,7 @@ class _Joint:
     def averaged(self, rows: slice) -> Array:
         return logsumexp(self.at_draws(rows), axis=2) - np.log(self.log_priors.shape[1])
 
-    def normalised(self, rows: slice) -> tuple[Array, Array]:
+    def normalised(self, rows: slice) -> ClassBlock:
         """Each draw's class probabilities, and its weight: its density at the row."""
         logs = self.at_draws(rows)
         peak = logs.max(axis=1)
@@ -144,25 +147,4 @@ class _Joint:
         evidence = joint.sum(axis=1)
         joint /= evidence[:, None]
         evidence *= np.exp(peak - peak.max(axis=1, keepdims=True))
-        return joint, evidence / evidence.sum(axis=1, keepdims=True)
-
-
-class _Deferred(ClassBlock):
-    """A block whose draws, which cost far more than its marginal, are computed only if read."""
-
-    exact: Array
-
-    def __init__(self, by_draws: Callable[[], tuple[Array, Array]], exact: Array) -> None:
-        self._by_draws = cache(by_draws)
-        object.__setattr__(self, "exact", exact)
-
-    def __len__(self) -> int:
-        return len(self.exact)
-
-    @cached_property
-    def probabilities(self) -> Array:
-        return self._by_draws()[0]
-
-    @cached_property
-    def weights(self) -> Array:
-        return self._by_draws()[1]
+        return DenseBlock(joint, evidence / evidence.sum(axis=1, keepdims=True))

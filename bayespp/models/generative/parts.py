@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from bayespp.inference.draws import pooled
 from bayespp.models.design.inputs import Inputs
 from bayespp.support.arrays import Array
 from bayespp.support.records import Record
@@ -95,7 +96,7 @@ class CategoryPart(Part):
         return {self.variable: dirichlet(self.prior + self.counts, shape, rng)}
 
     def densities(self, posterior: xr.Dataset) -> Densities:
-        logs = np.log(by_draw(posterior, self.variable)).T
+        logs = np.log(pooled(posterior[self.variable])).T
         return np.concatenate([logs, np.zeros_like(logs[:1])]).__getitem__  # UNKNOWN reads the last
 
     def log_predictive(self, values: Array, without: Removal | None = None) -> Array:
@@ -117,9 +118,3 @@ class CategoryPart(Part):
 def dirichlet(concentration: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     gammas = np.maximum(rng.gamma(concentration, size=shape + concentration.shape), 1e-290)
     return gammas / gammas.sum(axis=-1, keepdims=True)
-
-
-def by_draw(posterior: xr.Dataset, name: str) -> Array:
-    """A variable with its chains joined, as (draws, ...)."""
-    values = posterior[name].to_numpy()
-    return values.reshape(-1, *values.shape[2:])

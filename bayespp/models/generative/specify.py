@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayespp.errors import SpecError, listing, suggestion
-from bayespp.models.base import LabelledRows, Recipe
 from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
-from bayespp.models.design.formula import Factor, Formula, every_column
+from bayespp.models.design.formula import Factor, parse_right
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.registry import ColumnRegistry
 from bayespp.models.design.terms import label
@@ -18,6 +17,8 @@ from bayespp.models.generative.model import Generative
 from bayespp.models.generative.parts import UNKNOWN, CategoryPart, Part
 from bayespp.models.generative.wishart import is_partial, moments_of
 from bayespp.models.priors import Prior
+from bayespp.models.recipe import Recipe
+from bayespp.models.rows import LabelledRows
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
 from bayespp.support.limits import Limit
@@ -33,20 +34,18 @@ STORED_VALUES = Limit(
 )
 
 
-def specify(
-    recipe: Recipe, formula: Formula, rows: LabelledRows
-) -> tuple[Generative, MissingPatterns | None]:
+def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatterns | None]:
     """The model, and the rows that its statistics lack because they are missing in part."""
     family, given = recipe.family or "", _checked(recipe.priors)
     registry = ColumnRegistry(rows.table, rows.counts)
-    for factor in _factors(formula, rows, recipe):
+    for factor in _factors(rows, recipe):
         registry.feature(factor)
     columns = tuple(registry.columns.values())
     inputs = Inputs(rows.table, columns, registry.values, {}, ())
     numbers = [column for column in columns if isinstance(column, NumberColumn) and column.sd]
     discrete = _discrete(inputs)
 
-    classes, y = rows.target.classes or (), rows.y.astype(int)
+    classes, y = rows.target.classes or (), rows.response.classes
     width = 1 if family == "naive_bayes" else len(numbers)
     covariances = (1 if family == "lda" else len(classes)) * len(numbers) * (width + 1) // 2
     levels = sum(len(_levels(group[0])) for group in discrete)
@@ -92,15 +91,17 @@ def specify(
     return model, gaps
 
 
-def _factors(formula: Formula, rows: LabelledRows, recipe: Recipe) -> list[Factor]:
-    side = formula.terms or every_column(rows.table, {formula.target, *recipe.ignored})
+def _factors(rows: LabelledRows, recipe: Recipe) -> list[Factor]:
+    side = parse_right(recipe.formula, rows.table, recipe.ignored, ["noise"])
     refused = [
         ":".join(label(factor, ()) for factor in term)
         for term in side.terms
         if len(term) > 1 or term[0].function not in ("", "C")
     ]
     refused += [f"(... | {group.column})" for group in side.groups]
-    refused += ["noise(...)"] * bool(side.noise) + ["0 +"] * (side.intercept is False)
+    refused += [f"{name}(...)" for name in side.submodels] + (
+        ["0 +"] if side.intercept is False else []
+    )
     if refused:
         raise SpecError(
             f"The {recipe.family} family models the columns themselves, so it takes plain columns, "
@@ -132,7 +133,7 @@ def _gaussian(
     inputs: Inputs,
     rows: LabelledRows,
 ) -> tuple[GaussianPart, MissingPatterns | None]:
-    y, classes = rows.y.astype(int), len(rows.target.classes or ())
+    y, classes = rows.response.classes, len(rows.target.classes or ())
     units = [_within_class_sd(column, inputs.values[column.key], rows) for column in columns]
     part = GaussianPart(
         names=tuple(label(Factor(column.name, log=column.log), ()) for column in columns),
@@ -154,14 +155,14 @@ def _gaussian(
 def _within_class_sd(column: NumberColumn, values: Array, rows: LabelledRows) -> float:
     """Pooled over the classes, with one more case at the overall spread, so never zero."""
     present = ~np.isnan(values)
-    y, counts = rows.y[present].astype(int), rows.counts[present]
+    y, counts = rows.response.value[present].astype(int), rows.counts[present]
     scaled, sizes = (values[present] - column.mean) / column.sd, np.bincount(y, counts)
     residuals = scaled - np.bincount(y, counts * scaled)[y] / sizes[y]
     return column.sd * np.sqrt((counts @ residuals**2 + 1) / ((sizes - 1).clip(min=0).sum() + 1))
 
 
 def _discrete(inputs: Inputs) -> list[list[Column]]:
-    """Each category, then the numbers with gaps. Those always missing together are one witness."""
+    """Each category, then the numbers with gaps. Those always missing together count once."""
     by_gaps: dict[bytes, list[Column]] = {}
     for column in inputs.columns:
         if isinstance(column, NumberColumn) and column.had_missing:
@@ -182,7 +183,7 @@ def _category(
     inputs: Inputs,
     rows: LabelledRows,
 ) -> CategoryPart:
-    y, levels = rows.y.astype(int), _levels(group[0])
+    y, levels = rows.response.classes, _levels(group[0])
     counts, is_missing = (
         np.zeros((len(class_counts), len(levels))),
         isinstance(group[0], NumberColumn),

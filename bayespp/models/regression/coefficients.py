@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bayespp.models.links import LINKS
 from bayespp.models.priors import Prior
 from bayespp.support.arrays import Array
 from bayespp.support.records import Record
 
-ETA = -1  # the predictor of the outcome's location comes after those of the parameters
+ETA = -1  # a set's predictor is this, or the position of one of the family's parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +20,18 @@ class CoefficientSet(Record):
 
     - each coefficient, if "direct";
     - their common scale, if "pooled": they are that scale times standard normals;
-    - a family parameter's excess over `lower`, if "positive": the coefficient is its log.
+    - a family parameter's excess over `lower`, if "parameter": the coefficient is its link.
     """
 
     name: str
     key: str  # in `priors`
-    kind: Literal["direct", "pooled", "positive"]
+    kind: Literal["direct", "pooled", "parameter"]
     prior: Prior | float | Array
     columns: Array
     predictor: int = ETA
     first_output: int = 0  # 1 makes the first class a reference, with coefficients of zero
     lower: float = 0.0
+    link: str = "log"  # of a parameter, or of a learned scale
 
     @property
     def is_fixed(self) -> bool:
@@ -53,16 +55,30 @@ class CoefficientSet(Record):
     def scale_variable(self) -> str:
         return f"{self.name}_sd"
 
+    @property
+    def has_array_prior(self) -> bool:
+        if not isinstance(self.prior, Prior):
+            return True
+        return (
+            bool(self.prior.as_gaussian())
+            if self.kind == "direct"
+            else self.prior.has_density(self.link)
+        )
+
+    def parameter(self, linked: Any, xp: Any = np) -> Any:
+        """A family's parameter, from its linear predictor."""
+        return self.lower + LINKS[self.link].inverse(linked, xp)
+
     def shape(self, outputs: int) -> tuple[int, ...]:
-        if self.kind == "positive":
+        if self.kind == "parameter":
             return ()
         return (len(self.columns), outputs - self.first_output)[: 1 + (outputs > 1)]
 
     def coefficients(self, free: Mapping[str, Any], outputs: int, ones: Any, xp: Any) -> Any:
         """(..., columns, outputs), by NumPy or PyTensor (`xp`). `ones` is (..., 1, 1)."""
-        if self.kind == "positive":
+        if self.kind == "parameter":
             value = self.constant if self.is_fixed else free[self.variable]
-            return xp.log(value * ones[..., 0, 0])[..., None, None]
+            return LINKS[self.link].forward(value * ones[..., 0, 0], xp)[..., None, None]
         if self.is_fixed:
             values = ones * (
                 self.constant + np.zeros((len(self.columns), outputs - self.first_output))

@@ -1,56 +1,80 @@
-"""A regression as a PyMC model. This is its definition: every sampler draws from its posterior."""
+"""A regression as a PyMC model. This is its definition: every sampler draws from its posterior.
+
+Pooled weights are scale * z, with z standard normal. NUTS moves in z * (scale / origin) ** c
+instead, with the c from 0 to 1 that leaves this least dependent on the scale (Gorinova, Moore and
+Hoffman, arXiv:1906.03028). The posterior of z is the same for every c.
+"""
 
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from bayespp.inference.draws import pooled
 from bayespp.models.priors import Prior
-from bayespp.models.regression.specify import RegressionProblem
+from bayespp.models.regression.builder import RegressionProblem
+from bayespp.models.regression.coefficients import ETA
+from bayespp.models.regression.model import Regression
 
 
-def define(problem: RegressionProblem) -> Any:
+def define(problem: RegressionProblem, partly_centred: bool = False) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
 
-    model, rows = problem.model, problem.rows
+    model, response = problem.model, problem.rows.response
     with pm.Model(coords=model.coords()) as definition:
         free = {}
         for subset in model.sets:
-            shape = subset.shape(model.outputs_of(subset))
-            if subset.kind == "pooled":
-                free[subset.variable] = pm.Normal(subset.variable, shape=shape)
-            if not isinstance(subset.prior, Prior):
-                continue
-            if subset.kind == "direct":
-                free[subset.variable] = subset.prior.variable(subset.variable, shape=shape)
-            else:
-                name = subset.scale_variable if subset.learns_scale else subset.variable
-                free[name] = subset.prior.positive_variable(name)
-        coefficients = model.coefficients(free, pt.ones((1, 1)), pt)
+            name, shape = subset.variable, subset.shape(model.outputs_of(subset))
+            if isinstance(prior := subset.prior, Prior) and subset.kind == "direct":
+                free[name] = prior.variable(name, shape=shape)
+            elif isinstance(prior, Prior):
+                bounded = subset.scale_variable if subset.learns_scale else name
+                free[bounded] = prior.bounded_variable(bounded, subset.link)
+            if subset.learns_scale and partly_centred:
+                power = pm.Data(f"{name}_power", np.full(shape, 0.5))
+                sd = (subset.scale(free) / pm.Data(f"{name}_origin", 1.0)) ** power
+                free[name] = pm.Deterministic(
+                    name, pm.Normal(f"{name}_moved", 0, sd, shape=shape) / sd
+                )
+            elif subset.kind == "pooled":
+                free[name] = pm.Normal(name, shape=shape)
+
+        *of_parameters, of_eta = coefficients = model.coefficients(free, pt.ones((1, 1)), pt)
         for name, (dims, values) in model.quantities(coefficients, pt).items():
             if name not in free:
                 pm.Deterministic(name, values, dims=dims or None)
 
-        *of_parameters, of_eta = coefficients
-        *noise_matrices, matrix = problem.matrices
-        eta = pm.Data("design", matrix) @ of_eta[: model.design.width]
+        eta = pm.Data("design", problem.matrices[ETA]) @ of_eta[: model.design.width]
         spans = model.design.spans()[len(model.design.terms) :]
         for number, (group, span) in enumerate(zip(model.design.groups, spans, strict=True), 1):
             members = pm.Data(f"group{number}_member", span.start + problem.values[group.key])
             multiplier = pm.Data(f"group{number}_multiplier", group.multiplier(problem.values))
             eta += of_eta[members] * multiplier[:, None]
-        parameters = [
-            subset.lower
-            + pt.exp(log[0, 0] if noise is None else pm.Data("noise_design", noise) @ log[:, 0])
-            for subset, log, noise in zip(
-                model.positive, of_parameters, noise_matrices, strict=True
-            )
-        ]
+        parameters = []
+        for subset, own, matrix in zip(
+            model.parameter_sets, of_parameters, problem.matrices, strict=False
+        ):
+            name = f"{model.likelihood.alias(subset.name)}_design"
+            linked = own[0, 0] if matrix is None else pm.Data(name, matrix) @ own[:, 0]
+            parameters.append(subset.parameter(linked, pt))
+
         distribution, arguments = model.likelihood.in_pymc(pm, eta, *parameters)
-        whole = getattr(model.likelihood, "discrete", True)
-        y = pm.Data("observed", rows.y.astype(np.int64) if whole else rows.y)
+        whole = model.likelihood.support.discrete
+        y = pm.Data("observed", response.value.astype(np.int64 if whole else float))
         outcome = distribution("outcome", **arguments, observed=y, shape=eta.shape[:1])
-        if (rows.counts != 1).any():
-            further = pm.Data("case_weights", rows.counts) - 1
+        if (response.counts != 1).any():
+            further = pm.Data("case_weights", response.counts) - 1
             pm.Potential("further_cases", (further * pm.logp(outcome, y)).sum())
     return definition
+
+
+def centring(model: Regression, draws: xr.Dataset) -> dict[str, Any]:
+    """The partly centred model's powers and origins that suit these draws."""
+    data, powers = {}, np.linspace(0, 1, 11)
+    for subset in (each for each in model.sets if each.learns_scale):
+        z, logs = pooled(draws[subset.variable]), np.log(pooled(draws[subset.scale_variable]))
+        spreads = [(z.T * np.exp(power * (logs - logs.mean()))).std(axis=-1).T for power in powers]
+        data[f"{subset.variable}_power"] = powers[np.argmin(spreads, axis=0)]
+        data[f"{subset.variable}_origin"] = np.exp(logs.mean())
+    return data

@@ -1,5 +1,6 @@
 """A fitted regression: how its variables give coefficients, and coefficients a predictive."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +9,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayespp.models.base import Model, flattened, predictive_arguments
+from bayespp.inference.draws import flattened, pooled
+from bayespp.inference.settings import Settings
+from bayespp.models.base import Model, predictive_arguments
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.matrix import Design
-from bayespp.models.families import FAMILIES, ClassFamily, Family, NumericFamily
+from bayespp.models.families import FAMILIES, Family
+from bayespp.models.links import LINKS
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.linear import LinearPredictor
-from bayespp.predictive import ClassPredictive, Mixture, NumericPredictive, Predictive
+from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
 from bayespp.predictive.base import block_rows
 from bayespp.support.arrays import Array
 
@@ -26,7 +30,7 @@ NUMERIC_WORKSPACE = 8  # a quantile search holds about this many values per row 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Regression(Model):
     design: Design
-    noise: Design | None
+    submodels: Mapping[str, Design]  # for each of the family's parameters that has terms
     sets: tuple[CoefficientSet, ...]
     ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
 
@@ -39,18 +43,24 @@ class Regression(Model):
         return self.likelihood.outputs(len(self.target.classes or ()))
 
     @cached_property
-    def positive(self) -> list[CoefficientSet]:
+    def parameter_sets(self) -> list[CoefficientSet]:
         """The family's parameters, in its order."""
-        return [subset for subset in self.sets if subset.kind == "positive"]
+        return [subset for subset in self.sets if subset.kind == "parameter"]
 
     @property
     def designs(self) -> list[Design | None]:
         """Of each parameter's predictor, then of eta."""
-        return [self.noise if b.name == self.likelihood.noise else None for b in self.positive] + [
-            self.design
-        ]
+        return [*(self.submodels.get(each.name) for each in self.parameter_sets), self.design]
 
-    def at(self, eta: Array, *parameters: Array) -> Family:
+    @property
+    def size(self) -> int:
+        """The number of free values."""
+        free = (each for each in self.sets if not each.is_fixed)
+        return sum(
+            math.prod(each.shape(self.outputs_of(each))) + each.learns_scale for each in free
+        )
+
+    def at(self, eta: Array, *parameters: Array) -> Any:
         capped = eta if self.ceiling is None else np.minimum(eta, self.ceiling)
         return self.likelihood.at(capped, *parameters)
 
@@ -60,7 +70,7 @@ class Regression(Model):
     def coefficients(self, free: Mapping[str, Any], ones: Any, xp: Any = np) -> list[Any]:
         """Each predictor's coefficients (..., columns, outputs), from the free variables."""
         result = []
-        for predictor in (*range(len(self.positive)), ETA):
+        for predictor in (*range(len(self.parameter_sets)), ETA):
             sets = [subset for subset in self.sets if subset.predictor == predictor]
             parts = [
                 subset.coefficients(free, self.outputs_of(subset), ones, xp) for subset in sets
@@ -83,12 +93,15 @@ class Regression(Model):
             found["weights"] = ("weight", *by_class), raw[..., 1:, last]
         if self.design.groups:
             found["effects"] = ("effect", *by_class), effects[..., last]
-        for subset, design, values in zip(self.positive, self.designs, of_parameters, strict=False):
-            found[subset.name] = (), subset.lower + xp.exp(values[..., 0, 0])
+        for subset, design, values in zip(
+            self.parameter_sets, self.designs, of_parameters, strict=False
+        ):
+            found[subset.name] = (), subset.parameter(values[..., 0, 0], xp)
             if design is not None:
-                found["noise_weights"] = ("noise_weight",), (design.transform @ values)[..., 1:, 0]
+                dim = f"{self.likelihood.alias(subset.name)}_weight"
+                found[f"{dim}s"] = (dim,), (design.transform @ values)[..., 1:, 0]
         derived = self.likelihood.derived(
-            found["Intercept"][1], *(found[b.name][1] for b in self.positive)
+            found["Intercept"][1], *(found[b.name][1] for b in self.parameter_sets)
         )
         return found | {name: ((), values) for name, values in derived.items()}
 
@@ -98,15 +111,21 @@ class Regression(Model):
             "effect": [
                 f"{group.label}[{level}]" for group in self.design.groups for level in group.levels
             ],
-            "noise_weight": [f"noise({name})" for name in self.noise.names] if self.noise else [],
             "class": [str(label) for label in self.target.classes or ()][1:]
             if self.outputs > 1
             else [],
         }
+        for parameter, design in self.submodels.items():
+            alias = self.likelihood.alias(parameter)
+            labels[f"{alias}_weight"] = [f"{alias}({name})" for name in design.names]
         return {dim: names for dim, names in labels.items() if names}
 
-    def as_posterior(self, free: Mapping[str, Array], chains: int, draws: int) -> xr.Dataset:
+    def as_posterior(self, free: Mapping[str, Array], settings: Settings) -> xr.Dataset:
         """The posterior as `pm.sample` would give it for this model."""
+        free = {name: np.asarray(values) for name, values in free.items()}
+        chains, draws = next(
+            (v.shape[:2] for v in free.values()), (settings.chains, settings.draws)
+        )
         own = {
             name: (tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2)), values)
             for name, values in free.items()
@@ -121,7 +140,7 @@ class Regression(Model):
 
     def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
         constant = self.sets[0].is_fixed and not np.any(self.sets[0].constant)
-        scalars = [subset.name for subset in self.positive]
+        scalars = [subset.name for subset in self.parameter_sets]
         names = [
             *([] if constant else [("Intercept", "Intercept")]),
             ("", "weights"),
@@ -129,7 +148,7 @@ class Regression(Model):
                 (name, name)
                 for name in (*scalars, *self.likelihood.derived(0, *np.ones(len(scalars))))
             ),
-            ("", "noise_weights"),
+            *(("", f"{self.likelihood.alias(name)}_weights") for name in self.submodels),
             *((subset.key, subset.scale_variable) for subset in self.sets if subset.learns_scale),
             ("", "effects"),
         ]
@@ -141,10 +160,7 @@ class Regression(Model):
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
         arguments, family = predictive_arguments(posterior, inputs), self.likelihood
         count = arguments["chains"] * arguments["draws"]
-        free = {
-            str(name): values.to_numpy().reshape(count, *values.shape[2:])
-            for name, values in posterior.items()
-        }
+        free = {str(name): pooled(values) for name, values in posterior.items()}
         coefficients = self.coefficients(free, np.ones((count, 1, 1)))
         group_scales = [
             subset.scale(free)
@@ -159,26 +175,19 @@ class Regression(Model):
             for design, values in zip(self.designs, coefficients, strict=True)
         )
 
-        def at_draws(span: slice) -> Iterator[Any]:
+        def blocks(span: slice) -> Iterator[Any]:
             streams = [each.blocks(inputs, span) for each in (of_eta, *of_parameters)]
-            for eta, *logs in zip(*streams, strict=True):
-                pairs = zip(self.positive, logs, strict=True)
-                yield self.at(eta, *(subset.lower + np.exp(log[:, 0]) for subset, log in pairs))
+            for eta, *linked in zip(*streams, strict=True):
+                pairs = zip(self.parameter_sets, linked, strict=True)
+                yield self.at(eta, *(each.parameter(at[:, 0]) for each, at in pairs)).block()
 
-        if issubclass(family, ClassFamily):
-            return ClassPredictive(
-                blocks=lambda span: (each.block() for each in at_draws(span)),
-                classes=self.target.classes or (),
-                **arguments,
-            )
-        assert issubclass(family, NumericFamily)
-        return NumericPredictive(
-            blocks=lambda span: map(Mixture, at_draws(span)),
-            tails=family.tails({b.name: _infimum(b, free[b.name]) for b in self.positive}),
-            **arguments,
-        )
+        if self.target.classes:
+            return ClassPredictive(blocks=blocks, classes=self.target.classes, **arguments)
+        infima = {each.name: self._infimum(each, free[each.name]) for each in self.parameter_sets}
+        return NumericPredictive(blocks=blocks, tails=family.tails(infima), **arguments)
 
-
-def _infimum(subset: CoefficientSet, draws: Array) -> float:
-    """The floor of a default prior, which is never reached; under any other, the lowest draw."""
-    return float(np.nextafter(subset.lower, np.inf) if subset.lower else draws.min())
+    def _infimum(self, subset: CoefficientSet, draws: Array) -> float:
+        """The floor, if the prior sets one or terms can approach it; otherwise the lowest draw."""
+        if subset.lower or subset.name in self.submodels:
+            return float(np.nextafter(subset.lower + LINKS[subset.link].low, np.inf))
+        return float(draws.min())

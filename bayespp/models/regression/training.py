@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
-import xarray as xr
 from scipy.linalg import LinAlgError
 
 from bayespp.errors import DataError, SpecError
-from bayespp.inference.convergence import first_trusted
-from bayespp.inference.nuts import nuts_runs
+from bayespp.inference.nuts import Nuts
 from bayespp.inference.settings import Run, Settings
 from bayespp.models.base import Trained
-from bayespp.models.regression.definition import define
+from bayespp.models.design.formula import parse_left
+from bayespp.models.families import ArrayFamily
+from bayespp.models.recipe import Recipe
+from bayespp.models.regression.builder import RegressionProblem
+from bayespp.models.regression.definition import centring, define
 from bayespp.models.regression.samplers import propriety
 from bayespp.models.regression.samplers.hamiltonian import hamiltonian
 from bayespp.models.regression.samplers.laplace import Laplace, approximate
@@ -22,13 +25,29 @@ from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.samplers.metropolis import independence_metropolis
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.transport import Transport
-from bayespp.models.regression.specify import RegressionProblem
+from bayespp.models.regression.specify import specify
+from bayespp.models.rows import LabelledRows
 from bayespp.support import limits
-from bayespp.support.arrays import Array
 from bayespp.support.progress import task
 
-LARGEST_SINGLE_SUM = 100  # of the sizes of the terms in eta, for single precision to be enough
+LARGEST_TYPICAL_ETA = 100  # of the sizes of the terms in eta, for single precision to be enough
 MOST_SINGLE_CASES = 1e7
+
+
+def train(recipe: Recipe, rows: LabelledRows, like: Any = None) -> Trained:
+    if like is None:
+        problem = specify(recipe, rows, recipe.family or plain_family(recipe, rows))
+    else:
+        problem = RegressionProblem.on(like, rows)
+    return sample(problem, recipe.settings, np.random.default_rng(recipe.seed))
+
+
+def plain_family(recipe: Recipe, rows: LabelledRows) -> str:
+    if rows.target.classes is None:
+        return "normal"
+    if parse_left(recipe.formula, rows.table).order:
+        return "ordinal"
+    return "logistic" if len(rows.target.classes) == 2 else "softmax"
 
 
 def sample(
@@ -37,40 +56,39 @@ def sample(
     rng: np.random.Generator,
     attempts: int | None = None,
 ) -> Trained:
-    model, layout = problem.model, Layout(problem)
-    limits.STORED_VALUES.check(
-        layout.posterior.size * settings.draws * settings.chains, "The posterior"
+    model = problem.model
+    limits.STORED_VALUES.check(model.size * settings.draws * settings.chains, "The posterior")
+    has_arrays = issubclass(model.likelihood, ArrayFamily)
+    is_fast = has_arrays and all(each.has_array_prior for each in model.sets)
+    if not is_fast and not settings.allows("nuts"):
+        raise SpecError(
+            "Only NUTS can sample this family with these priors. Use sampler='auto' or 'nuts'."
+        )
+
+    def runs() -> Iterator[Run]:
+        if not model.size:
+            yield Run("no sampler, as every parameter is fixed", {})
+            return
+        if is_fast and settings.sampler != "nuts":
+            yield from _array_runs(Layout(problem), settings, rng)
+        elif propriety.flat_sets(model):
+            locate(Layout(problem))  # refuses an improper posterior
+        if settings.allows("nuts"):
+            scales = [each.scale_variable for each in model.sets if each.learns_scale]
+            names = [*(each.variable for each in model.sets if not each.is_fixed), *scales]
+            nuts = Nuts(define(problem, partly_centred=True), names)
+            yield from nuts.runs(settings, rng, adapt=partial(centring, model) if scales else None)
+
+    posteriors = (
+        replace(run, draws=model.as_posterior(run.draws, settings))
+        for run in islice(runs(), attempts)
     )
-    if not layout.exact and not settings.allows("nuts"):
-        raise SpecError("These priors can be sampled only by NUTS. Use sampler='auto' or 'nuts'.")
-    with task("Finding the posterior's bulk"):
-        transport = locate(layout)
-    definition = cache(lambda: define(problem))
-    reduced = len(layout.posterior.likelihood.y) < len(problem.rows.y)
-
-    def runs() -> Iterator[Run[xr.Dataset]]:
-        for run in _array_runs(transport, settings, rng) if layout.exact else ():
-            draws = model.as_posterior(layout.variables(run.draws), *run.draws.shape[1:])
-            name = run.sampler + " on sufficient statistics" * reduced
-            yield Run(name, draws, run.diverging, run.least_efficiency)
-        if settings.allows("nuts") and transport.size:
-            count = int(np.clip(4 * transport.size, 1000, 2e7 / transport.size + 100))
-            pilot = layout.variables(
-                transport.theta(rng.standard_normal((transport.size, count)))[:, None]
-            )
-            scales = {subset.variable: subset.scale_variable for subset in layout.scaled}
-            for each in nuts_runs(definition(), pilot, settings, rng, scales):
-                assert each.diverging is not None
-                draws = model.as_posterior(each.draws, *each.diverging.shape)
-                yield Run(each.sampler, draws, each.diverging)
-
-    run, diagnostics = first_trusted(islice(runs(), attempts), model.parameters)
-    return Trained(model, run.draws, diagnostics, run.diverging, definition)
+    return Trained.by_first_trusted(model, posteriors, partial(define, problem))
 
 
 def locate(layout: Layout) -> Transport:
     propriety.check_rank(layout)
-    flat = bool(propriety.flat_sets(layout))
+    flat = bool(propriety.flat_sets(layout.model))
     try:
         laplace = approximate(layout.posterior, tolerance=1e-10 if flat else 1e-2)
         transport = Transport(_in_least_precision(layout.posterior, laplace), laplace)
@@ -86,25 +104,24 @@ def locate(layout: Layout) -> Transport:
     return transport
 
 
-def _array_runs(
-    transport: Transport, settings: Settings, rng: np.random.Generator
-) -> Iterator[Run[Array]]:
-    if not transport.size:
-        yield Run(
-            "no sampler, as every parameter is fixed",
-            np.empty((0, settings.chains, settings.draws)),
-        )
-        return
+def _array_runs(layout: Layout, settings: Settings, rng: np.random.Generator) -> Iterator[Run]:
+    with task("Finding the posterior's bulk"):
+        transport = locate(layout)
+    suffix = "" if layout.posterior.likelihood is layout.by_row else " on sufficient statistics"
+
+    def named(run: Run) -> Run:
+        return replace(run, sampler=run.sampler + suffix, draws=layout.variables(run.draws))
+
     if settings.allows("metropolis"):
         if run := independence_metropolis(transport, settings, rng):
-            yield run
+            yield named(run)
         elif settings.sampler == "metropolis":
             raise SpecError(
                 "This posterior is too far from normal for sampler='metropolis'. Use 'auto'."
             )
     if settings.allows("hamiltonian"):
         for effort in (1, 3):
-            yield hamiltonian(transport, settings, rng, effort)
+            yield named(hamiltonian(transport, settings, rng, effort))
 
 
 def _in_least_precision(posterior: LogPosterior, laplace: Laplace) -> LogPosterior:
@@ -116,7 +133,7 @@ def _in_least_precision(posterior: LogPosterior, laplace: Laplace) -> LogPosteri
     sizes[posterior.free[laplace.latent]] += np.sqrt(laplace.gaussian.variances())
     sizes = sizes[likelihood.spans[-1]].reshape(-1, eta.outputs)[: eta.dense_width].max(axis=1)
     typical = np.sqrt(np.einsum("ij,ij->j", eta.dense, eta.dense) / len(eta.dense))
-    counts = likelihood.counts
-    if np.linalg.norm(sizes * typical) > LARGEST_SINGLE_SUM or counts @ counts > MOST_SINGLE_CASES:
+    counts = likelihood.response.counts
+    if np.linalg.norm(sizes * typical) > LARGEST_TYPICAL_ETA or counts @ counts > MOST_SINGLE_CASES:
         precision = np.float64
     return replace(posterior, likelihood=likelihood.in_precision(precision))

@@ -33,7 +33,7 @@ LEAST_EFFICIENCY = 0.25
 
 def hamiltonian(
     transport: Transport, settings: Settings, rng: np.random.Generator, effort: int = 1
-) -> Run[Array]:
+) -> Run:
     """Draws of theta (size, chains, draws). More `effort` warms up longer, and thins."""
     kept = math.ceil(settings.draws / WALKERS)
 

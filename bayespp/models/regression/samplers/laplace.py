@@ -103,7 +103,7 @@ class _Search:
         information = self._information()
         for update in range(SCALE_UPDATES if len(self.scales) else 0, -1, -1):
             prior = posterior.prior_precisions(self.theta[:, None])[latent, 0]
-            prior += posterior.positive_curvatures(self.theta)[latent]
+            prior += posterior.scalar_curvatures(self.theta)[latent]
             try:
                 self.gaussian = NormalApproximation(information, prior)
             except LinAlgError:
@@ -122,7 +122,7 @@ class _Search:
         return float(gradient @ step[latent]), float(moved.max(initial=0))
 
     def hyper_sd(self) -> Array:
-        curvatures = self.posterior.positive_curvatures(self.theta)
+        curvatures = self.posterior.scalar_curvatures(self.theta)
         curvatures[self.scales] += 2 * self.determined**2 @ self.posterior.pools[self.latent]
         if len(self.noise):
             curvatures[self.noise] += (
@@ -154,7 +154,7 @@ class _Search:
         likelihood = self.posterior.likelihood
         residual, share = self._residual_rows(), noise_share(self.posterior, self.theta)
         slope = self._gradient()[self.noise] + share * (likelihood.counts.sum() - residual)
-        rate = 1.0 if likelihood.family.noise_is_scale else -0.5
+        rate = 1.0 if likelihood.family.is_location_scale else -0.5
         self.theta[self.noise] += (
             self._log_step(slope / rate, share / rate * residual, self.noise, rate) / rate
         )
@@ -163,7 +163,7 @@ class _Search:
         self, slope: Array, count: Array | float, positions: Array, rate: float = 1
     ) -> Array:
         """The step in log sd that zeroes a slope of the form squares / variance - count."""
-        prior = self.posterior.positive_curvatures(self.theta)[positions] / 2 + 0.5
+        prior = self.posterior.scalar_curvatures(self.theta)[positions] / 2 + 0.5
         count = count + prior / rate**2
         return 0.5 * np.log(np.clip(1 + slope / count, 0.02, 50))
 
@@ -186,7 +186,7 @@ def noise_share(posterior: LogPosterior, theta: Array) -> float:
     """d log(spread of y) / d theta[noise]. It vanishes where the parameter sits on its floor."""
     likelihood = posterior.likelihood
     starts = [span.start for span in likelihood.spans]
-    floor = likelihood.predictors[starts.index(posterior.free[posterior.noise])].lower
+    floor = likelihood.parameters[starts.index(posterior.free[posterior.noise])].lower
     slope = likelihood.noise_slope(posterior.coefficients(theta[:, None])[:, 0])
     return float(slope / (1 + floor * np.exp(-theta[posterior.noise])))
 

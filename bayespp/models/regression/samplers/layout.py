@@ -1,26 +1,29 @@
 """The PyMC model's posterior as a density over one plain vector, and that vector's variables."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
+from bayespp.errors import SpecError
+from bayespp.models.families import ArrayFamily
+from bayespp.models.links import LINKS
 from bayespp.models.priors import Prior
+from bayespp.models.regression.builder import RegressionProblem, scale_prior
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.models.regression.samplers.likelihood import Likelihood, Predictor
 from bayespp.models.regression.samplers.posterior import LogPosterior
-from bayespp.models.regression.specify import RegressionProblem, scale_prior
 from bayespp.support.arrays import Array
 
 MOST_DENSE_EFFECTS = 64  # few group effects are treated like weights, which samples them better
 
 
 class Layout:
-    """Where `exact` is false, a prior has no array form and `posterior` is only a rough guide."""
+    """A prior with no array form gets a substitute, which serves only to check propriety."""
 
     def __init__(self, problem: RegressionProblem) -> None:
         self.problem, self.model = problem, problem.model
-        self.exact = True
         self.by_row = _likelihood(problem)
         likelihood = self.by_row.compressed()
         size = likelihood.spans[-1].stop
@@ -30,15 +33,17 @@ class Layout:
         value, mean, precision = np.zeros((3, size))
         pools, is_free = np.zeros((size, len(self.scaled))), np.zeros(size, bool)
         scale_priors: list[Prior] = []
-        positive, noise = {}, None
+        of_parameters, noise = {}, None
         value[likelihood.spans[-1]][: self.model.outputs] = problem.defaults.centre
         for subset, places in self.places.items():
             is_free[places] = not subset.is_fixed
-            if subset.kind == "positive":
+            if subset.kind == "parameter":
                 default = problem.defaults.parameters[subset.predictor]
-                value[places] = np.log(subset.constant if subset.is_fixed else default.start)
+                start = subset.constant if subset.is_fixed else default.start
+                value[places] = LINKS[subset.link].forward(start, np)
                 if isinstance(subset.prior, Prior):
-                    positive[places.item()] = self._positive(subset.prior, default.prior)
+                    prior = subset.prior if subset.has_array_prior else default.prior
+                    of_parameters[places.item()] = partial(prior.log_density, subset.link)
                     if subset.name == self.model.likelihood.noise:
                         noise = places.item()
             elif not isinstance(subset.prior, Prior):
@@ -49,10 +54,11 @@ class Layout:
             elif subset.kind == "pooled":
                 pools[places, len(scale_priors)] = 1
                 scale_priors.append(
-                    self._positive(subset.prior, scale_prior(problem.defaults.unit))
+                    subset.prior if subset.has_array_prior else scale_prior(problem.defaults.unit)
                 )
             else:
-                mean[places], precision[places] = self._gaussian(subset.prior)
+                substitute = 0.0, float(not subset.prior.is_improper)
+                mean[places], precision[places] = subset.prior.as_gaussian() or substitute
 
         free = np.flatnonzero(is_free)
         self.position = np.cumsum(is_free) - 1
@@ -63,8 +69,8 @@ class Layout:
             mean=mean[free],
             precision=precision[free],
             pools=pools[free],
-            positive={int(self.position[at]): prior for at, prior in positive.items()}
-            | dict(enumerate(scale_priors, len(free))),
+            scalar_priors={int(self.position[at]): prior for at, prior in of_parameters.items()}
+            | {at: partial(p.log_density, "log") for at, p in enumerate(scale_priors, len(free))},
             start=np.concatenate(
                 [value[free], [self._scale_start(prior) for prior in scale_priors]]
             ),
@@ -91,7 +97,10 @@ class Layout:
                 )
                 values = values / scale[..., None, None]
             elif subset.kind != "direct":
-                values = np.exp(values) if subset.kind == "positive" else values / subset.constant
+                inverse = LINKS[subset.link].inverse
+                values = (
+                    values / subset.constant if subset.kind == "pooled" else inverse(values, np)
+                )
             shape = subset.shape(self.model.outputs_of(subset))
             variables[subset.variable] = values.reshape(*theta.shape[:2], *shape)
         return variables
@@ -101,37 +110,23 @@ class Layout:
         start = likelihood.spans[subset.predictor].start
         return start + subset.columns[:, None] * outputs + np.arange(subset.first_output, outputs)
 
-    def _positive(self, prior: Prior, substitute: Prior) -> Prior:
-        self.exact &= prior.has_positive_density
-        return prior if prior.has_positive_density else substitute
-
-    def _gaussian(self, prior: Prior) -> tuple[float, float]:
-        if gaussian := prior.as_gaussian():
-            return gaussian
-        self.exact = False
-        if prior.is_improper:
-            return 0.0, 0.0
-        low, middle, high = prior.rough_quantiles([0.16, 0.5, 0.84])
-        return middle, ((high - low) / 2) ** -2
-
     def _scale_start(self, prior: Prior) -> float:
         """The prior's own mode, if it has one within reach."""
         grid = math.log(self.problem.defaults.unit) + np.linspace(-40, 40, 321)
-        return grid[160 if prior.is_improper else prior.density_of_log(grid).argmax()]
+        return grid[160 if prior.is_improper else prior.log_density("log", grid).argmax()]
 
 
 def _likelihood(problem: RegressionProblem) -> Likelihood:
     model, rows = problem.model, problem.rows
     *of_parameters, dense = problem.matrices
-    assert dense is not None
     grouped = None
     if model.design.groups:
-        starts = np.arange(len(rows.y) + 1)
+        starts = np.arange(len(rows) + 1)
         grouped = sparse.hstack(
             [
                 sparse.csr_array(
                     (group.multiplier(problem.values), problem.values[group.key], starts),
-                    shape=(len(rows.y), len(group.levels)),
+                    shape=(len(rows), len(group.levels)),
                 )
                 for group in model.design.groups
             ],
@@ -141,9 +136,14 @@ def _likelihood(problem: RegressionProblem) -> Likelihood:
             dense, grouped = np.hstack([dense, grouped.toarray()]), None
     predictors = [
         *(
-            Predictor(matrix, lower=b.lower)
-            for b, matrix in zip(model.positive, of_parameters, strict=True)
+            Predictor(matrix, parameter=each)
+            for each, matrix in zip(model.parameter_sets, of_parameters, strict=True)
         ),
         Predictor(dense, grouped, model.outputs, unit=problem.defaults.unit),
     ]
-    return Likelihood(model.likelihood, rows.y, rows.counts, predictors)
+    if not issubclass(model.likelihood, ArrayFamily):
+        raise SpecError(
+            "Under a custom family, a flat prior cannot be checked for a proper posterior. "
+            "Use a wide Normal prior, or the default."
+        )
+    return Likelihood(model.likelihood, rows.response, predictors)

@@ -8,8 +8,11 @@ from itertools import accumulate, combinations_with_replacement, pairwise
 import numpy as np
 from scipy import sparse
 
-from bayespp.models.families import Family
+from bayespp.models.families import ArrayFamily
 from bayespp.models.families.normal import Normal
+from bayespp.models.links import LINKS
+from bayespp.models.regression.coefficients import CoefficientSet
+from bayespp.predictive import Response
 from bayespp.support.arrays import Array
 from bayespp.support.parallel import slices, stop_if_abandoned
 
@@ -21,13 +24,13 @@ CURVATURE_VALUES = 2**21
 class Predictor:
     """[dense, grouped] @ coefficients. With no `dense` it is one number shared by all rows.
 
-    With `lower` set, it is the log of a positive parameter's excess over that bound.
+    It is eta, or else the link of a `parameter` of the family.
     """
 
     dense: Array | None
     grouped: sparse.csr_array | None = None
     outputs: int = 1
-    lower: float | None = None
+    parameter: CoefficientSet | None = None
     unit: float = 1.0
 
     @property
@@ -72,10 +75,17 @@ class Curvature:
 class Likelihood:
     """Coefficients are (size, draws): those of each parameter's predictor, and eta's last."""
 
-    family: type[Family]
-    y: Array
-    counts: Array
+    family: type[ArrayFamily]
+    response: Response
     predictors: Sequence[Predictor]
+
+    @property
+    def counts(self) -> Array:
+        return self.response.counts
+
+    @cached_property
+    def parameters(self) -> list[CoefficientSet]:
+        return [each.parameter for each in self.predictors if each.parameter]
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -90,7 +100,7 @@ class Likelihood:
     def __call__(self, coefficients: Array) -> Array:
         total = np.zeros(coefficients.shape[1])
         for rows, etas in self._blocks(coefficients):
-            total += self._summed(self._family(etas).logpdf(self.y[rows, None]), rows)
+            total += self._summed(self._family(etas).log_likelihood(self.response[rows]), rows)
         return total
 
     def with_gradient(self, coefficients: Array, value: bool = True) -> tuple[Array, Array]:
@@ -99,7 +109,7 @@ class Likelihood:
         for rows, etas in self._blocks(coefficients):
             family = self._family(etas)
             if value:
-                total += self._summed(family.logpdf(self.y[rows, None]), rows)
+                total += self._summed(family.log_likelihood(self.response[rows]), rows)
             scores = self._scores(family, etas, rows)
             for predictor, span, score in zip(self.predictors, self.spans, scores, strict=True):
                 score = score.reshape(len(score), -1)
@@ -127,7 +137,7 @@ class Likelihood:
         groups, outputs = self.predictors[-1].grouped, self.predictors[-1].outputs
         among = sparse.csr_array((grouped, grouped))
         widest = max(len(channels) ** 2, *(each.dense_width for each in self.predictors))
-        for rows in slices(len(self.y), max(CURVATURE_VALUES // widest, 256)):
+        for rows in slices(len(self.response), max(CURVATURE_VALUES // widest, 256)):
             weights = self.row_curvatures(coefficients, rows)
             if cautious:
                 weights = abs(weights) * np.eye(len(channels))
@@ -150,7 +160,7 @@ class Likelihood:
         return Curvature(dense, cross, among)
 
     def noise_slope(self, coefficients: Array) -> float:
-        return self._family(self.etas(coefficients, slice(0, len(self.y)))).noise_slope()
+        return self._family(self.etas(coefficients, slice(0, len(self.response)))).noise_slope()
 
     def row_scores(self, coefficients: Array, rows: slice) -> Array:
         """Each row's derivative by eta, (rows, outputs, 1)."""
@@ -182,7 +192,7 @@ class Likelihood:
         A Gaussian regression sees its rows only through [X y]'[X y], which its QR factor shares.
         """
         *parameters, eta = self.predictors
-        outcome = self.family.gaussian_outcome(self.y)
+        outcome = self.family.gaussian_outcome(self.response.value)
         plain = eta.grouped is None and all(each.dense is None for each in parameters)
         if outcome is None or not plain or eta.dense is None or len(outcome) <= eta.size + 1:
             return self
@@ -195,20 +205,18 @@ class Likelihood:
         count = self.counts.sum() / len(factor)
         factor /= np.sqrt(count)
         predictors = [*parameters, replace(eta, dense=factor[:, :-1])]
-        return Likelihood(Normal, factor[:, -1], np.full(len(factor), count), predictors)
+        return Likelihood(Normal, Response(factor[:, -1], np.full(len(factor), count)), predictors)
 
     def in_precision(self, precision: type) -> "Likelihood":
         predictors = [each.astype(precision) for each in self.predictors]
-        return Likelihood(
-            self.family, self.y.astype(precision), self.counts.astype(precision), predictors
-        )
+        return Likelihood(self.family, self.response.astype(precision), predictors)
 
     @cached_property
     def _is_weighted(self) -> bool:
         return bool((self.counts != 1).any())
 
     def _split(self, coefficients: Array) -> list[Array]:
-        cast = np.ascontiguousarray(coefficients, self.y.dtype)
+        cast = np.ascontiguousarray(coefficients, self.response.value.dtype)
         return [
             cast[span].reshape(-1, each.outputs * cast.shape[1])
             for each, span in zip(self.predictors, self.spans, strict=True)
@@ -218,19 +226,22 @@ class Likelihood:
         parts = self._split(coefficients)
         # Sparse products pay for every group in each block, so their blocks are larger.
         least = 64 if self.predictors[-1].grouped is None else max(len(parts[-1]), 1024)
-        values = BLOCK_VALUES * 8 // self.y.itemsize
-        for rows in slices(len(self.y), max(values // parts[-1].shape[1], least)):
+        values = BLOCK_VALUES * 8 // self.response.value.itemsize
+        for rows in slices(len(self.response), max(values // parts[-1].shape[1], least)):
             stop_if_abandoned()
             yield rows, [each.at(rows, p) for each, p in zip(self.predictors, parts, strict=True)]
 
-    def _family(self, etas: list[Array]) -> Family:
-        pairs = zip(self.predictors[:-1], etas, strict=False)
-        return self.family.at(etas[-1], *(each.lower + np.exp(eta[:, 0]) for each, eta in pairs))
+    def _family(self, etas: list[Array]) -> ArrayFamily:
+        pairs = zip(self.parameters, etas, strict=False)
+        return self.family.at(etas[-1], *(each.parameter(eta[:, 0]) for each, eta in pairs))
 
-    def _scores(self, family: Family, etas: list[Array], rows: slice) -> list[Array]:
+    def _scores(self, family: ArrayFamily, etas: list[Array], rows: slice) -> list[Array]:
         """Derivatives by each predictor's value, (rows, outputs, draws), times the rows' counts."""
-        by_eta, *by_parameters = family.score(self.y[rows, None])
-        scores = [by[:, None] * np.exp(eta) for by, eta in zip(by_parameters, etas, strict=False)]
+        by_eta, *by_parameters = family.gradient(self.response[rows])
+        scores = [
+            by[:, None] * np.exp(LINKS[each.link].log_slope(eta))
+            for each, by, eta in zip(self.parameters, by_parameters, etas, strict=False)
+        ]
         scores.append(by_eta.reshape(etas[-1].shape))
         return [s * self.counts[rows, None, None] for s in scores] if self._is_weighted else scores
 

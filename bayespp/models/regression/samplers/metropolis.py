@@ -29,7 +29,7 @@ WARM_UP = 24
 
 def independence_metropolis(
     transport: Transport, settings: Settings, rng: np.random.Generator
-) -> Run[Array] | None:
+) -> Run | None:
     """Draws of theta (size, chains, draws), or None if the proposals do not fit the posterior."""
     preconditioner = Preconditioner.around(transport)
     for _ in range(2):

@@ -3,13 +3,12 @@
 theta is (size, draws): the free coefficients, then the log of each learned scale.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bayespp.models.priors import Prior
 from bayespp.models.regression.samplers.likelihood import Likelihood
 from bayespp.support.arrays import Array
 
@@ -26,7 +25,7 @@ class LogPosterior:
     mean: Array
     precision: Array  # of fixed-scale normal priors; zero elsewhere
     pools: Array  # (free, scales): 1 where a coefficient has that learned scale
-    positive: Mapping[int, Prior]  # priors of exp(theta[i]): the family's parameters and the scales
+    scalar_priors: Mapping[int, Callable[[Array], Array]]  # log densities of parameters and scales
     start: Array
     noise: int | None = None  # where in theta the family's noise parameter is, if it is free
 
@@ -60,17 +59,17 @@ class LogPosterior:
         pulls = self.prior_precisions(theta) * offsets
         by_scale = self.pools.T @ (pulls * offsets) - self.pool_sizes[:, None]
         gradient = np.concatenate([-pulls, by_scale])
-        for position, prior in self.positive.items():
+        for position, prior in self.scalar_priors.items():
             at = theta[position]
-            rise = prior.density_of_log(at + STEP) - prior.density_of_log(at - STEP)
+            rise = prior(at + STEP) - prior(at - STEP)
             gradient[position] += rise / (2 * STEP)
         return gradient
 
-    def positive_curvatures(self, theta: Array) -> Array:
-        """Minus the second derivative of the priors on positive values, at one theta."""
+    def scalar_curvatures(self, theta: Array) -> Array:
+        """Minus the second derivative of the scalar priors, at one theta."""
         curvatures = np.zeros(self.size)
-        for position, prior in self.positive.items():
-            around = prior.density_of_log(theta[position] + np.array([-0.01, 0, 0.01]))
+        for position, prior in self.scalar_priors.items():
+            around = prior(theta[position] + np.array([-0.01, 0, 0.01]))
             curvatures[position] = max(-np.diff(around, 2)[0] / 0.01**2, 0)
         return curvatures
 
@@ -78,4 +77,4 @@ class LogPosterior:
         offsets = theta[: len(self.free)] - self.mean[:, None]
         total = -0.5 * np.einsum("is,is,is->s", self.prior_precisions(theta), offsets, offsets)
         total -= self.pool_sizes @ theta[len(self.free) :]
-        return total + sum(prior.density_of_log(theta[at]) for at, prior in self.positive.items())
+        return total + sum(prior(theta[at]) for at, prior in self.scalar_priors.items())

@@ -5,22 +5,22 @@ import numpy as np
 from bayespp.errors import SpecError, listing
 from bayespp.models.priors import Prior
 from bayespp.models.regression.coefficients import CoefficientSet
+from bayespp.models.regression.model import Regression
 from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.samplers.transport import Transport
 
 UNBOUNDED = 300  # a posterior deviation of eta, in the family's units, that no data would leave
 
 
-def flat_sets(layout: Layout) -> list[CoefficientSet]:
-    return [b for b in layout.model.sets if isinstance(b.prior, Prior) and b.prior.is_improper]
+def flat_sets(model: Regression) -> list[CoefficientSet]:
+    return [b for b in model.sets if isinstance(b.prior, Prior) and b.prior.is_improper]
 
 
 def check_rank(layout: Layout) -> None:
-    sets = [subset for subset in flat_sets(layout) if subset.kind == "direct"]
+    sets = [subset for subset in flat_sets(layout.model) if subset.kind == "direct"]
     if not sets:
         return
     matrix = layout.problem.matrices[-1]
-    assert matrix is not None
     columns = matrix[:, np.concatenate([subset.columns for subset in sets])]
     sizes = np.linalg.norm(columns, axis=0)
     if np.linalg.matrix_rank(columns / np.where(sizes > 0, sizes, 1), rtol=1e-9) < len(sizes):
@@ -33,15 +33,14 @@ def check_tails(layout: Layout, transport: Transport) -> None:
     variances = np.zeros(transport.size)
     variances[laplace.latent] = laplace.gaussian.variances()
     matrix = layout.problem.matrices[-1]
-    assert matrix is not None
-    gaussian = layout.model.likelihood.noise_is_scale
-    for subset in flat_sets(layout):
+    can_separate = not layout.by_row.family.is_location_scale
+    for subset in flat_sets(layout.model):
         if subset.kind == "direct":
             reach = (
                 np.sqrt(variances[layout.positions(subset)])
                 * abs(matrix[:, subset.columns]).max(axis=0)[:, None]
             )
-            if not gaussian and not reach.max() < UNBOUNDED * unit:
+            if can_separate and not reach.max() < UNBOUNDED * unit:
                 raise _improper([subset], "the columns separate the outcomes perfectly")
             continue
         position = (

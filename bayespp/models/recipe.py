@@ -1,0 +1,74 @@
+"""What a fit was asked for, and what it remembers of its training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import numpy as np
+
+from bayespp.errors import SpecError
+from bayespp.inference.settings import Settings
+from bayespp.models.priors import Prior
+from bayespp.support.arrays import Array
+from bayespp.support.checks import number, whole_number
+from bayespp.support.records import Record
+
+type Kind = Literal["formula", "automatic", "generative", "external"]
+
+
+@dataclass(frozen=True)
+class Recipe(Record):
+    """The arguments of `fit`, less the data: enough to fit again on other rows."""
+
+    formula: str
+    family: str | None = None
+    priors: Mapping[str, Prior | float] = field(default_factory=dict)
+    case_weights: str | None = None
+    settings: Settings = field(default_factory=Settings)
+    seed: int = 0
+    ignored: tuple[str, ...] = ()  # columns that are never features
+    held_back: float = 0.0  # the share of each class that a rule keeps from the model
+    kind: Kind = "formula"  # of model; `fit` works it out from the formula and the family
+
+    @property
+    def selects(self) -> bool:
+        """Whether the targets choose the model or its rows, which reweighting draws cannot undo."""
+        return self.kind == "automatic" or self.held_back > 0
+
+    @classmethod
+    def of(
+        cls,
+        formula: str,
+        family: str | None = None,
+        priors: Mapping[str, Prior | float] | None = None,
+        case_weights: str | None = None,
+        draws: int = 1000,
+        chains: int = 4,
+        sampler: str = "auto",
+        seed: int | np.random.Generator | None = None,
+    ) -> Self:
+        if not isinstance(case_weights, str | None):
+            raise SpecError("case_weights is the name of a column. Add the weights to the table.")
+        if not isinstance(priors, Mapping | None):
+            raise SpecError("priors is a dict, such as {'weights': Prior('Normal', sigma=2)}.")
+        checked = {
+            str(key): prior
+            if isinstance(prior, Prior)
+            else number(prior, f"If not a Prior, priors[{key!r}]")
+            for key, prior in (priors or {}).items()
+        }
+        if seed is None or isinstance(seed, np.random.Generator):
+            seed = int(np.random.default_rng(seed).integers(2**62))
+        settings = Settings(draws, chains, sampler)
+        return cls(formula, family, checked, case_weights, settings, whole_number(seed, "seed", 0))
+
+
+@dataclass(frozen=True)
+class Provenance(Record):
+    """What a saved fit remembers of its training."""
+
+    recipe: Recipe
+    fingerprint: str
+    rows: int
+    class_counts: tuple[float, ...]
+    diverging: Array | None

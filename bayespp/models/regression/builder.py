@@ -1,0 +1,159 @@
+"""The one way to put a regression together, for formulas and for the automatic model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayespp.errors import DataError
+from bayespp.models.design.inputs import Inputs, Values
+from bayespp.models.design.matrix import Design
+from bayespp.models.design.registry import ColumnRegistry
+from bayespp.models.families import FAMILIES, Family
+from bayespp.models.families.base import Defaults, Parameter
+from bayespp.models.priors import Prior
+from bayespp.models.regression.coefficients import ETA, CoefficientSet
+from bayespp.models.regression.given_priors import GivenPriors
+from bayespp.models.regression.model import Regression
+from bayespp.models.rows import LabelledRows
+from bayespp.support.arrays import Array
+
+INTERCEPT_WIDTH = 2.5  # in the family's units
+SCALE_WIDTH = 1.1  # of the log of a learned scale: a factor of three either way
+
+
+@dataclass(frozen=True)
+class RegressionProblem:
+    """A regression together with its training arrays."""
+
+    model: Regression
+    rows: LabelledRows
+    values: Values
+    matrices: Sequence[Any]  # one for each of the model's designs, or None where it has none
+    defaults: Defaults
+
+    @classmethod
+    def on(cls, model: Regression, rows: LabelledRows) -> "RegressionProblem":
+        """The same terms and priors on other rows, which by themselves may not support them."""
+        values = Inputs.read(model.columns, rows.table).values
+        matrices = [design and design.matrix(values, len(rows)) for design in model.designs]
+        return cls(model, rows, values, matrices, _defaults(model.likelihood, model.family, rows))
+
+
+class Submodel(NamedTuple):
+    """One linear predictor, with the priors of all its coefficients but the intercept."""
+
+    design: Design
+    matrix: Array
+    sets: tuple[CoefficientSet, ...]
+
+
+@dataclass(frozen=True)
+class Builder:
+    rows: LabelledRows
+    family: str
+    priors: Mapping[str, Prior | float]
+    registry: ColumnRegistry
+    submodels: Mapping[int, Submodel] = field(default_factory=dict)  # by predictor
+    ceiling: float | None = None
+
+    @property
+    def likelihood(self) -> type[Family]:
+        return FAMILIES[self.family]
+
+    @cached_property
+    def defaults(self) -> Defaults:
+        return _defaults(self.likelihood, self.family, self.rows)
+
+    @property
+    def outputs(self) -> int:
+        return self.likelihood.outputs(len(self.rows.target.classes or ()))
+
+    @property
+    def parameters(self) -> list[str]:
+        return [parameter.name for parameter in self.defaults.parameters]
+
+    @cached_property
+    def given(self) -> GivenPriors:
+        derived = self.likelihood.derived(0, *[1] * len(self.parameters))
+        return GivenPriors(self.priors, {"Intercept", "weights", *self.parameters, *derived})
+
+    def with_submodel(self, predictor: int, submodel: Submodel) -> Self:
+        return replace(self, submodels={**self.submodels, predictor: submodel})
+
+    def build(
+        self, intercept: Prior | float | None = None, choices: tuple[str, ...] = ()
+    ) -> RegressionProblem:
+        of_eta, others = self.submodels[ETA], {k: v for k, v in self.submodels.items() if k != ETA}
+        sets = (
+            self._intercept_set(intercept),
+            *of_eta.sets,
+            *(self._parameter_set(*each) for each in enumerate(self.defaults.parameters)),
+            *(subset for each in others.values() for subset in each.sets),
+        )
+        model = Regression(
+            family=self.family,
+            target=self.rows.target,
+            columns=tuple(self.registry.columns.values()),
+            remarks=tuple(self.registry.remarks),
+            choices=choices,
+            design=of_eta.design,
+            submodels={self.parameters[at]: each.design for at, each in others.items()},
+            sets=sets,
+            ceiling=self.ceiling,
+        )
+        matrices = [
+            others[at].matrix if at in others else None for at in range(len(self.parameters))
+        ]
+        return RegressionProblem(
+            model, self.rows, self.registry.values, [*matrices, of_eta.matrix], self.defaults
+        )
+
+    def _intercept_set(self, given: Prior | float | None) -> CoefficientSet:
+        if given is not None:
+            return direct_set("intercept", "Intercept", given, [0], self.outputs)
+        prior = Prior("Normal", mu=self.defaults.centre, sigma=INTERCEPT_WIDTH * self.defaults.unit)
+        return CoefficientSet("intercept_centred", "Intercept", "direct", prior, np.array([0]))
+
+    def _parameter_set(self, position: int, parameter: Parameter) -> CoefficientSet:
+        name, given = parameter.name, self.given.take(parameter.name, link=parameter.link)
+        prior, lower = (parameter.prior, parameter.lower) if given is None else (given, 0.0)
+        return CoefficientSet(
+            name, name, "parameter", prior, np.array([0]), position, 0, lower, parameter.link
+        )
+
+
+def direct_set(
+    name: str, key: str, prior: Prior | float, columns: Sequence[int], outputs: int
+) -> CoefficientSet:
+    return CoefficientSet(
+        name, key, "direct", prior, np.array(columns), first_output=int(outputs > 1)
+    )
+
+
+def pooled_set(
+    name: str, key: str, scale: Prior | float | Array, columns: Sequence[int], predictor: int = ETA
+) -> CoefficientSet:
+    return CoefficientSet(name, key, "pooled", scale, np.array(columns), predictor)
+
+
+def scale_prior(median: float, width: float = SCALE_WIDTH) -> Prior:
+    return Prior("LogNormal", mu=math.log(median), sigma=width)
+
+
+def _defaults(family: type[Family], name: str, rows: LabelledRows) -> Defaults:
+    """The family's defaults for this target, which it must be able to model."""
+    target, y = rows.target, rows.response.value
+    if not (accepted := family.accepts(y)).all():
+        row = int(accepted.argmin())
+        value = target.classes[int(y[row])] if target.classes else float(y[row])
+        raise DataError(
+            f"{rows.table.place(row)}: {target.name!r} is {value!r}, but the {name} family "
+            f"needs it to be {family.support.in_words}. Correct it, or choose another family."
+        )
+    if abs(y).max() > 1e100:
+        raise DataError(f"The target {target.name!r} holds values beyond 1e100. Rescale it.")
+    return family.defaults(y, rows.counts, len(target.classes or ()))
