@@ -1,27 +1,28 @@
 """A fit, a loss and a rule: everything needed to decide."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Bayes, Rule
+from bayespp.decision.strategies import Strategy, strategy_for
+from bayespp.decision.strategies.classes import AtEstimatedRates
 from bayespp.deployment.batch import Batch, Stream
-from bayespp.deployment.strategy import ClassStrategy, NumericStrategy, Strategy
+from bayespp.deployment.class_priors import at_batch_rates
+from bayespp.deployment.decider import Decider
 from bayespp.deployment.tuning import settle
 from bayespp.errors import DataError, SpecError
+from bayespp.evaluation import AnyEvaluation, evaluate
 from bayespp.fitting.result import Fit
 from bayespp.predictive import Audit
 from bayespp.storage import file as storage
 from bayespp.support.checks import whole_number
-from bayespp.tables import Label, Table
-
-if TYPE_CHECKING:
-    from bayespp.evaluation import Evaluation
+from bayespp.tables import Label, Rows
 
 
 class Policy:
@@ -46,12 +47,13 @@ class Policy:
         rule: Rule | None = None,
         *,
         class_priors: Mapping[Label, float] | str | None = None,
-        tune_on: Any = None,
+        tune_on: Rows | None = None,
         id: str | None = None,
     ) -> None:
         if not isinstance(fit, Fit) or not isinstance(rule, Rule | None):
             raise SpecError("Policy takes a Fit, a loss and, optionally, a rule such as Minimax().")
-        self._fit, self._strategy = settle(fit, loss, rule or Bayes(), class_priors, tune_on, id)
+        untuned = strategy_for(loss, rule or Bayes(), fit.classes, id, fit.provenance.recipe.seed)
+        self._fit, self._strategy = settle(fit, untuned, class_priors, tune_on)
 
     @property
     def fit(self) -> Fit:
@@ -72,61 +74,50 @@ class Policy:
     @property
     def findings(self) -> dict[str, Any]:
         """What a tuned rule settled on, such as the least favourable priors."""
-        return (
-            dict(self._strategy.lottery.findings)
-            if isinstance(self._strategy, ClassStrategy)
-            else {}
-        )
+        return dict(self._strategy.findings)
 
-    def decide(self, rows: Any) -> Any:
+    def decide(self, rows: Rows) -> pd.DataFrame:
         """One row of decisions per row, with the same index. A Dask DataFrame gives one back."""
         self._fit.diagnostics.require_ok("decide")
-        if "dask.dataframe" in sys.modules and isinstance(
-            rows, sys.modules["dask.dataframe"].DataFrame
-        ):
+        if (dask := sys.modules.get("dask.dataframe")) and isinstance(rows, dask.DataFrame):
             from bayespp.deployment.dask import decide_partitions
 
             return decide_partitions(self._fit, self._strategy, rows)
-        table = Table.of(rows)
-        [decisions] = self.decide_chunks(Stream(lambda: [table]))
+        [decisions] = self.decide_chunks(Stream.of(rows))
         return decisions
 
     def decide_chunks(self, batch: Batch, reasons: int = 0) -> Iterator[pd.DataFrame]:
         """The decisions of a batch too large for memory, chunk by chunk."""
         self._fit.diagnostics.require_ok("decide")
         audit = Audit()
-        for decisions, of_chunk in batch.map(self._strategy.decider(self._fit, batch, reasons)):
+        for decisions, of_chunk in batch.map(Decider.of(self._fit, self._strategy, batch, reasons)):
             audit += of_chunk
             yield decisions
         audit.conclude()
 
-    def estimate_class_priors(self, rows: Any) -> pd.DataFrame:
+    def estimate_class_priors(self, rows: Rows) -> pd.DataFrame:
         """Each class's rate in these unlabelled rows: its posterior mean and 90% interval."""
-        if not isinstance(self._strategy, ClassStrategy) or self._strategy.share_draws is None:
+        strategy = at_batch_rates(self._fit, self._strategy, Stream.of(rows))
+        if not isinstance(strategy, AtEstimatedRates):
             raise SpecError("Make the policy with class_priors='estimate' to infer class rates.")
-        table = Table.of(rows)
-        rates = self._strategy.rates(self._fit, Stream(lambda: [table]))
-        return self._strategy.at_rates(rates).rate_intervals()
+        return strategy.rate_intervals()
 
-    def explain(self, rows: Any, reasons: int = 3) -> pd.DataFrame:
+    def explain(self, rows: Rows, reasons: int = 3) -> pd.DataFrame:
         """Each row's action, and the columns that push most toward it from a typical row."""
-        table = Table.of(rows)
-        [decisions] = self.decide_chunks(
-            Stream(lambda: [table]), whole_number(reasons, "reasons", 1)
-        )
+        [decisions] = self.decide_chunks(Stream.of(rows), whole_number(reasons, "reasons", 1))
         return decisions.filter(regex=r"^(action|runner_up|(reason|column|push)_\d+)$")
 
-    def evaluate(self, rows: Any = None, *, groups: Any = None) -> "Evaluation":
+    def evaluate(
+        self, rows: Rows | None = None, *, groups: str | Collection[Any] | None = None
+    ) -> AnyEvaluation:
         """The cost per row: on held-out `rows`, or else by leaving each training row out.
 
         `groups`, a column's name or one label per row, leaves out whole groups instead.
         """
-        from bayespp.evaluation import evaluate
-
         self._fit.diagnostics.require_ok("be evaluated")
         return evaluate(self._fit, self._strategy, rows, groups)
 
-    def report(self, path: str | Path, rows: Any = None) -> None:
+    def report(self, path: str | Path, rows: Rows | None = None) -> None:
         """Write one self-contained HTML page on the policy and its evaluation."""
         from bayespp.report import write_report
 
@@ -141,7 +132,7 @@ class Policy:
     @classmethod
     def load(cls, path: str | Path) -> "Policy":
         parts, posterior = storage.load(path)
-        if not isinstance(parts.get("strategy"), ClassStrategy | NumericStrategy):
+        if "strategy" not in parts:
             raise DataError(
                 f"{path} holds a fit but no loss. Use Fit.load, and make a Policy from it."
             )

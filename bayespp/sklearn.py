@@ -5,39 +5,34 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
-from bayespp.decision.api import cost_columns, cost_matrices
 from bayespp.decision.losses import Loss, Squared, ZeroOne
 from bayespp.decision.rules import Rule
 from bayespp.errors import DataError, SpecError
 from bayespp.fitting.api import fit
+from bayespp.models.custom_family import CustomFamily
 from bayespp.models.priors import Prior
 from bayespp.policy import Policy
+from bayespp.predictive import Response
 from bayespp.support.arrays import Array
 from bayespp.tables import Label, Table
 
-try:
-    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-    from sklearn.utils import Tags, check_random_state
-    from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import (
-        check_array,
-        check_consistent_length,
-        check_is_fitted,
-        column_or_1d,
-        validate_data,
-    )
-except ImportError as error:
-    raise ImportError(
-        "These estimators need scikit-learn: pip install 'bayespp[sklearn]'"
-    ) from error
 
-
-class _DecisionEstimator(BaseEstimator):
+class _Decisions:
     loss: Loss | None
     rule: Rule | None
     formula: str
-    family: str | None
+    family: str | CustomFamily | None
     priors: Mapping[str, Prior | float] | None
     draws: int
     chains: int
@@ -59,12 +54,25 @@ class _DecisionEstimator(BaseEstimator):
             )
         return decisions["action"].to_numpy(copy=True)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Minus the mean loss of the actions; or, if no loss was given, accuracy or R squared."""
+        if self.loss is None:
+            return super().score(X, y, sample_weight)  # type: ignore[misc]
+        target = self.fit_.model.target
+        seen = target.read(Table.of({target.name: self._target(y, None)}))
+        losses = self.policy_.strategy.losses(
+            Table.of(self._rows(X)), self.predict(X), Response(seen, np.ones(len(seen)))
+        )
+        return -float(np.average(losses, weights=sample_weight))
+
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Any, y: Any, family: str | None, loss: Loss, **options: Any) -> Self:
+    def _fit(
+        self, X: Any, y: Any, family: str | CustomFamily | None, loss: Loss, **options: Any
+    ) -> Self:
         """The target is called "y", with underscores added until no column has that name."""
         rows, target = self._rows(X, reset=True), "y"
         check_consistent_length(rows, y)
@@ -107,7 +115,7 @@ class _DecisionEstimator(BaseEstimator):
         return column_or_1d(y, warn=True)
 
 
-class DecisionClassifier(ClassifierMixin, _DecisionEstimator):
+class DecisionClassifier(_Decisions, ClassifierMixin, BaseEstimator):
     """A Bayesian classifier that predicts the best action: by default, the most probable class.
 
     Parameters
@@ -135,7 +143,7 @@ class DecisionClassifier(ClassifierMixin, _DecisionEstimator):
         *,
         class_priors: Mapping[Label, float] | str | None = None,
         formula: str = ".",
-        family: str | None = None,
+        family: str | CustomFamily | None = None,
         priors: Mapping[str, Prior | float] | None = None,
         draws: int = 1000,
         chains: int = 4,
@@ -154,25 +162,14 @@ class DecisionClassifier(ClassifierMixin, _DecisionEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Rows by `classes_`, at the class priors that the decisions are made at."""
-        return self.decide(X).filter(regex=r"^p\[").to_numpy()[:, self._positions(self.classes_)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Minus the mean loss of the actions; or the accuracy, if no loss was given."""
-        if self.loss is None:
-            return super().score(X, y, sample_weight)
-        loss: Any = self.loss
-        table, classes = Table.of(self._rows(X)), self.fit_.classes or ()
-        costs = cost_matrices(loss, classes, cost_columns(loss, table), len(table))
-        taken = pd.Index(loss.action_labels(classes), dtype=object).get_indexer(self.predict(X))
-        losses = costs[np.arange(len(table)), taken, self._positions(self._target(y, None))]
-        return -float(np.average(losses, weights=sample_weight))
-
-    def _positions(self, labels: Array) -> Array:
-        target = self.fit_.model.target
-        return target.read(Table.of({target.name: labels})).astype(int)
+        probabilities, target = (
+            self.decide(X).filter(regex=r"^p\[").to_numpy(),
+            self.fit_.model.target,
+        )
+        return probabilities[:, target.read(Table.of({target.name: self.classes_})).astype(int)]
 
 
-class DecisionRegressor(RegressorMixin, _DecisionEstimator):
+class DecisionRegressor(_Decisions, RegressorMixin, BaseEstimator):
     """A Bayesian regression that predicts the best action: by default, the predictive mean.
 
     Parameters and attributes are as for `DecisionClassifier`. The default loss is `Squared()`.
@@ -184,7 +181,7 @@ class DecisionRegressor(RegressorMixin, _DecisionEstimator):
         rule: Rule | None = None,
         *,
         formula: str = ".",
-        family: str | None = None,
+        family: str | CustomFamily | None = None,
         priors: Mapping[str, Prior | float] | None = None,
         draws: int = 1000,
         chains: int = 4,
@@ -199,12 +196,3 @@ class DecisionRegressor(RegressorMixin, _DecisionEstimator):
         # Left to itself, `fit` would take a target with only two values for classes.
         choose = self.formula == "auto" and len(np.unique(y)) > 2
         return self._fit(X, y, self.family or (None if choose else "normal"), Squared())
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Minus the mean loss of the actions; or R squared, if no loss was given."""
-        if self.loss is None:
-            return super().score(X, y, sample_weight)
-        loss: Any = self.loss
-        columns = cost_columns(loss, Table.of(self._rows(X)))
-        losses = loss(self.predict(X), self._target(y, np.float64), columns)
-        return -float(np.average(losses, weights=sample_weight))

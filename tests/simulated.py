@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import expit
 
 import bayespp as bp
@@ -16,6 +17,16 @@ CLASS_FAMILIES = [name for name, family in FAMILIES.items() if issubclass(family
 NUMERIC_FAMILIES = [name for name in FAMILIES if name not in CLASS_FAMILIES]
 ALL_FAMILIES = [*FAMILIES, *GENERATIVE]
 LOAN_COSTS = {"approve": {"good": 0, "bad": 5}, "decline": {"good": 1, "bad": 0}}
+
+
+SCIPY = {
+    "normal": lambda eta, sigma: stats.norm(eta, sigma),
+    "student": lambda eta, sigma, nu: stats.t(nu, eta, sigma),
+    "lognormal": lambda eta, sigma: stats.lognorm(sigma, scale=np.exp(eta)),
+    "gamma": lambda eta, alpha: stats.gamma(alpha, scale=np.exp(eta) / alpha),
+    "poisson": lambda eta: stats.poisson(np.exp(eta)),
+    "negbin": lambda eta, alpha: stats.nbinom(alpha, alpha / (alpha + np.exp(eta))),
+}
 
 
 def table(family, rows=200, seed=0):

@@ -198,3 +198,10 @@ def test_a_target_with_next_to_no_noise_converges_without_nuts(kind):
     fit = bp.fit("y", data.assign(y=exact if kind == "exact" else data.y + 1e9), **QUICK)
     assert fit.diagnostics.ok
     assert fit.diagnostics.sampler != "nuts"
+
+
+@pytest.mark.parametrize("value", [-1, 0])
+def test_its_priors_are_checked_as_a_formulas_are(value):
+    for formula in ("y", "y ~ x"):
+        with pytest.raises(bp.BayesppError, match="sigma must be a finite number above 0"):
+            bp.fit(formula, table("normal", 40), family="normal", priors={"sigma": value})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from simulated import CLASS_FAMILIES, NUMERIC_FAMILIES, assert_same_posterior, fitted, table
+from simulated import CLASS_FAMILIES, NUMERIC_FAMILIES, SCIPY, assert_same_posterior, fitted, table
 
 import bayespp as bp
 from bayespp.models.families import FAMILIES
@@ -15,15 +15,6 @@ from bayespp.models.regression.training import locate
 from bayespp.models.rows import LabelledRows
 from bayespp.tables import Table
 
-SCIPY = {
-    "normal": lambda eta, sigma: stats.norm(eta, sigma),
-    "student": lambda eta, sigma, nu: stats.t(nu, eta, sigma),
-    "lognormal": lambda eta, sigma: stats.lognorm(sigma, scale=np.exp(eta)),
-    "gamma": lambda eta, alpha: stats.gamma(alpha, scale=np.exp(eta) / alpha),
-    "poisson": lambda eta: stats.poisson(np.exp(eta)),
-    "negbin": lambda eta, alpha: stats.nbinom(alpha, alpha / (alpha + np.exp(eta))),
-}
-
 
 def rich_model(family, groups):
     """Every kind of block at once: pooled, the user's own, fixed, smooth, grouped and weighted."""
@@ -31,6 +22,7 @@ def rich_model(family, groups):
     data = data.assign(n=np.arange(150) % 3 + 1, clinic=np.arange(150) % groups, w=data.z**2)
     formula = "y ~ s(x) + z + w + colour * z + (z | clinic)"
     formula += " + noise(z)" if FAMILIES[family].noise and groups > 6 else ""
+    formula += {"student": " + nu(z)", "ordinal": " + gap2(z)"}.get(family, "") * (groups > 6)
     priors = {"z": bp.Prior("Normal", mu=0.2, sigma=2), "w": 0.1}
     rows = LabelledRows.read(Table.of(data), fitted(family).model.target, "n")
     return specify(Recipe(formula, priors=priors), rows, family)

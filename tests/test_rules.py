@@ -9,8 +9,10 @@ from simulated import LOAN_COSTS, fitted, loan_fit, loans, table
 import bayespp as bp
 from bayespp.decision import assignment
 from bayespp.decision.game import corners
-from bayespp.decision.rules import RULES, Cases, Labels, RandomisedRule
+from bayespp.decision.labels import Labels
+from bayespp.decision.rules import RULES
 from bayespp.decision.rules.minimax import bayes_reply
+from bayespp.decision.rules.tuned import Cases, RandomisedRule
 from bayespp.deployment.batch import Stream
 from bayespp.errors import DataError, SpecError
 from bayespp.tables import Table

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from simulated import LOAN_COSTS, fitted, loan_fit, loans
+from simulated import LOAN_COSTS, fitted, loan_fit, loans, table
 
 import bayespp as bp
 from bayespp.errors import DataError, SpecError
@@ -111,11 +111,12 @@ def test_released_files_still_give_their_decisions(path):
     pd.testing.assert_frame_equal(decisions, expected, rtol=1e-4, atol=1e-5, check_dtype=False)
 
 
-def test_the_fixtures_hold_every_record_type():
+def test_the_fixtures_hold_every_released_record_type():
     specifications = "".join(
         xr.load_datatree(path).attrs["bayespp"] for path in FIXTURES.glob("*.nc")
     )
-    assert set(re.findall(r'"record": "(\w+)"', specifications)) == set(TAGS)
+    released = json.loads((FIXTURES / "schema1.json").read_text())
+    assert set(re.findall(r'"record": "(\w+)"', specifications)) == set(released) <= set(TAGS)
 
 
 def test_the_schema_is_that_of_its_format():
@@ -141,3 +142,29 @@ def test_an_unknown_tag_or_field_is_from_a_later_release(later, tmp_path, monkey
     loan_fit().save(tmp_path / "later.nc")
     with pytest.raises(DataError, match=f"later release.*'{later['record']}'.*Upgrade"):
         bp.Fit.load(tmp_path / "later.nc")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("formula", "formula"),
+        ("neyman_pearson", "formula"),
+        ("logged", "automatic"),
+        ("generative", "generative"),
+    ],
+)
+def test_a_file_of_format_1_is_refitted_as_its_kind_and_saves_again(name, kind, tmp_path):
+    policy, rows = (
+        bp.Policy.load(FIXTURES / f"format1_{name}.nc"),
+        pd.read_csv(FIXTURES / "rows.csv"),
+    )
+    assert policy.fit.provenance.recipe.kind == kind
+    policy.save(tmp_path / "again.nc")
+    pd.testing.assert_frame_equal(
+        bp.Policy.load(tmp_path / "again.nc").explain(rows), policy.explain(rows)
+    )
+
+
+def test_a_file_of_format_1_still_recognises_its_training_table():
+    policy = bp.Policy.load(FIXTURES / "format1_listed.nc")
+    assert policy.evaluate(table("negbin")).method == "leave-one-out"

@@ -13,8 +13,8 @@ import pandas as pd
 
 from bayespp.cli.problem import ProblemFile
 from bayespp.cli.starter import starter_problem
+from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.batch import Batch, Stream
-from bayespp.deployment.strategy import ClassStrategy
 from bayespp.errors import DataError, suggestion, warn
 from bayespp.policy import Policy
 from bayespp.support import progress
@@ -160,7 +160,7 @@ def _reading(options: Namespace, otherwise: ReadOptions | None = None) -> ReadOp
 
 def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: int = 0) -> str:
     """Returns a summary of what was decided."""
-    has_classes = isinstance(policy.strategy, ClassStrategy)
+    is_finite = isinstance(policy.strategy, FiniteStrategy)
     totals = pd.Series(0, ["rows", "undecided", "noted"])
     actions, attributes = pd.Series(dtype=int), {}
 
@@ -169,7 +169,7 @@ def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: i
         with progress.task("PolicyLike") as advance:
             for chunk in chunks:
                 totals += [len(chunk), chunk["action"].isna().sum(), (chunk["notes"] != "").sum()]
-                if has_classes:
+                if is_finite:
                     actions = actions.add(chunk["action"].value_counts(), fill_value=0)
                 attributes.update(chunk.attrs)
                 advance(len(chunk))

@@ -10,6 +10,7 @@ from typing import Any
 from bayespp.decision.losses import LOSSES, Loss
 from bayespp.decision.rules import RULES, Rule
 from bayespp.errors import DataError, SpecError, suggestion
+from bayespp.models.custom_family import CustomFamily
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import Recipe
 from bayespp.tables import ReadOptions
@@ -48,6 +49,10 @@ class ProblemFile:
             priors = {
                 key: _prior(key, value) for key, value in _keys(model.pop("priors", {})).items()
             }
+            if isinstance(family := model.get("family"), dict):
+                model["family"] = CustomFamily(
+                    _text(family, "type") or "", {k: v for k, v in family.items() if k != "type"}
+                )
             recipe = Recipe.of(priors=priors, **model)
         with _in(path, "[loss] "):
             loss = _built(_keys(sections["loss"]), LOSSES)

@@ -1,11 +1,7 @@
-"""The Bayes action among finitely many, and how sure the posterior is of it."""
-
-from typing import NamedTuple
+"""Picking one of finitely many actions, over plain arrays."""
 
 import numpy as np
 
-from bayespp.predictive import ClassBlock
-from bayespp.predictive.averages import average
 from bayespp.support.arrays import Array
 
 TIE = 1e-9  # relative to the size of the terms that were summed
@@ -32,62 +28,12 @@ def bayes_actions(probabilities: Array, costs: Array) -> Array:
     return least(conditional_risks(probabilities, costs), sizes)
 
 
-class ActionComparison(NamedTuple):
-    """One value per row; actions are positions."""
-
-    action: Array
-    expected_loss: Array
-    runner_up: Array
-    margin: Array
-    margin_mcse: Array
-    p_best: Array
-    evpi: Array
-    probabilities: Array
+def one_hot(actions: Array, count: int) -> Array:
+    return (actions[:, None] == np.arange(count)).astype(float)
 
 
-def compare_actions(
-    block: ClassBlock, costs: Array, action: Array | None = None
-) -> ActionComparison:
-    """Compare an action with its rivals, on average and under each draw.
-
-    The action is the Bayes action unless given. Rows with a NaN cost get NO_ACTION and NaN.
-    """
-    probabilities, shares = block.marginal
-    risks = conditional_risks(probabilities, costs)
-    if action is None:
-        action = least(risks, conditional_risks(probabilities, abs(costs)))
-    rows = np.arange(len(block))
-    others = np.arange(costs.shape[1] - 1)
-    rivals = others + (others >= action[:, None] % costs.shape[1])
-    extra_costs = costs[rows[:, None], rivals] - costs[rows, action][:, None]
-    margins = conditional_risks(probabilities, extra_costs)
-    nearest = least(margins)
-    margin_shares = np.einsum("rc,rcb->rb", extra_costs[rows, nearest], shares)
-
-    p_best, evpi = _p_best_and_evpi(block, extra_costs)
-    undecided = np.where(np.isnan(margins).any(axis=1) | (action == NO_ACTION), np.nan, 0)
-    return ActionComparison(
-        action=np.where(undecided == 0, action, NO_ACTION),
-        expected_loss=risks[rows, action] + undecided,
-        runner_up=np.where(undecided == 0, rivals[rows, nearest], NO_ACTION),
-        margin=margins[rows, nearest] + undecided,
-        margin_mcse=np.linalg.norm(margin_shares, axis=1) + undecided,
-        p_best=p_best + undecided,
-        evpi=evpi + undecided,
-        probabilities=probabilities,
-    )
-
-
-def _p_best_and_evpi(block: ClassBlock, extra_costs: Array) -> tuple[Array, Array]:
-    """How often no rival wins under a draw, and the mean amount by which the best rival does."""
-    # Costs are brought near one, so that their units cannot overflow single precision.
-    unit = np.maximum(abs(extra_costs).max(axis=(1, 2)), 1e-300)
-    scaled = (extra_costs + TIE * abs(extra_costs)) / unit[:, None, None]
-    rows, regrets = block.regrets(scaled.astype(block.precision))
-    shortfall = regrets[:, 0] if regrets.shape[1] == 1 else regrets.min(axis=1)
-    shortfall.clip(-np.inf, 0, out=shortfall)  # NumPy vectorises clip, but not minimum
-    p_best, evpi = np.ones(len(block)), np.zeros(len(block))
-    weights = None if block.weights is None else block.weights[rows]
-    evpi[rows] = abs(average(shortfall, weights)) * unit[rows]
-    p_best[rows] = average(np.equal(shortfall, 0, out=shortfall), weights)
-    return p_best, evpi
+def sample_actions(action_probabilities: Array, uniforms: Array | float) -> Array:
+    """The action that each row's uniform number picks."""
+    totals = action_probabilities.cumsum(axis=1)
+    picked = (totals <= np.reshape(uniforms, (-1, 1)) * totals[:, -1:]).sum(axis=1)
+    return np.where(totals[:, -1] > 0, picked, NO_ACTION)

@@ -72,7 +72,7 @@ def action_error(losses: NodeLosses, action: Array, outcomes: Array, weights: Ar
     below, at, above = losses(action - step), losses(action), losses(action + step)
     _, slope_error = average_and_error(above - below, weights)
     curvature = abs(average(above - 2 * at + below, weights))
-    return np.nan_to_num(step * slope_error / (2 * curvature), posinf=0) + 0 * action
+    return np.nan_to_num(step * slope_error / (2 * curvature), posinf=0)
 
 
 def best_in_set(losses: NodeLosses, actions: Array, weights: Array) -> Solution:

@@ -9,8 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from bayespp.decision.strategies import Strategy
 from bayespp.deployment.batch import Batch
-from bayespp.deployment.strategy import Strategy
+from bayespp.deployment.decider import Decider
 from bayespp.errors import BayesppError
 from bayespp.fitting.result import Fit
 from bayespp.models.design.inputs import Inputs
@@ -35,7 +36,7 @@ def decide_partitions(fit: Fit, strategy: Strategy, rows: Any) -> Any:
     )
     sum(audits, Audit()).conclude()
     batch = _Partitions(parts, list(accumulate((audit.rows for audit in audits), initial=0))[:-1])
-    decider = strategy.decider(fit, batch)
+    decider = Decider.of(fit, strategy, batch)
     shared = dask.delayed(_Opaque(decider))
     tables = [
         dask.delayed(_decisions)(shared, part, start)

@@ -1,80 +1,63 @@
 """Settling a loss and a rule for one fit, on labelled rows where the rule needs them."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayespp.decision.api import for_classes, for_numbers
-from bayespp.decision.losses import Loss
-from bayespp.decision.rules import Cases, Labels, RandomisedRule, Rule
-from bayespp.deployment.batch import SHARE_DRAWS, class_share_draws
-from bayespp.deployment.strategy import ClassStrategy, NumericStrategy, Strategy
+from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule
+from bayespp.decision.strategies import ClassStrategy, Strategy
+from bayespp.deployment.class_priors import SHARE_DRAWS, class_share_draws
 from bayespp.errors import DataError, SpecError
 from bayespp.fitting.cross_validation import hold_back, left_out, stratified_folds
 from bayespp.fitting.result import Fit
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive import ClassPredictive
 from bayespp.support.arrays import Array
-from bayespp.tables import Label
+from bayespp.tables import Rows
 
 COMMON_ROWS = 30
 TUNING_FOLDS = 10
 
 
 def settle(
-    fit: Fit,
-    loss: Loss,
-    rule: Rule,
-    class_priors: Mapping[Label, float] | str | None,
-    tune_on: Any,
-    id: str | None,
+    fit: Fit, strategy: Strategy, class_priors: Any, tune_on: Rows | None
 ) -> tuple[Fit, Strategy]:
     """The strategy, and the fit to use with it: another one, if the rule holds rows back."""
-    name = type(rule).__name__
+    name, tuned = (
+        type(strategy.rule).__name__,
+        strategy.rule if isinstance(strategy.rule, TunedRule) else None,
+    )
     estimating = isinstance(class_priors, str) and class_priors == "estimate"
-    if tune_on is not None and not (rule.needs_tuning or estimating):
+    if tune_on is not None and not (tuned or estimating):
         raise SpecError(f"{name} needs no tuning, so tune_on would be ignored. Leave it out.")
-    if fit.classes is None:
-        if not rule.takes_numbers or class_priors is not None:
-            asked = "class_priors" if rule.takes_numbers else name
-            raise SpecError(
-                f"{asked} is for a target with classes, but {fit.model.target.name!r} is a number."
-            )
-        return fit, NumericStrategy(loss=for_numbers(loss), rule=rule, id=id)
-
-    class_loss = for_classes(loss, fit.classes)
-    labels = Labels(class_loss.action_labels(fit.classes), fit.classes)
-    rule.check(labels)
-    if class_priors is not None and not rule.takes_class_priors:
+    if not isinstance(strategy, ClassStrategy):
+        if class_priors is None:
+            return fit, strategy
+        raise SpecError(
+            f"class_priors is for a target with classes, but {fit.model.target.name!r} is a number."
+        )
+    if tuned and class_priors is not None and not tuned.takes_class_priors:
         raise SpecError(
             f"{name} treats the class priors as unknown. Give it bounds, not class_priors."
         )
-    if estimating and rule.needs_tuning:
-        raise SpecError(
-            f"{name} is tuned once, so it cannot estimate class priors from each batch. State them."
-        )
-    seed = fit.provenance.recipe.seed
-    strategy = ClassStrategy(
-        loss=class_loss,
-        rule=rule,
-        id=id,
-        classes=fit.classes,
-        lottery=RandomisedRule.plain(labels),
-        seed=seed,
-    )
     if estimating:
+        if tuned:
+            raise SpecError(
+                f"{name} is tuned once, so it cannot estimate class priors from each batch. "
+                "State them."
+            )
         shares = fit.model.class_share_draws(fit.thinned(SHARE_DRAWS).posterior)
         if shares is None:
-            shares = class_share_draws(fit, fit.labelled_rows(tune_on)[0], seed)
+            shares = class_share_draws(fit, fit.labelled_rows(tune_on)[0], strategy.seed)
         return fit, replace(strategy, share_draws=shares)
     if class_priors is not None:
-        priors = labels.class_priors(class_priors)  # type: ignore[arg-type]
-        lottery = RandomisedRule.plain(labels, np.maximum(priors, 1e-12) / fit.class_shares)
-        strategy = replace(strategy, lottery=lottery, class_priors=labels.by_class(priors))
-    return _tuned(fit, strategy, tune_on) if rule.needs_tuning else (fit, strategy)
+        priors = strategy.labels.class_priors(class_priors)
+        lottery = RandomisedRule.plain(
+            strategy.labels, np.maximum(priors, 1e-12) / fit.class_shares
+        )
+        strategy = replace(strategy, lottery=lottery, class_priors=strategy.labels.by_class(priors))
+    return _tuned(fit, strategy, tuned, tune_on) if tuned else (fit, strategy)
 
 
 def cases_of(fit: Fit, strategy: ClassStrategy, rows: LabelledRows, probabilities: Array) -> Cases:
@@ -93,15 +76,15 @@ def pooled_over_ties(fit: Fit, rows: LabelledRows, left_out: Array) -> Array:
     New rows of one kind all get one probability, and a rule may have to split them by lot. Leaving
     each out would instead split them by their labels, for no gain: one row of many hardly counts.
     """
-    own = _predict(fit, rows).marginal()
+    own = fit.predictive(rows.table).marginal()
     kinds = pd.DataFrame(own).groupby(list(range(own.shape[1])), sort=False).ngroup().to_numpy()
     return np.where(np.bincount(kinds, rows.counts)[kinds, None] >= COMMON_ROWS, own, left_out)
 
 
 def cross_fitted_actions(
-    fit: Fit, strategy: ClassStrategy, cases: Cases, groups: Array | None
+    fit: Fit, strategy: ClassStrategy, rule: TunedRule, cases: Cases, groups: Array | None
 ) -> Array:
-    """Each fold's chances of each action, by the rule as tuned on the other folds.
+    """Each fold's action probabilities, by the rule as tuned on the other folds.
 
     A row that stands for many cases is spread over as many folds.
     """
@@ -111,7 +94,7 @@ def cross_fitted_actions(
     start = RandomisedRule.plain(
         strategy.labels, strategy.lottery.mean_ratios if strategy.class_priors else None
     )
-    action_probabilities, rng = (
+    chosen, rng = (
         np.zeros(cases.costs.shape[:2]),
         np.random.default_rng(strategy.seed),
     )
@@ -122,20 +105,22 @@ def cross_fitted_actions(
             counts = rng.binomial(counts.round().astype(int), share / (1 - 1 / TUNING_FOLDS))
         others = replace(cases, counts=counts).take(np.flatnonzero(counts))
         try:
-            lottery = strategy.rule.tune(start, others, strategy.labels, strategy.seed + fold)
+            lottery = rule.tune(start, others, strategy.labels, strategy.seed + fold)
         except DataError:  # every row of some class is needed to tune at all
             lottery = strategy.lottery
         own = np.flatnonzero(scored)
-        action_probabilities[own] += scored[own, None] * strategy.rule.action_probabilities(
-            lottery, cases.probabilities[own], cases.costs[own]
+        chosen[own] += scored[own, None] * lottery.action_probabilities(
+            cases.probabilities[own], cases.costs[own]
         )
-    return action_probabilities
+    return chosen
 
 
-def _tuned(fit: Fit, strategy: ClassStrategy, tune_on: Any) -> tuple[Fit, ClassStrategy]:
+def _tuned(
+    fit: Fit, strategy: ClassStrategy, rule: TunedRule, tune_on: Rows | None
+) -> tuple[Fit, ClassStrategy]:
     fit.diagnostics.require_ok("tune a rule")
     rows, is_training = fit.labelled_rows(tune_on)
-    share = tune_on is None and strategy.rule.share_to_hold_back(
+    share = tune_on is None and rule.share_to_hold_back(
         strategy.labels, np.array(fit.provenance.class_counts)
     )
     fingerprint = rows.fingerprint(fit.model.columns)
@@ -143,17 +128,11 @@ def _tuned(fit: Fit, strategy: ClassStrategy, tune_on: Any) -> tuple[Fit, ClassS
         fit, rows = hold_back(fit, rows, share)
         fingerprint = fit.provenance.fingerprint
     if share or not is_training:
-        probabilities = _predict(fit, rows).marginal()
+        probabilities = fit.predictive(rows.table).marginal()
     else:
         [found] = left_out(fit, rows, lambda predictive, _: [predictive.marginal()]).results
         probabilities = pooled_over_ties(fit, rows, found)
     cases = cases_of(fit, strategy, rows, probabilities)
     cases = cases.take(np.flatnonzero(~np.isnan(cases.costs).any(axis=(1, 2))))
-    lottery = strategy.rule.tune(strategy.lottery, cases, strategy.labels, strategy.seed)
+    lottery = rule.tune(strategy.lottery, cases, strategy.labels, strategy.seed)
     return fit, replace(strategy, lottery=lottery, tuned_on=fingerprint)
-
-
-def _predict(fit: Fit, rows: LabelledRows) -> ClassPredictive:
-    predictive = fit.predictive(rows.table)
-    assert isinstance(predictive, ClassPredictive)
-    return predictive

@@ -1,9 +1,29 @@
 """What a policy costs on rows that it has not seen."""
 
-from bayespp.evaluation.api import evaluate
+from typing import Any, cast
+
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.comparison import compare
 from bayespp.evaluation.numbers import NumericEvaluation
+from bayespp.evaluation.validation import Validation
+from bayespp.fitting.result import Fit
+from bayespp.tables import Rows
 
-__all__ = ["ClassEvaluation", "Evaluation", "NumericEvaluation", "compare", "evaluate"]
+__all__ = [
+    "AnyEvaluation",
+    "ClassEvaluation",
+    "Evaluation",
+    "NumericEvaluation",
+    "compare",
+    "evaluate",
+]
+
+
+class AnyEvaluation(ClassEvaluation, NumericEvaluation):  # type: ignore[misc]
+    """For type checkers, which cannot know the target: it has the members of either kind."""
+
+
+def evaluate(fit: Fit, strategy: Any, rows: Rows | None, groups: Any) -> AnyEvaluation:
+    kind = ClassEvaluation if fit.classes else NumericEvaluation
+    return cast(AnyEvaluation, kind.of(Validation.of(fit, rows, groups), strategy))

@@ -2,15 +2,19 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayespp.errors import SpecError
+from bayespp.decision.strategies import Strategy
+from bayespp.errors import DataError, SpecError
+from bayespp.evaluation.scores import PERFECT, Scores
+from bayespp.evaluation.validation import Validation
+from bayespp.fitting.cross_validation import LeftOut
 from bayespp.models.rows import LabelledRows
 from bayespp.support.arrays import Array
 from bayespp.support.formatting import estimate, figure
@@ -20,7 +24,9 @@ from bayespp.support.formatting import estimate, figure
 class Evaluation(ABC):
     """The realised cost of a policy's actions, row by row. Rows with no action have NaN."""
 
+    strategy: Strategy  # with any class priors that were estimated from these rows
     method: str
+    is_held_out: bool
     refitted_rows: int
     rows: LabelledRows
     weights: Array  # of each row in an average: its cases, reweighted to any stated class priors
@@ -29,7 +35,21 @@ class Evaluation(ABC):
     losses: pd.Series
     expected_losses: pd.Series  # what the predictive promised for those actions
     log_scores: Array
-    baseline_losses: Mapping[str, Array]
+    scores: Scores
+
+    @classmethod
+    def _of(cls, validation: Validation, found: LeftOut, scores: Scores, **own: Any) -> Self:
+        if np.isnan(scores.losses).all():
+            raise DataError(
+                "No row has a cost that can be computed. Check the columns that the loss uses."
+            )
+        rows = validation.rows
+        for name in ("actions", "losses", "expected_losses"):
+            own[name] = pd.Series(getattr(scores, name), name=name).set_axis(rows.table.index)
+        own |= {"method": found.method, "refitted_rows": found.refitted_rows, "rows": rows}
+        return cls(
+            is_held_out=not validation.is_training, groups=validation.groups, scores=scores, **own
+        )
 
     @property
     def cost(self) -> float:
@@ -44,6 +64,11 @@ class Evaluation(ABC):
     def promised(self) -> float:
         """The mean expected loss. A calibrated model keeps this promise."""
         return self.mean_and_error(self.expected_losses)[0]
+
+    @property
+    def forecast_error(self) -> float:
+        """The standard error of the cost if the model is right; zero where that is not known."""
+        return 0.0
 
     @property
     def log_score(self) -> float:
@@ -63,7 +88,7 @@ class Evaluation(ABC):
                 *self.mean_and_error(losses),
                 *self.mean_and_error(np.where(np.isclose(losses, own, 1e-9, 0), 0, losses - own)),
             )
-            for name, losses in self.baseline_losses.items()
+            for name, losses in self.scores.baseline_losses.items()
         }
         return pd.DataFrame.from_dict(table, "index", columns=["cost", "se", "saving", "saving_se"])
 
@@ -100,9 +125,8 @@ class Evaluation(ABC):
             else:
                 variance = (np.bincount(self.groups[used], shares) ** 2).sum()
                 units = len(np.unique(self.groups[used]))
-            return float(mean), float(
-                np.sqrt(variance * units / (units - 1))
-            ) if units > 1 else np.nan
+            error = np.sqrt(variance * units / (units - 1)) if units > 1 else np.nan
+        return float(mean), float(error)
 
     def to_dict(self) -> dict[str, Any]:
         """The totals as strict JSON data. No row's own result is included."""
@@ -122,7 +146,7 @@ class Evaluation(ABC):
 
     def __repr__(self) -> str:
         count = len(self.losses)
-        refits = f" ({self.refitted_rows:,} by refitting)" * (0 < self.refitted_rows < count)
+        refits = f" ({self.refitted_rows:,} by refitting)" if 0 < self.refitted_rows < count else ""
         lines = [
             f"Cost per row: {estimate(self.cost, self.se)} "
             f"(the model expected {figure(self.promised, self.se)})",
@@ -131,7 +155,7 @@ class Evaluation(ABC):
         for name, row in self.baselines.iterrows():
             saving = f" (the policy saves {estimate(row.saving, row.saving_se)})"
             cost = figure(row.cost, self.se)
-            lines.append(f"  {name}: {cost}{saving * (name != 'perfect information')}")
+            lines.append(f"  {name}: {cost}{'' if name == PERFECT else saving}")
         if self.undecided:
             lines.append(f"{self.undecided:,} rows have no action, so are not counted.")
         return "\n".join(lines)

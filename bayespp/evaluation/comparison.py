@@ -8,9 +8,12 @@ import pandas as pd
 
 from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
+from bayespp.tables import Rows
 
 
-def compare(policies: Mapping[str, Any], rows: Any = None, *, groups: Any = None) -> pd.DataFrame:
+def compare(
+    policies: Mapping[str, Any], rows: Rows | None = None, *, groups: Any = None
+) -> pd.DataFrame:
     """Rank policies, or their evaluations, from cheapest to dearest.
 
     `difference` is the extra cost over the cheapest. Its standard error is paired row by row, and

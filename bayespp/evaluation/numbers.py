@@ -1,12 +1,16 @@
 """The evaluation of a policy over numbers."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from bayespp.decision.strategies import NamedStrategy, NumericStrategy
 from bayespp.evaluation.base import Evaluation
+from bayespp.evaluation.scores import finite_scores, numeric_scores
+from bayespp.evaluation.validation import Validation
+from bayespp.predictive import Mixture, Response
 from bayespp.support.arrays import Array
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -14,10 +18,42 @@ LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NumericEvaluation(Evaluation):
-    means: Array
-    # P(Y < y) and P(Y <= y). They differ for counts, whose rank is spread evenly between them.
+    # P(Y < y) and P(Y <= y). They differ at an atom, where the rank is spread evenly between them.
     below: Array
     at_most: Array
+
+    @classmethod
+    def of(cls, validation: Validation, strategy: NumericStrategy | NamedStrategy) -> Self:
+        rows = validation.rows
+
+        def forecasts(mixture: Mixture, response: Response) -> list[Array]:
+            at_most = mixture.cdf(y := response.value)
+            below = mixture.cdf(np.nextafter(y, -np.inf)) if mixture.has_atoms else at_most
+            return [mixture.log_score(response), mixture.mean, below, at_most]
+
+        def summarise(predictive: Any, positions: Array) -> list[Array]:
+            choices = strategy.choices(predictive)
+            return predictive.collect(
+                lambda block, at: [
+                    *choices(block, at),
+                    *forecasts(block, rows.response[positions[at]]),
+                ]
+            )
+
+        found = validation.run(summarise)
+        chosen, expected, log_scores, means, below, at_most = found.results
+        with np.errstate(all="ignore"):
+            if isinstance(strategy, NumericStrategy):
+                scores = numeric_scores(strategy.loss, rows, chosen, expected, means)
+            else:
+                baseline = (
+                    "predictive mean",
+                    strategy.realised(rows.table, replace(rows.response, value=means)),
+                )
+                chosen = strategy.within_limits(expected, chosen)
+                scores = finite_scores(strategy, rows, rows.counts, expected, chosen, baseline)
+        own = {"log_scores": log_scores, "below": below, "at_most": at_most}
+        return cls._of(validation, found, scores, strategy=strategy, weights=rows.counts, **own)
 
     @property
     def coverage(self) -> float:

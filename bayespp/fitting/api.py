@@ -7,6 +7,7 @@ import numpy as np
 
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.fitting.result import Fit
+from bayespp.models.custom_family import CustomFamily, likelihood_of
 from bayespp.models.design.formula import LeftSide, parse_left
 from bayespp.models.design.target import Target, holds_classes, learn_classes
 from bayespp.models.families import FAMILIES, ClassFamily
@@ -21,7 +22,7 @@ def fit(
     formula: str,
     data: Rows,
     *,
-    family: str | None = None,
+    family: str | CustomFamily | None = None,
     priors: Mapping[str, Prior | float] | None = None,
     case_weights: str | None = None,
     draws: int = 1000,
@@ -39,7 +40,7 @@ def fit(
     data
         A pandas, Polars or Arrow table.
     family
-        The likelihood. Left out, it follows from the target.
+        The likelihood, by name or as a `CustomFamily`. Left out, it follows from the target.
     priors
         By term, ``"Intercept"``, ``"weights"`` or a family's parameter. A number fixes it.
     case_weights
@@ -77,15 +78,18 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     return Fit.of(replace(trained, model=replace(trained.model, remarks=remarks)), recipe, rows)
 
 
-def _target(left: LeftSide, table: Table, family: str | None) -> Target:
+def _target(left: LeftSide, table: Table, family: str | CustomFamily | None) -> Target:
     name, known = left.target, [*FAMILIES, *GENERATIVE]
-    if family is not None and family not in known:
+    if isinstance(family, CustomFamily):
+        if left.is_alone:
+            raise SpecError(f"The automatic model takes no custom family. Write '{name} ~ .'.")
+    elif family is not None and family not in known:
         raise SpecError(f"There is no family {family!r}. {suggestion(family, known)}")
     if not len(table):
         raise DataError(f"{table.source or 'The table'} has no rows to learn from.")
     classes = left.as_classes or holds_classes(name, table)
     if family is not None:
-        classes = family in GENERATIVE or issubclass(FAMILIES[family], ClassFamily)
+        classes = family in GENERATIVE or issubclass(likelihood_of(family), ClassFamily)
     if not classes:
         return Target(name)
     target = learn_classes(name, table, left.order)

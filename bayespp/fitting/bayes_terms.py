@@ -7,10 +7,11 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
-from bayespp.decision.api import cost_columns, cost_matrices, for_classes
 from bayespp.decision.known.threshold import ratio_threshold
+from bayespp.decision.labels import Labels
 from bayespp.decision.losses import Loss
-from bayespp.decision.rules import Labels
+from bayespp.decision.rules import Bayes
+from bayespp.decision.strategies import ClassStrategy
 from bayespp.errors import SpecError
 from bayespp.models.base import Model
 from bayespp.models.design.inputs import Inputs
@@ -45,8 +46,7 @@ def bayes_terms(
     if len(classes) == 2:
         terms["likelihood_ratio"] = ratio
     if loss is not None:
-        loss = for_classes(loss, classes)
-        costs = cost_matrices(loss, classes, cost_columns(loss, table), len(table))
+        costs = ClassStrategy.untuned(loss, Bayes(), classes).costs(table)
         if costs.shape[1:] != (2, 2):
             raise SpecError(
                 f"A threshold needs two classes and two actions, not {len(classes)} and "

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayespp.decision.losses import Loss
 from bayespp.errors import BayesppError, DataError, SpecError, suggestion, warn
 from bayespp.fitting import simulation
 from bayespp.fitting.bayes_terms import bayes_terms
@@ -18,10 +19,18 @@ from bayespp.inference.diagnostics import Diagnostics
 from bayespp.models.base import Model, Trained
 from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive import Audit, Predictive
+from bayespp.predictive import Audit, ClassPredictive, NumericPredictive
 from bayespp.predictive.numbers import Seed
+from bayespp.storage import file as storage
 from bayespp.support.arrays import Array
-from bayespp.tables import Label, Table
+from bayespp.tables import Label, Rows, Table
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class AnyPredictive(ClassPredictive, NumericPredictive):  # type: ignore[misc]
+    """For type checkers, which cannot know the target: it has the methods of either kind."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,11 +64,11 @@ class Fit:
 
     @staticmethod
     def from_pymc(
-        model: Any,
-        idata: Any,
+        model: "pm.Model",
+        idata: xr.DataTree | xr.Dataset,
         *,
         inputs: Mapping[str, str | Sequence[str] | Callable[[pd.DataFrame], Any]] | None = None,
-        data: Any = None,
+        data: Rows | None = None,
         observed: str | None = None,
         target: str | None = None,
         classes: Sequence[Label] | None = None,
@@ -122,17 +131,19 @@ class Fit:
         )
         return replace(self, posterior=self.posterior.isel(draw=kept), provenance=provenance)
 
-    def predict(self, rows: Any) -> Any:
+    def predict(self, rows: Rows) -> AnyPredictive:
         """The posterior predictive of each row: a `ClassPredictive` or a `NumericPredictive`."""
         predictive = self.predictive(Table.of(rows))
         Audit.of(predictive.notes, len(predictive)).conclude()
         return predictive
 
-    def predictive(self, table: Table) -> Predictive:
+    def predictive(self, table: Table) -> AnyPredictive:
         """`predict` for part of an input, leaving it to the caller to audit the whole."""
-        return self.model.predict(self.posterior, table)
+        return cast(AnyPredictive, self.model.predict(self.posterior, table))
 
-    def bayes_terms(self, rows: Any, loss: Any = None, class_priors: Any = None) -> pd.DataFrame:
+    def bayes_terms(
+        self, rows: Rows, loss: Loss | None = None, class_priors: Mapping[Any, float] | None = None
+    ) -> pd.DataFrame:
         """A generative fit's Bayes' rule taken apart: prior, likelihood, evidence and posterior.
 
         With two classes and a `loss`, also the likelihood ratio and the threshold it must pass.
@@ -186,7 +197,9 @@ class Fit:
             idata[group] = makers[group]()
         return idata
 
-    def simulate(self, rows: Any = None, seed: Seed = None, prior: bool = False) -> pd.DataFrame:
+    def simulate(
+        self, rows: Rows | None = None, seed: Seed = None, prior: bool = False
+    ) -> pd.DataFrame:
         """The rows, by default those of training, with a target simulated from the model.
 
         All rows share one draw of the parameters, from the posterior or from the prior.
@@ -201,7 +214,7 @@ class Fit:
         return simulation.Simulation(self.model, self.posterior, lambda: self.pymc_model)
 
     @cached_property
-    def pymc_model(self) -> Any:
+    def pymc_model(self) -> "pm.Model":
         """The PyMC model whose posterior the draws come from."""
         if self.define is None:
             raise BayesppError(
@@ -210,7 +223,7 @@ class Fit:
             )
         return self.define()
 
-    def labelled_rows(self, rows: Any = None) -> tuple[LabelledRows, bool]:
+    def labelled_rows(self, rows: Rows | None = None) -> tuple[LabelledRows, bool]:
         """Rows with their targets, and whether they are the training rows (the default)."""
         if rows is None:
             if self.training is None:
@@ -231,9 +244,7 @@ class Fit:
 
     def save(self, path: str | Path) -> None:
         """Write one NetCDF file, which holds no code and no training rows."""
-        from bayespp.storage.file import save
-
-        save(path, self.saved_parts(), self.posterior)
+        storage.save(path, self.saved_parts(), self.posterior)
 
     def saved_parts(self) -> dict[str, Any]:
         self.diagnostics.require_ok("be saved")
@@ -242,9 +253,7 @@ class Fit:
     @classmethod
     def load(cls, path: str | Path) -> "Fit":
         """Read a saved fit, or the fit inside a saved policy."""
-        from bayespp.storage.file import load
-
-        return cls.from_saved(*load(path))
+        return cls.from_saved(*storage.load(path))
 
     @classmethod
     def from_saved(cls, parts: dict[str, Any], posterior: xr.Dataset) -> "Fit":

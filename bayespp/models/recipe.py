@@ -8,6 +8,7 @@ import numpy as np
 
 from bayespp.errors import SpecError
 from bayespp.inference.settings import Settings
+from bayespp.models.custom_family import CustomFamily
 from bayespp.models.priors import Prior
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number, whole_number
@@ -21,7 +22,7 @@ class Recipe(Record):
     """The arguments of `fit`, less the data: enough to fit again on other rows."""
 
     formula: str
-    family: str | None = None
+    family: str | CustomFamily | None = None
     priors: Mapping[str, Prior | float] = field(default_factory=dict)
     case_weights: str | None = None
     settings: Settings = field(default_factory=Settings)
@@ -39,7 +40,7 @@ class Recipe(Record):
     def of(
         cls,
         formula: str,
-        family: str | None = None,
+        family: str | CustomFamily | None = None,
         priors: Mapping[str, Prior | float] | None = None,
         case_weights: str | None = None,
         draws: int = 1000,

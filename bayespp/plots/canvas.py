@@ -45,7 +45,7 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def brief(label: object) -> str:
+def shortened(label: object) -> str:
     """A name from the data, on one line and short enough to leave room for the plot."""
     text = re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", str(label))
     return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 9]}…{text[-8:]}"
@@ -87,7 +87,7 @@ def name_ticks(axis: Axis, names: Sequence[str], at: Sequence[float] | None = No
             label.set(rotation=30 if len(names) <= 8 else 60, ha="right", rotation_mode="anchor")
 
 
-def percent(*shown: Axis) -> None:
+def as_percentages(*shown: Axis) -> None:
     for axis in shown:
         axis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 8):g}%"))
 

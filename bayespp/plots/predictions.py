@@ -6,13 +6,23 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayespp.decision.api import numeric_table
-from bayespp.deployment.strategy import NumericStrategy
+from bayespp.decision.strategies import FiniteStrategy, NumericStrategy
 from bayespp.fitting.result import Fit
-from bayespp.plots.canvas import BLUE, COLOURS, INK, ORANGE, axes, brief, colour, finish, percent
+from bayespp.plots.canvas import (
+    BLUE,
+    COLOURS,
+    INK,
+    ORANGE,
+    as_percentages,
+    axes,
+    colour,
+    finish,
+    shortened,
+)
+from bayespp.plots.painting import paint
 from bayespp.plots.slices import PolicyLike, Slice, Sweep
 from bayespp.support.arrays import Array
-from bayespp.tables import Table
+from bayespp.tables import Rows, Table
 
 POINTS, DRAWS = 60, 1000
 BAND = (0.05, 0.95)
@@ -22,7 +32,7 @@ def curve(
     source: Fit | PolicyLike,
     column: str,
     *,
-    data: Any = None,
+    data: Rows | None = None,
     at: Mapping[str, Any] | None = None,
     span: Sequence[float] | None = None,
     ax: Axes | None = None,
@@ -37,13 +47,15 @@ def curve(
         return effect(fit, column, at=at, span=span, ax=ax)
     others = Slice.of(fit, strategy, at)
     sweep = others.sweep(column, POINTS, span)
-    predictive: Any = fit.thinned(DRAWS).predictive(others.rows(sweep))
+    predictive = (fit := fit.thinned(DRAWS)).predictive(rows := others.rows(sweep))
     mean, band = predictive.mean().to_numpy(), predictive.quantile(BAND).to_numpy().T
     ax = axes(ax)
-    line, shade = _banded(ax, sweep, mean, band, BLUE)
+    line, shade = _banded(
+        ax, sweep, mean, band, INK if isinstance(strategy, FiniteStrategy) else BLUE
+    )
     legend = {"Mean": line, "90% of outcomes": shade}
     if isinstance(strategy, NumericStrategy):
-        action = numeric_table(predictive, strategy.loss, strategy.rule)["action"]
+        action = strategy.decide(predictive)["action"]
         style = "x" if sweep.is_discrete else "--"
         [legend["Action"]] = ax.plot(sweep.places, action, style, color=ORANGE, lw=2)
     if data is not None:
@@ -51,7 +63,9 @@ def curve(
         outcomes = fit.model.target.read(table)
         fading = np.clip(200 / len(table), 0.15, 0.8)
         legend["Data"] = ax.scatter(sweep.place(table), outcomes, 14, INK, alpha=fading, lw=0)
-    return finish(ax, sweep.mark(ax.xaxis), brief(fit.model.target.name), legend)
+    if isinstance(strategy, FiniteStrategy):
+        legend |= paint(ax, fit, strategy, rows, sweep)
+    return finish(ax, sweep.mark(ax.xaxis), shortened(fit.model.target.name), legend)
 
 
 def effect(
@@ -69,7 +83,7 @@ def effect(
     others = Slice.of(fit, at=at)
     sweep = others.sweep(column, POINTS, span)
     predictive: Any = fit.thinned(DRAWS).predictive(others.rows(sweep))
-    draws, target = predictive.to_xarray(), brief(fit.model.target.name)
+    draws, target = predictive.to_xarray(), shortened(fit.model.target.name)
     weights = (draws.coords if fit.classes else draws).get("weight")
     ax = axes(ax)
     if not fit.classes:
@@ -82,9 +96,9 @@ def effect(
         band = _band(draws[..., position], weights)
         shift = 0.5 * ((order + 0.5) / len(shown) - 0.5)
         line, _ = _banded(ax, sweep, probabilities[:, position], band, colour(order), shift)
-        legend[brief(fit.classes[position])] = line
+        legend[shortened(fit.classes[position])] = line
     ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
-    percent(ax.yaxis)
+    as_percentages(ax.yaxis)
     if len(shown) == 1:
         return finish(ax, sweep.mark(ax.xaxis), f"Probability of {next(iter(legend))}")
     return finish(ax, sweep.mark(ax.xaxis), "Probability", legend)

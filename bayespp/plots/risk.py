@@ -8,11 +8,22 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayespp.decision.game import Reply
-from bayespp.decision.rules import Labels, Minimax
+from bayespp.decision.labels import Labels
+from bayespp.decision.rules import Minimax
 from bayespp.decision.rules.minimax import bayes_reply
 from bayespp.errors import SpecError
 from bayespp.evaluation import ClassEvaluation, Evaluation
-from bayespp.plots.canvas import BLUE, GREY, INK, ORANGE, axes, brief, finish, name_ticks, percent
+from bayespp.plots.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    as_percentages,
+    axes,
+    finish,
+    name_ticks,
+    shortened,
+)
 from bayespp.support.arrays import Array
 from bayespp.tables import Label
 
@@ -69,8 +80,10 @@ def risk_curve(
     if high - low < 1:
         legend["Rates allowed for"] = ax.axvspan(low, high, color=GREY, alpha=0.18, lw=0)
     ax.set_xlim(0, 1)
-    percent(ax.xaxis)
-    return finish(ax, f"Rate of {brief(labels.classes[shown])}", "Expected cost per case", legend)
+    as_percentages(ax.xaxis)
+    return finish(
+        ax, f"Rate of {shortened(labels.classes[shown])}", "Expected cost per case", legend
+    )
 
 
 def _evaluated(evaluation: Evaluation) -> _Curves:
@@ -105,5 +118,5 @@ def _by_class(ax: Axes, labels: Labels, risks: Mapping[str, Array]) -> Axes:
         name: ax.bar(places + shift, risks[name], 0.36, color=colour)
         for name, shift, colour in zip(risks, (-0.19, 0.19), (ORANGE, BLUE), strict=True)
     }
-    name_ticks(ax.xaxis, [brief(label) for label in labels.classes])
+    name_ticks(ax.xaxis, [shortened(label) for label in labels.classes])
     return finish(ax, "True class", "Expected cost per case", legend)

@@ -10,11 +10,11 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from bayespp.deployment.strategy import Strategy
+from bayespp.decision.strategies import Strategy
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
 from bayespp.models.design.columns import CategoryColumn, Column, GroupColumn, NumberColumn
-from bayespp.plots.canvas import brief, name_ticks
+from bayespp.plots.canvas import name_ticks, shortened
 from bayespp.support.arrays import Array
 from bayespp.tables import Table
 
@@ -63,13 +63,13 @@ class Sweep(NamedTuple):
     def mark(self, axis: Axis) -> str:
         """Set the axis's ticks, and return its name."""
         if not isinstance(self.column, NumberColumn):
-            name_ticks(axis, [brief("(missing)" if v is None else v) for v in self.values])
+            name_ticks(axis, [shortened("(missing)" if v is None else v) for v in self.values])
         elif self.column.date:
             axis.set_major_locator(locator := AutoDateLocator(maxticks=7))
             axis.set_major_formatter(ConciseDateFormatter(locator))
         else:
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        return brief(self.column.name)
+        return shortened(self.column.name)
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Slice:
         rows = [{**self.held, name: value} for name, usual in values.items() for value in usual]
         if not rows:
             return pd.Series(dtype=float)
-        predictive: Any = fit.thinned(100).predictive(Table.of(pd.DataFrame(rows)))
+        predictive = fit.thinned(100).predictive(Table.of(pd.DataFrame(rows)))
         centres = predictive.probabilities() if fit.classes else predictive.quantile([0.25, 0.75])
         spreads = centres.to_numpy().reshape(len(values), -1, centres.shape[1]).std(axis=1)
         return pd.Series(spreads.sum(axis=1), list(values)).sort_values(ascending=False)

@@ -1,8 +1,8 @@
 """What every predictive shares: rows, and a way to visit their draws in bounded memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from bayespp.predictive.averages import normalised
 from bayespp.predictive.notes import Note
 from bayespp.support.arrays import Array
 from bayespp.support.parallel import slices, stop_if_abandoned, threaded
-from bayespp.tables import Table
+from bayespp.tables import Label, Table
 
 TASK_ROWS = 2048  # one thread's task
 BLOCK_VALUES = 2**20  # per-draw values held at once, sized for the processor's cache
@@ -37,6 +37,7 @@ class Predictive[B: Sized]:
     chains: int
     draws: int
     notes: tuple[Note, ...] = ()
+    classes: tuple[Label, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.table)
@@ -50,17 +51,22 @@ class Predictive[B: Sized]:
 
     def collect(self, compute: Callable[[B, slice], Iterable[Array]]) -> list[Array]:
         """Apply `compute` to each block and its rows, and join each result along the rows."""
+        return list(self.tabulate(lambda *at: dict(enumerate(compute(*at)))).values())
 
-        def visit(span: slice) -> list[Array]:
+    def tabulate[K](self, compute: Callable[[B, slice], Mapping[K, Array]]) -> dict[K, Array]:
+        """The same for results that have names."""
+
+        def visit(span: slice) -> dict[K, Array]:
             with np.errstate(all="ignore"):
-                return _joined(compute(block, rows) for block, rows in self._located(span))
+                return _joined([compute(block, rows) for block, rows in self._located(span)])
 
         size = min(TASK_ROWS, max(256, len(self) // 8))
         return _joined(threaded(visit, slices(len(self), size)))
 
-    def transformed(self, change: Callable[[B, slice], Any]) -> Self:
+    def transformed[C: Sized](self, change: Callable[[B, slice], C]) -> "Predictive[C]":
         """The predictive whose blocks are these, changed."""
-        return replace(self, blocks=lambda span: (change(*at) for at in self._located(span)))
+        same: Any = self
+        return replace(same, blocks=lambda span: (change(*at) for at in self._located(span)))
 
     def _located(self, span: slice) -> Iterator[tuple[B, slice]]:
         start = span.start
@@ -86,8 +92,8 @@ def in_order_of(index: pd.Index, values: Any) -> Array:
     return np.asarray(values)
 
 
-def _joined(pieces: Iterable[Iterable[Array]]) -> list[Array]:
-    return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+def _joined[K](pieces: Sequence[Mapping[K, Array]]) -> dict[K, Array]:
+    return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The predictive distribution of a class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from bayespp.tables import Label
 class ClassPredictive(Predictive[ClassBlock]):
     """p(class | row, data): the mean over draws of p(class | row, draw)."""
 
-    classes: tuple[Label, ...]
+    classes: tuple[Label, ...] = field()
 
     def probabilities(self) -> pd.DataFrame:
         """Rows by classes."""

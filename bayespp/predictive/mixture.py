@@ -10,6 +10,7 @@ from scipy.special import expit, logsumexp, ndtr
 from bayespp.predictive.averages import average, average_and_error
 from bayespp.predictive.block import Block
 from bayespp.predictive.distribution import Distribution, Support
+from bayespp.predictive.expectation import Functions, expectations
 from bayespp.predictive.response import Response
 from bayespp.predictive.roots import least_count, newton
 from bayespp.support.arrays import Array
@@ -135,6 +136,10 @@ class Mixture(Block):
         levels, masses = _levels(self.means.shape[1])
         masses = masses * (np.ones((len(self), 1)) if self.weights is None else self.weights)
         return self.outcomes(levels), masses / masses.sum(axis=1, keepdims=True)
+
+    def expectations(self, functions: Functions) -> Array:
+        """Each function's mean under each draw, (rows, functions, draws)."""
+        return expectations(functions, self.components, *self.quadrature())
 
     def _density(self, y: Array) -> Array:
         return self.average(np.exp(self.components.logpdf(y[:, None])))

@@ -70,16 +70,14 @@ class NumericPredictive(Predictive[Mixture]):
         Where draws have unequal weights, these are the variable `weight`.
         """
 
-        def per_draw(mixture: Mixture) -> dict[str, Array]:
+        def per_draw(mixture: Mixture, _: slice) -> dict[str, Array]:
             parts = mixture.components
             values = {"mean": mixture.means, "std": np.sqrt(parts.variance())}
             values |= {f.name: getattr(parts, f.name) for f in fields(parts)}
             values |= {} if mixture.weights is None else {"weight": mixture.weights}
             return {name: np.broadcast_to(a, mixture.means.shape) for name, a in values.items()}
 
-        names = per_draw(next(iter(self.blocks(slice(0, 0)))))
-        arrays = self.collect(lambda mixture, _: per_draw(mixture).values())
-        return xr.Dataset(dict(zip(names, map(self._as_xarray, arrays), strict=True)))
+        return xr.Dataset({name: self._as_xarray(a) for name, a in self.tabulate(per_draw).items()})
 
     @classmethod
     def from_draws(cls, outcomes: Any, rows: Any = None, log_weights: Any = None) -> Self:
@@ -100,6 +98,11 @@ class NumericPredictive(Predictive[Mixture]):
             ),
             **given.arguments,
         )
+
+    def block_summary(self, mixture: Mixture) -> dict[str, Array]:
+        """One block's columns of the decision table."""
+        mean = self._if_finite(1, mixture.mean, np.nan)
+        return {"mean": mean, "q05": mixture.quantile(0.05), "q95": mixture.quantile(0.95)}
 
     def _series(self, name: str, compute: Callable[[Mixture, slice], Array]) -> pd.Series:
         [values] = self.collect(lambda mixture, rows: [compute(mixture, rows)])

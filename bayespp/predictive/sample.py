@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayespp.errors import NoDrawsError
 from bayespp.predictive.averages import average_and_error
 from bayespp.predictive.distribution import Distribution
+from bayespp.predictive.expectation import Functions
 from bayespp.predictive.mixture import Mixture
 from bayespp.support.arrays import Array
 
@@ -59,6 +61,9 @@ class Sample(Mixture):
     def quantile_error(self, level: Array, at: Array) -> Array:
         _, error = average_and_error(self.components.cdf(at[:, None]), self.weights)
         return (self.quantile(level + 2 * error) - self.quantile(level - 2 * error)) / 4
+
+    def expectations(self, functions: Functions) -> Array:
+        raise NoDrawsError("One simulated outcome per draw does not give that draw's risks.")
 
     def quadrature(self) -> tuple[Array, Array]:
         even = np.full(self.means.shape, 1 / self.means.shape[1])

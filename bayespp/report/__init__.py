@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bayespp.deployment.strategy import Strategy
+from bayespp.decision.strategies import Strategy
 from bayespp.evaluation import Evaluation
 from bayespp.fitting.result import Fit
 from bayespp.report.context import ReportContext

@@ -1,15 +1,14 @@
 """Whether the policy can be trusted: a few tests, each with its verdict in plain words."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-import numpy as np
-import pandas as pd
 from scipy.special import chdtrc
 
 from bayespp.decision.rules import Bayes
-from bayespp.evaluation import ClassEvaluation, NumericEvaluation
-from bayespp.report.context import CONSTANT, PERFECT, ReportContext
+from bayespp.evaluation import NumericEvaluation
+from bayespp.evaluation.scores import CONSTANT, PERFECT
+from bayespp.report.context import ReportContext
 from bayespp.support.formatting import count, figure, share
 
 FEW_CASES = 100
@@ -54,8 +53,7 @@ def _keeps_promise(context: ReportContext) -> Check:
     gap, error = evaluation.mean_and_error(
         evaluation.losses.to_numpy() - evaluation.expected_losses.to_numpy()
     )
-    if isinstance(evaluation, ClassEvaluation):
-        error = max(error, _forecast_error(evaluation))
+    error = max(error, evaluation.forecast_error)
     promised, cost = (figure(x, evaluation.se) for x in (evaluation.promised, evaluation.cost))
     detail = f"The model expected {promised} per case; it came to {cost}."
     if abs(gap) > max(STANDARD_ERRORS * error, COST_SHARE_THAT_MATTERS * abs(evaluation.cost)):
@@ -63,21 +61,11 @@ def _keeps_promise(context: ReportContext) -> Check:
     return Check(True, "Costs are as forecast", detail)
 
 
-def _forecast_error(evaluation: ClassEvaluation) -> float:
-    """The cost's standard error if the model is right. It allows for rare mistakes."""
-    actions = evaluation.strategy.labels.actions
-    taken = pd.Index(actions, dtype=object).get_indexer(evaluation.actions.astype(object))
-    costs = evaluation.cases.costs[np.arange(len(taken)), taken]
-    squares = (costs - evaluation.expected_losses.to_numpy()[:, None]) ** 2
-    variances = (evaluation.probabilities.to_numpy() * squares).sum(axis=1)
-    return math.sqrt(evaluation.mean_and_error(variances)[0] / evaluation.rows.counts.sum())
-
-
 def _probabilities_hold(context: ReportContext) -> Check:
     """The Hosmer-Lemeshow test of each class, with a degree of freedom per bin: rows are unseen."""
     bins = context.evaluation.calibration().dropna(subset="predicted")
     gaps, rows = bins["observed"] - bins["predicted"], bins["rows"]
-    # The added case stops one surprise in a bin of near certainties from deciding the test.
+    # Adding 1 to the variance keeps one unlikely outcome from failing the test by itself.
     terms = (rows * gaps) ** 2 / (rows * bins["predicted"] * (1 - bins["predicted"]) + 1)
     tests = terms.groupby(bins["class"], sort=False).agg(["size", "sum"])
     chance = chdtrc(tests["size"], tests["sum"]).min() * len(tests)
@@ -91,8 +79,7 @@ def _probabilities_hold(context: ReportContext) -> Check:
 
 
 def _ranges_hold(context: ReportContext) -> Check:
-    assert isinstance(context.evaluation, NumericEvaluation)
-    coverage = context.evaluation.coverage
+    coverage = cast(NumericEvaluation, context.evaluation).coverage
     detail = f"Its 90% ranges held {share(coverage)} of outcomes."
     allowed = max(STANDARD_ERRORS * math.sqrt(0.9 * 0.1 / context.cases), POINTS_THAT_MATTER)
     if abs(coverage - 0.9) > allowed:

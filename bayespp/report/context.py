@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp.deployment.strategy import Strategy
-from bayespp.evaluation import ClassEvaluation, Evaluation
+from bayespp.decision.strategies import Strategy
+from bayespp.evaluation import Evaluation
+from bayespp.evaluation.scores import CONSTANT, PERFECT
 from bayespp.fitting.result import Fit
 from bayespp.models.design.columns import CategoryColumn, GroupColumn, NumberColumn
 from bayespp.plots.slices import Slice
 
-CONSTANT, PERFECT = "best constant action", "perfect information"
 FEWEST_ROWS = 5  # a figure from fewer comes too close to one row's own
 MOST_CATEGORIES = 20
 
 
 @dataclass(frozen=True)
-class ReportContext:
+class ReportContext[E: Evaluation]:
     fit: Fit
     strategy: Strategy
-    evaluation: Evaluation
+    evaluation: E
 
     @property
     def target(self) -> str:
@@ -35,16 +35,11 @@ class ReportContext:
         """How many the evaluation counted."""
         return self.evaluation.rows.counts[self.evaluation.losses.notna()].sum()
 
-    @cached_property
+    @property
     def constant_action(self) -> str:
         """The best one, in words. A number is not named: it may be some row's own outcome."""
-        evaluation = self.evaluation
-        if not isinstance(evaluation, ClassEvaluation):
-            return "the same number"
-        cases = evaluation.cases
-        realised = cases.costs[np.arange(len(cases.y)), :, cases.y]
-        matches = (realised == evaluation.baseline_losses[CONSTANT][:, None]).sum(axis=0)
-        return f"“{evaluation.strategy.labels.actions[matches.argmax()]}”"
+        label = self.evaluation.scores.constant_action
+        return "the same number" if label is None else f"“{label}”"
 
     @cached_property
     def baselines(self) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The sections on the model: its effects, its specification and its posterior."""
+"""The panels on the model: its effects, its specification and its posterior."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -34,7 +34,7 @@ def model(context: ReportContext) -> Iterator[Panel]:
     }
     yield Facts("Specification", {name: text for name, text in facts.items() if text})
     if priors := list(fit.model.priors().items()):
-        more = f"And {count(len(priors) - MOST_PRIORS)} more." * (len(priors) > MOST_PRIORS)
+        more = f"And {count(len(priors) - MOST_PRIORS)} more." if priors[MOST_PRIORS:] else ""
         yield Facts("Priors", dict(priors[:MOST_PRIORS]), more)
     if fit.model.choices:
         yield Remarks("Chosen by looking at the outcomes", fit.model.choices)

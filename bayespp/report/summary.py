@@ -1,18 +1,18 @@
 """The first screen: what the policy does, and what it costs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayespp.decision.rules import Capacity, CVaR, Minimax, NeymanPearson
-from bayespp.deployment.strategy import ClassStrategy, Strategy
-from bayespp.evaluation import ClassEvaluation
+from bayespp.decision.strategies import FiniteStrategy
+from bayespp.evaluation.scores import CONSTANT
 from bayespp.plots.canvas import BLUE, GREY, ORANGE, colour
 from bayespp.report.checks import checks
-from bayespp.report.context import CONSTANT, ReportContext
-from bayespp.support.formatting import count, figure, rates, share
+from bayespp.report.context import ReportContext
+from bayespp.support.formatting import count, figure, share
+from bayespp.tables import Label
 
 MOST_ACTIONS = 6
 
@@ -26,54 +26,22 @@ class Bar(NamedTuple):
 
 
 def summary(context: ReportContext) -> dict[str, Any]:
-    evaluation = context.evaluation
+    evaluation, strategy = context.evaluation, context.strategy
     costs = [("This policy", evaluation.cost, BLUE)]
     costs += [(row["name"], row["cost"], GREY) for _, row in context.baselines.iterrows()]
     return {
         "target": context.target,
         "headline": _headline(context),
         "basis": _basis(context),
-        "aim": aim(context.strategy),
-        "actions": _class_actions(context) if context.fit.classes else _numeric_actions(context),
+        "aim": context.strategy.aim(),
+        "actions": _finite_actions(context, strategy.labels.actions)
+        if isinstance(strategy, FiniteStrategy)
+        else _numeric_actions(context),
         "cost": figure(evaluation.cost, evaluation.se),
         "cost_notes": list(_cost_notes(context)),
         "costs": _bars([(name, x, figure(x, evaluation.se), hue) for name, x, hue in costs]),
         "checks": checks(context),
     }
-
-
-def aim(strategy: Strategy) -> str:
-    """What the rule tries to do, in plain words."""
-    text = "Each case gets the action with the lowest expected cost"
-    match strategy.rule:
-        case Minimax(bounds=bounds, regret=regret):
-            worst = "extra cost of not knowing the rates" if regret else "average cost"
-            ranges = " and ".join(
-                f"“{label}” from {_exact(low)} to {_exact(high)}"
-                for label, (low, high) in (bounds or {}).items()
-            )
-            text = f"Actions keep the worst {worst} as low as possible, " + (
-                f"for any rate of {ranges}" if ranges else "however common each outcome becomes"
-            )
-        case NeymanPearson(action=action, given=given, at_most=limit, confidence=confidence):
-            text = (
-                f"Actions are the cheapest that give “{action}” to at most {_exact(limit)} of "
-                f"“{given}” cases, with {_exact(confidence)} confidence"
-            )
-        case Capacity(limits=limits):
-            text = "Each batch gets the cheapest actions that keep " + " and ".join(
-                f"“{action}” to {_exact(n) if isinstance(n, float) and n <= 1 else count(n)}"
-                for action, n in limits.items()
-            )
-            text += " of its cases"
-        case CVaR(worst=tail):
-            text = f"Each action is the cheapest over its worst {_exact(tail)} of outcomes"
-    if isinstance(strategy, ClassStrategy):
-        if strategy.share_draws is not None:
-            text += ", at outcome rates estimated from each batch"
-        elif strategy.class_priors:
-            text += f", at stated outcome rates ({rates(strategy.class_priors)})"
-    return f"{text}."
 
 
 def _headline(context: ReportContext) -> str:
@@ -91,7 +59,7 @@ def _headline(context: ReportContext) -> str:
 
 def _basis(context: ReportContext) -> str:
     tested = count(len(context.evaluation.losses))
-    if context.evaluation.method == "holding out":
+    if context.evaluation.is_held_out:
         test = f"on {tested} held-out ones"
     else:
         test = "by deciding each as if its outcome were unknown"
@@ -104,8 +72,8 @@ def _cost_notes(context: ReportContext) -> Iterator[str]:
     if error > 0:
         low = max(cost - 2 * error, 0 if evaluation.losses.min() >= 0 else -np.inf)
         yield f"Likely between {figure(low, error)} and {figure(cost + 2 * error, error)}"
-    if isinstance(strategy, ClassStrategy) and "worst_cost" in strategy.lottery.findings:
-        yield f"About {figure(strategy.lottery.findings['worst_cost'], error)} at the worst rates"
+    if "worst_cost" in strategy.findings:
+        yield f"About {figure(strategy.findings['worst_cost'], error)} at the worst rates"
 
 
 def _numeric_actions(context: ReportContext) -> list[Bar]:
@@ -120,10 +88,8 @@ def _numeric_actions(context: ReportContext) -> list[Bar]:
     return _bars([(name, value, share(value), hue) for name, value, hue in rows], top=1)
 
 
-def _class_actions(context: ReportContext) -> list[Bar]:
-    evaluation = context.evaluation
-    assert isinstance(evaluation, ClassEvaluation)
-    labels, taken = evaluation.strategy.labels.actions, evaluation.actions
+def _finite_actions(context: ReportContext, labels: Sequence[Label]) -> list[Bar]:
+    evaluation, taken = context.evaluation, context.evaluation.actions
     shares = pd.Series([evaluation.mean_and_error(taken.isin([label]))[0] for label in labels])
     shown = shares.nlargest(MOST_ACTIONS - (len(shares) > MOST_ACTIONS)).sort_index()
     rows = [(str(labels[at]), shares[at], colour(at)) for at in shown.index]
@@ -141,7 +107,3 @@ def _bars(rows: list[tuple[str, float, str, str]], top: float = 0) -> list[Bar]:
         Bar(name, text, hue, (min(value, 0) - low) / width, abs(value) / width)
         for (name, _, text, hue), value in zip(rows, values, strict=True)
     ]
-
-
-def _exact(rate: float) -> str:
-    return f"{100 * rate:g}%"

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from bayespp.decision import losses, rules
-from bayespp.deployment.strategy import ClassStrategy, NumericStrategy
+from bayespp.decision.rules.tuned import RandomisedRule
+from bayespp.decision.strategies import ClassStrategy, NamedStrategy, NumericStrategy
 from bayespp.errors import SpecError
 from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Settings
 from bayespp.models.automatic import bases as automatic
 from bayespp.models.automatic import forest
+from bayespp.models.custom_family import CustomFamily
 from bayespp.models.design import bases, columns, matrix
 from bayespp.models.design.target import Target
 from bayespp.models.generative.gaussian import GaussianPart
@@ -29,6 +31,7 @@ TAGS: dict[str, type[Record]] = {
     "Recipe": Recipe,
     "Settings": Settings,
     "Prior": Prior,
+    "CustomFamily": CustomFamily,
     "Provenance": Provenance,
     "Diagnostics": Diagnostics,
     "Target": Target,
@@ -56,7 +59,8 @@ TAGS: dict[str, type[Record]] = {
     "CategoryPart": CategoryPart,
     "ClassStrategy": ClassStrategy,
     "NumericStrategy": NumericStrategy,
-    "Stance": rules.RandomisedRule,
+    "NamedStrategy": NamedStrategy,
+    "Stance": RandomisedRule,
     "CostMatrix": losses.CostMatrix,
     "ZeroOne": losses.ZeroOne,
     "Squared": losses.Squared,

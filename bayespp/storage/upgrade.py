@@ -32,6 +32,8 @@ def _to_format_2(parts: Json) -> None:
     for tag, state in _records(parts):
         for old in renamed.keys() & state.keys():
             state[renamed[old]] = state.pop(old)
+        if tag == "ClassStrategy":  # these were always null
+            del state["rate_draws"], state["assigned"]
         if tag == "Block" and state["kind"] == "positive":
             state["kind"] = "parameter"
         if tag == "Regression":  # only the family's first parameter could have terms

@@ -35,12 +35,24 @@ def share(value: float, decimals: int = 0) -> str:
     return f"{value:.{decimals}%}"
 
 
+def percent(stated: float) -> str:
+    """A share that the user gave, with all its digits."""
+    return f"{100 * stated:g}%"
+
+
 def count(value: float) -> str:
     return f"{value:,.0f}" if math.isfinite(value) else NOTHING
 
 
 def rates(by_class: Mapping[Any, float]) -> str:
     return ", ".join(f"{label} {share(rate, 1)}" for label, rate in by_class.items())
+
+
+def brief(value: object, digits: int = 4) -> str:
+    """A number, or a mapping of them, on one line."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key} {brief(item, digits)}" for key, item in value.items())
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
 def _is_real(error: float, value: float) -> bool:

@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayespp.decision.api import as_labels, for_classes
 from bayespp.decision.known.likelihoods import (
     ContinuousLikelihood,
     DiscreteLikelihood,
-    likelihood_of,
+    class_likelihood,
 )
 from bayespp.decision.known.solution import KnownSolution
 from bayespp.decision.known.solving import Found, Solver, mean_stakes
 from bayespp.decision.known.spaces import FiniteSpace, RealLine
 from bayespp.decision.known.threshold import ratio_threshold
+from bayespp.decision.labels import Labels, as_labels
 from bayespp.decision.losses import Loss
-from bayespp.decision.rules import Bayes, Labels, Minimax, NeymanPearson, Rule
+from bayespp.decision.rules import Bayes, Minimax, NeymanPearson, Rule
+from bayespp.decision.strategies import ClassStrategy
 from bayespp.errors import DataError, SpecError, listing
 from bayespp.support.arrays import Array
 from bayespp.support.limits import Limit
@@ -48,7 +49,7 @@ class KnownClasses:
                 "or a SciPy distribution."
             )
         self.classes = tuple(likelihoods)
-        found = [likelihood_of(label, given) for label, given in likelihoods.items()]
+        found = [class_likelihood(label, given) for label, given in likelihoods.items()]
         tables = [each for each in found if isinstance(each, DiscreteLikelihood)]
         densities = [each for each in found if isinstance(each, ContinuousLikelihood)]
         if tables and densities:
@@ -137,21 +138,22 @@ class KnownClasses:
         )
 
     def _found(self, solver: Solver, rule: Rule, class_priors: Priors | None) -> Found:
-        match rule:
-            case Bayes():
-                return solver.bayes(self._priors(class_priors))
-            case NeymanPearson():
-                return solver.neyman_pearson(rule, self._priors(class_priors))
-            case Minimax() if class_priors is None:
-                return solver.minimax(rule)
-            case Minimax():
-                raise SpecError(
-                    "Minimax treats the class priors as unknown. Give it bounds, not class_priors."
-                )
-        raise SpecError(f"KnownClasses solves Bayes(), Minimax() or NeymanPearson(), not {rule!r}.")
+        if type(rule) is Bayes:
+            return solver.bayes(self._priors(class_priors))
+        if type(rule) is NeymanPearson:
+            return solver.neyman_pearson(rule, self._priors(class_priors))
+        if type(rule) is not Minimax:
+            raise SpecError(
+                f"KnownClasses solves Bayes(), Minimax() or NeymanPearson(), not {rule!r}."
+            )
+        if class_priors is not None:
+            raise SpecError(
+                "Minimax treats the class priors as unknown. Give it bounds, not class_priors."
+            )
+        return solver.minimax(rule)
 
     def _solver(self, loss: Loss) -> Solver:
-        loss = for_classes(loss, self.classes)
+        loss = ClassStrategy.untuned(loss, Bayes(), self.classes).loss
         if loss.columns:
             raise SpecError(
                 f"The costs use {listing(loss.columns)}, but known distributions have no table. "

@@ -28,7 +28,7 @@ class ContinuousLikelihood(NamedTuple):
     support: tuple[float, float]
 
 
-def likelihood_of(label: Label, given: Any) -> DiscreteLikelihood | ContinuousLikelihood:
+def class_likelihood(label: Label, given: Any) -> DiscreteLikelihood | ContinuousLikelihood:
     subject = f"The likelihood of {label!r}"
     if isinstance(given, Mapping | pd.Series):
         return _table(subject, list(given.items()))

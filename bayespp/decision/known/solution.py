@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayespp.decision.rules import Rule
+from bayespp.support.formatting import brief
 from bayespp.tables import Label
 
 
@@ -51,14 +52,10 @@ class KnownSolution:
         lines = [
             f"{self.rule!r}: risk {self.risk:.6g}, "
             f"probability of a mistake {self.probability_of_mistake:.6g}",
-            f"Class priors: {_brief(self.class_priors)}",
-            f"Risk by class: {_brief(self.class_risks)}",
+            f"Class priors: {brief(self.class_priors, 6)}",
+            f"Risk by class: {brief(self.class_risks, 6)}",
         ]
         if self.threshold is not None:
             first, second = self.class_priors
             lines.append(f"Threshold on p(x | {first}) / p(x | {second}): {self.threshold:.6g}")
         return "\n".join([*lines, self.regions.to_string(index=False, max_rows=30)])
-
-
-def _brief(values: Mapping[Label, float]) -> str:
-    return ", ".join(f"{label} {value:.6g}" for label, value in values.items())

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayespp.decision.known.spaces import Space, WeightedStakes
-from bayespp.decision.rules import Labels, Minimax, NeymanPearson
+from bayespp.decision.labels import Labels
+from bayespp.decision.rules import Minimax, NeymanPearson
 from bayespp.support.arrays import Array
 
 LEAST_PRIOR = 1e-12  # a class with no prior still breaks ties

@@ -13,9 +13,8 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.special import expit
 
-from bayespp.decision.actions import bayes_actions
+from bayespp.decision.actions import bayes_actions, one_hot
 from bayespp.decision.known.likelihoods import ContinuousLikelihood, DiscreteLikelihood
-from bayespp.decision.rules.base import one_hot
 from bayespp.errors import DataError
 from bayespp.support.arrays import Array
 

@@ -1,4 +1,4 @@
-"""What mistakes cost. A new loss is one file here and one entry in `LOSSES`."""
+"""What mistakes cost. A new loss is a file here, an entry in `LOSSES` and a storage tag."""
 
 from bayespp.decision.losses.base import ClassLoss, Loss, NumericLoss
 from bayespp.decision.losses.custom import CustomLoss

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from bayespp.predictive.sample import Sample
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
 from bayespp.support.records import Record
-from bayespp.tables import Label
+from bayespp.tables import Label, Table
 
 type Cost = float | str
+
+FASTEST_POWER = 8  # a loss that grows more slowly than this power cannot beat an exponential tail
 
 
 class Loss(Record, ABC):
@@ -30,6 +32,13 @@ class Loss(Record, ABC):
 
     def describe(self) -> str:
         return repr(self)
+
+    def in_words(self) -> dict[str, str]:
+        """What mistakes cost, for the report."""
+        return {"Loss": repr(self)}
+
+    def read(self, table: Table) -> Columns:
+        return {name: table.numbers(name) for name in self.columns}
 
     def __repr__(self) -> str:
         settings = ((f.name, getattr(self, f.name)) for f in fields(self) if f.init)
@@ -46,6 +55,17 @@ class ClassLoss(Loss):
     def matrix(self, classes: Sequence[Label], columns: Columns) -> Array:
         """Costs as (rows or 1, actions, classes)."""
 
+    def costs_of(self, table: Table, classes: Sequence[Label]) -> Array:
+        """(rows, actions, classes), with NaN for any cost that cannot be computed."""
+        costs = self.matrix(classes, self.read(table))
+        return np.broadcast_to(
+            np.where(np.isfinite(costs), costs, np.nan), (len(table), *costs.shape[1:])
+        )
+
+    def stated_costs(self, classes: Sequence[Label]) -> list[list[Any]] | None:
+        """Each action and then its costs by class, if they were given in that form."""
+        return None
+
 
 class NumericLoss(Loss):
     grows_as_a_power: ClassVar[bool] = True
@@ -58,24 +78,29 @@ class NumericLoss(Loss):
     def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool: ...
 
     def tail_diverges(
-        self, tails: Tails, mixture: Mixture, action: Array, columns: Columns
+        self, tails: Tails, mixture: Mixture, actions: Array, columns: Columns
     ) -> Array:
-        """The rows where, far out in an exponential tail, the loss rises faster than density falls.
+        """The rows where, far out in an exponential tail, a loss rises faster than density falls.
 
-        Whether it does depends on each row's own scale, so it cannot be declared in advance.
+        That depends on each row's own scale, so cannot be declared. `actions` is (rows or 1, any).
         """
         rising = np.zeros(len(mixture), bool)
-        for side in np.array([-1, 1])[
-            np.array(tails.exponential) & (not isinstance(mixture, Sample))
-        ]:
-            latest, previous = np.zeros(len(mixture), bool), np.full(len(mixture), np.nan)
-            for distance in 2.0 ** np.arange(3, 11):
-                outcome = mixture.mean + side * distance * np.sqrt(mixture.variance)
-                outcome = outcome.round() if mixture.support.discrete else outcome
-                height = np.log(abs(self(action, outcome, columns))) + mixture.logpdf(outcome)
-                latest = np.where(np.isfinite(height - previous), height > previous, latest)
-                previous = height
-            rising |= latest
+        if self.grows_as_a_power or isinstance(mixture, Sample):
+            return rising
+        for side in np.array([-1, 1])[list(tails.exponential)]:
+            far = mixture.mean + side * np.outer(2.0 ** np.arange(10, 2, -1), mixture.variance**0.5)
+            far = far.round() if mixture.support.discrete else far
+            logs = [np.log(abs(self(actions, y[:, None], per_node(columns)))) for y in far]
+            # The farthest pair of points at which both heights are finite decides.
+            undecided = ~(np.nan_to_num(logs[0] - logs[1], nan=np.inf) < FASTEST_POWER * np.log(2))
+            undecided &= ~np.isneginf(logs[0])
+            previous: Any = np.nan
+            for y, log_loss in zip(far, logs, strict=True):
+                usable = (undecided & np.isfinite(log_loss)).any()
+                height = log_loss + (mixture.logpdf(y)[:, None] if usable else np.nan)
+                settled = undecided & np.isfinite(previous - height)
+                rising |= (settled & (previous > height)).any(axis=1)
+                undecided, previous = undecided & ~settled, height
         return rising
 
     @property
@@ -83,8 +108,20 @@ class NumericLoss(Loss):
         return None
 
     def numeric_actions(self) -> Array:
-        """The only actions allowed; empty if any number is."""
+        """The only actions allowed; empty if any number is. Named ones are their positions."""
         return np.empty(0)
+
+    @property
+    def action_names(self) -> tuple[Label, ...]:
+        return ()
+
+    def require_finite(self, tails: Tails, mixture: Mixture, columns: Columns) -> None:
+        if not self.has_finite_expectation(tails, mixture, columns):
+            raise SpecError(
+                f"{self!r} has no finite expectation under this predictive: the loss grows faster "
+                "than its tails fall. Use a loss that grows more slowly, or a family with lighter "
+                "tails."
+            )
 
     def solve(self, mixture: Mixture, columns: Columns) -> Solution:
         """The action of least expected loss. Losses with a closed form override this search."""
@@ -96,6 +133,10 @@ class NumericLoss(Loss):
         if len(actions := self.numeric_actions()):
             return best_in_set(losses, actions, weights)
         return best_on_line(losses, outcomes, weights, self.action_bounds)
+
+
+def rows_of(columns: Columns, rows: slice) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
 
 
 def per_node(columns: Columns) -> Columns:

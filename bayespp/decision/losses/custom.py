@@ -1,6 +1,6 @@
 """Any loss a user can write down."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +8,19 @@ from typing import Any
 import numpy as np
 
 from bayespp.decision.expression import Columns, Expression
-from bayespp.decision.losses.base import ClassLoss, NumericLoss, per_node, require_choice, stacked
+from bayespp.decision.losses.base import (
+    ClassLoss,
+    Cost,
+    NumericLoss,
+    as_expression,
+    columns_of,
+    per_node,
+    require_choice,
+    stacked,
+)
 from bayespp.errors import SpecError, listing
 from bayespp.predictive import Mixture, Tails
+from bayespp.support import limits
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
 from bayespp.tables import Label
@@ -23,19 +33,28 @@ class CustomLoss(NumericLoss, ClassLoss):
     """A vectorised function `(action, outcome)`, or an expression in those two and columns.
 
     The best action is sought among `actions`, within `bounds`, or else on the whole line.
-    For a class target the actions default to the classes. Only an expression can be saved.
+    For a class target the actions default to the classes. A dict names the actions, and gives each
+    a number, an expression or a function of the outcome. Functions cannot be saved.
+
+    >>> CustomLoss({"remediate": 2000, "wait": "360 * exp(outcome)"}).action_names
+    ('remediate', 'wait')
     """
 
-    loss: str | Callable[[Any, Any], Any]
+    loss: str | Callable[[Any, Any], Any] | Mapping[Any, Cost | Callable[[Any], Any]]
     actions: Sequence[Label] | None = None
     bounds: tuple[float, float] | None = None
 
     grows_as_a_power = False
 
     def __post_init__(self) -> None:
-        if not (callable(self.loss) or isinstance(self.loss, str)):
-            raise SpecError("A custom loss is a function (action, outcome) or an expression.")
-        if self._expression and "action" not in self._expression.columns:
+        if isinstance(self.loss, Mapping):
+            object.__setattr__(self, "loss", dict(self.loss))
+            self._check_names()
+        elif not (callable(self.loss) or isinstance(self.loss, str)):
+            raise SpecError(
+                "A custom loss is a function, an expression, or a dict of these by action."
+            )
+        elif self._expressions and "action" not in self._expressions[0].columns:
             raise SpecError(f"The loss {self.loss!r} must depend on `action`.")
         if self.actions is not None and self.bounds is not None:
             raise SpecError("Give a custom loss either actions or bounds, not both.")
@@ -51,36 +70,70 @@ class CustomLoss(NumericLoss, ClassLoss):
                 self, "bounds", (low, number(self.bounds[1], "The upper bound", low))
             )
 
+    def _check_names(self) -> None:
+        require_choice(self.action_names)
+        limits.NAMED_ACTIONS.check(len(self.action_names), "The loss")
+        if self.actions is not None or self.bounds is not None:
+            raise SpecError("A dict names the actions, so leave out actions and bounds.")
+        if not all(isinstance(name, str | int | float) for name in self.action_names):
+            raise SpecError(
+                f"Name each action by text or a number, not {listing(self.action_names)}."
+            )
+        if "action" in columns_of(*self._expressions):
+            raise SpecError(
+                "A named action's loss may use `outcome` and columns, but not `action`."
+            )
+
     @cached_property
-    def _expression(self) -> Expression | None:
-        return Expression(self.loss) if isinstance(self.loss, str) else None
+    def _parts(self) -> list[Any]:
+        """An `Expression` or a function: one for each named action, or else one for them all."""
+        given = self.loss if isinstance(self.loss, Mapping) else {"action": self.loss}
+        return [
+            each if callable(each) else as_expression(each, f"The loss of {name!r}")
+            for name, each in given.items()
+        ]
+
+    @property
+    def _expressions(self) -> list[Expression]:
+        return [part for part in self._parts if isinstance(part, Expression)]
+
+    @property
+    def action_names(self) -> tuple[Label, ...]:
+        return tuple(self.loss) if isinstance(self.loss, Mapping) else ()
+
+    def in_words(self) -> dict[str, str]:
+        if not isinstance(self.loss, Mapping):
+            return super().in_words()
+        return {
+            str(name): "A function of the outcome" if callable(each) else str(each)
+            for name, each in self.loss.items()
+        }
 
     @property
     def columns(self) -> tuple[str, ...]:
-        names = self._expression.columns if self._expression else []
+        names = columns_of(*self._expressions)
         return tuple(name for name in names if name not in ("action", "outcome"))
 
     def check_savable(self) -> None:
-        if callable(self.loss):
+        if len(self._expressions) < len(self._parts):
             raise SpecError(
                 "A custom loss given as a Python function cannot be saved, because saved files "
                 "hold no code. Write it as an expression, such as 'abs(action - outcome) ** 1.5'."
             )
 
     def __call__(self, action: Array, outcome: Array, columns: Columns) -> Array:
-        action, outcome = np.broadcast_arrays(action, outcome)
-        if callable(self.loss):
-            values = np.asarray(self.loss(action, outcome), dtype=float)
-            if values.shape != action.shape:
-                raise SpecError("A custom loss must return one loss for each action and outcome.")
-            return values
-        assert self._expression
-        return self._expression({**columns, "action": action, "outcome": outcome})
+        if not self.action_names:
+            return _evaluated(self._parts[0], columns, action=action, outcome=outcome)
+        total = np.full(np.broadcast_shapes(np.shape(action), np.shape(outcome)), np.nan)
+        for position, part in enumerate(self._parts):
+            if (taken := action == position).any():
+                total = np.where(taken, _evaluated(part, columns, outcome=outcome), total)
+        return total
 
     def action_labels(self, classes: Sequence[Label]) -> tuple[Label, ...]:
-        labels = tuple(self.actions or classes)
-        words = [label for label in (*labels, *classes) if isinstance(label, str)]
-        if self.bounds or (self._expression and words):
+        labels = self.action_names or tuple(self.actions or classes)
+        words = [label for label in (*(self.actions or ()), *classes) if isinstance(label, str)]
+        if self.bounds or (self._expressions and words):
             raise SpecError(
                 f"This custom loss is for numbers, but the classes are {listing(classes)}. "
                 "Use a CostMatrix."
@@ -91,9 +144,9 @@ class CustomLoss(NumericLoss, ClassLoss):
         def typed(label: Label) -> Array:
             if isinstance(label, str):
                 return np.array([label])
-            return np.array([label]) + (0.0 if self._expression else 0)  # booleans become numbers
+            return np.array([label]) + (0.0 if self._expressions else 0)  # booleans become numbers
 
-        actions = self.action_labels(classes)
+        actions = range(len(self.action_names)) or self.action_labels(classes)
         return stacked([[self(typed(a), typed(c), columns) for c in classes] for a in actions])
 
     @property
@@ -101,13 +154,20 @@ class CustomLoss(NumericLoss, ClassLoss):
         return self.bounds
 
     def numeric_actions(self) -> Array:
-        return np.array([number(a, "An action for a numeric target") for a in self.actions or ()])
+        return np.array(
+            [
+                number(a, "An action for a numeric target")
+                for a in self.actions or range(len(self.action_names))
+            ]
+        )
 
     def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool:
         """Measure the power at which the loss grows, far out in each heavy tail."""
+        if all(tails.exponential):
+            return True
         centre = mixture.quantile(0.5)[:, None]
         spread = mixture.quantile(0.9)[:, None] - centre + abs(centre)
-        actions = self.numeric_actions() if self.actions else self.bounds or [centre]
+        actions = list(self.numeric_actions()) or self.bounds or [centre]
         heavy = [side for side, light in zip((-1, 1), tails.exponential, strict=True) if not light]
         for side in heavy:
             outcomes = centre + side * spread * np.array([FAR, FAR**2])
@@ -118,3 +178,13 @@ class CustomLoss(NumericLoss, ClassLoss):
                 if (np.isinf(far) | ((near > 0) & (growth >= tails.power))).any():
                     return False
         return True
+
+
+def _evaluated(part: Any, columns: Columns, **arguments: Array) -> Array:
+    values = np.broadcast_arrays(*arguments.values())
+    if isinstance(part, Expression):
+        return part({**columns, **dict(zip(arguments, values, strict=True))})
+    losses = np.asarray(part(*values), dtype=float)
+    if losses.shape != values[0].shape:
+        raise SpecError("A custom loss must return one loss for each action and outcome.")
+    return losses

@@ -36,6 +36,10 @@ class Linear(NumericLoss):
     def columns(self) -> tuple[str, ...]:
         return columns_of(*self._rates)
 
+    def in_words(self) -> dict[str, str]:
+        rates = {"Each unit too low": str(self.under), "Each unit too high": str(self.over)}
+        return rates | super().in_words()
+
     def __call__(self, action: Array, outcome: Array, columns: Columns) -> Array:
         under, over = (rate(columns) for rate in self._rates)
         return under * np.maximum(outcome - action, 0) + over * np.maximum(action - outcome, 0)
@@ -51,7 +55,9 @@ class Linear(NumericLoss):
         risk = (under + over) * mixture.lower_partial_moment(action) + under * (
             mixture.mean - action
         )
-        return Solution(action, risk, mixture.quantile_error(level, action) + 0 * action)
+        return Solution(
+            action, risk, np.where(valid, mixture.quantile_error(level, action), np.nan)
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,3 +66,6 @@ class Absolute(Linear):
 
     under: Cost = field(default=1.0, init=False)
     over: Cost = field(default=1.0, init=False)
+
+    def in_words(self) -> dict[str, str]:
+        return {"A miss costs": "Its size", "Loss": repr(self)}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -71,6 +72,15 @@ class CostMatrix(ClassLoss):
     def matrix(self, classes: Sequence[Label], columns: Columns) -> Array:
         return stacked([[cell(columns) for cell in self._row(a, classes)] for a in self.costs])
 
+    def in_words(self) -> dict[str, str]:
+        return {"Loss": "A cost matrix that is too large to show"}
+
+    def stated_costs(self, classes: Sequence[Label]) -> list[list[Any]]:
+        return [
+            [a, *(cell.text.removesuffix(".0") for cell in self._row(a, classes))]
+            for a in self.costs
+        ]
+
     def _row(self, action: Label, classes: Sequence[Label]) -> list[Expression]:
         row = self._cells[action]
         cells = {match_label(label, classes): cell for label, cell in row.items()}
@@ -101,6 +111,10 @@ class ZeroOne(ClassLoss):
     @property
     def columns(self) -> tuple[str, ...]:
         return columns_of(*self._reject)
+
+    def in_words(self) -> dict[str, str]:
+        rejecting = {"Rejecting": str(self.reject)} if self._reject else {}
+        return {"A wrong class": "1"} | rejecting | super().in_words()
 
     def action_labels(self, classes: Sequence[Label]) -> tuple[Label, ...]:
         if self._reject and "reject" in classes:

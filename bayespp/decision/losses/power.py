@@ -41,3 +41,6 @@ class Squared(Minkowski):
     """(action - outcome) ** 2. The best action is the predictive mean; its risk, the variance."""
 
     q: float = field(default=2.0, init=False)
+
+    def in_words(self) -> dict[str, str]:
+        return {"A miss costs": "Its size, squared"} | super().in_words()

@@ -1,6 +1,6 @@
-"""What "best" means. A new rule is one file here and one entry in `RULES`."""
+"""What "best" means. A new rule is a file here, an entry in `RULES` and a storage tag."""
 
-from bayespp.decision.rules.base import Bayes, Cases, Labels, RandomisedRule, Rule
+from bayespp.decision.rules.base import Bayes, Rule
 from bayespp.decision.rules.capacity import Capacity
 from bayespp.decision.rules.cvar import CVaR
 from bayespp.decision.rules.minimax import Minimax
@@ -15,15 +15,4 @@ RULES: dict[str, type[Rule]] = {
     "cvar": CVaR,
 }
 
-__all__ = [
-    "RULES",
-    "Bayes",
-    "CVaR",
-    "Capacity",
-    "Cases",
-    "Labels",
-    "Minimax",
-    "NeymanPearson",
-    "RandomisedRule",
-    "Rule",
-]
+__all__ = ["RULES", "Bayes", "CVaR", "Capacity", "Minimax", "NeymanPearson", "Rule"]

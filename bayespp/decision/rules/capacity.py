@@ -9,20 +9,20 @@ import numpy as np
 
 from bayespp.decision.actions import NO_ACTION, least
 from bayespp.decision.assignment import cheapest_assignment
-from bayespp.decision.rules.base import Labels, Rule
+from bayespp.decision.labels import Labels
+from bayespp.decision.rules.base import Allocation, BatchRule
 from bayespp.errors import SpecError
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
+from bayespp.support.formatting import count, percent
 from bayespp.tables import Label
 
 
 @dataclass(frozen=True)
-class Capacity(Rule):
+class Capacity(BatchRule):
     """Limit actions to a share of the batch (a float up to 1.0) or a number of rows (an int)."""
 
     limits: Mapping[Label, float]
-
-    is_about_batch = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.limits, Mapping) or not self.limits:
@@ -39,19 +39,28 @@ class Capacity(Rule):
         for action in self.limits:
             labels.action(action)
 
-    def assign(self, risks: Array, labels: Labels) -> tuple[Array, Array]:
+    def allocate(self, expected: Array, labels: Labels) -> Allocation:
         room = np.full(len(labels.actions), np.inf)
         for action, limit in self.limits.items():
-            is_count = isinstance(limit, Integral) or limit > 1
             room[labels.action(action)] = (
-                limit if is_count else math.floor(limit * len(risks) + 1e-9)
+                limit if _is_count(limit) else math.floor(limit * len(expected) + 1e-9)
             )
-        actions = least(risks)
+        actions = least(expected)
         valid = np.flatnonzero(actions != NO_ACTION)
         if room.sum() < len(valid):
             raise SpecError(
                 f"The limits leave room for {room.sum():,.0f} of {len(valid):,} rows. "
                 "Raise one, or leave an action unlimited."
             )
-        actions[valid], prices = cheapest_assignment(risks[valid], room)
-        return actions, prices
+        actions[valid], prices = cheapest_assignment(expected[valid], room)
+        return Allocation(actions.astype(np.int16), prices)
+
+    def aim(self) -> str:
+        limits = (
+            f"“{a}” to {count(n) if _is_count(n) else percent(n)}" for a, n in self.limits.items()
+        )
+        return f"Each batch gets the cheapest actions that keep {' and '.join(limits)} of its cases"
+
+
+def _is_count(limit: float) -> bool:
+    return isinstance(limit, Integral) or limit > 1

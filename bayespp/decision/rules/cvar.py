@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayespp.decision.actions import NO_ACTION, TIE, conditional_risks, least
+from bayespp.decision.actions import NO_ACTION, TIE, least
 from bayespp.decision.expression import Columns
 from bayespp.decision.losses import Linear, NumericLoss
 from bayespp.decision.losses.base import per_node
-from bayespp.decision.rules.base import RandomisedRule, Rule, one_hot
+from bayespp.decision.risks import Risks
+from bayespp.decision.rules.base import Rule
 from bayespp.decision.search import Solution, action_error, minimise
 from bayespp.predictive import Mixture
 from bayespp.predictive.averages import average
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
+from bayespp.support.formatting import percent
 
 
 @dataclass(frozen=True)
@@ -22,19 +24,17 @@ class CVaR(Rule):
 
     worst: float = 0.05
 
-    takes_numbers = True
-
     def __post_init__(self) -> None:
         if self.worst != 1:
             number(self.worst, "worst", 0, 1)
 
-    def action_probabilities(
-        self, lottery: RandomisedRule, probabilities: Array, costs: Array
-    ) -> Array:
-        weights = probabilities * lottery.mean_ratios
-        weights /= weights.sum(axis=1, keepdims=True)
-        tails = self._tail_mean(costs, np.broadcast_to(weights[:, None], costs.shape))
-        return one_hot(_safest(tails, conditional_risks(weights, costs)), costs.shape[1])
+    def choose(self, risks: Risks) -> Array:
+        losses, weights = risks.outcomes()
+        tails = self._tail_mean(losses, np.broadcast_to(weights[:, None], losses.shape))
+        return _safest(tails, risks.expected)
+
+    def aim(self) -> str:
+        return f"Each action is the cheapest over its worst {percent(self.worst)} of outcomes"
 
     def solve(self, loss: NumericLoss, mixture: Mixture, columns: Columns) -> Solution:
         outcomes, weights = mixture.quadrature()

@@ -7,10 +7,12 @@ import numpy as np
 
 from bayespp.decision.actions import bayes_actions
 from bayespp.decision.game import Equilibrium, Game, Reply, corners
-from bayespp.decision.rules.base import Cases, Labels, RandomisedRule, Rule, at_class_priors
+from bayespp.decision.labels import Labels
+from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule, at_class_priors
 from bayespp.errors import DataError, SpecError
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
+from bayespp.support.formatting import percent
 from bayespp.tables import Label
 
 CORRECTION_ROUNDS = 5
@@ -19,7 +21,7 @@ CAUTION = 0.5  # standard errors
 
 
 @dataclass(frozen=True)
-class Minimax(Rule):
+class Minimax(TunedRule):
     """Minimise the worst expected cost over all class priors, or those within `bounds`.
 
     `bounds` gives some classes a (lowest, highest) rate. With `regret`, what is minimised is the
@@ -30,7 +32,6 @@ class Minimax(Rule):
     regret: bool = False
 
     takes_class_priors = False
-    needs_tuning = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.regret, bool) or not isinstance(self.bounds, Mapping | None):
@@ -46,6 +47,15 @@ class Minimax(Rule):
 
     def check(self, labels: Labels) -> None:
         self._corners(labels)
+
+    def aim(self) -> str:
+        worst = "extra cost of not knowing the rates" if self.regret else "average cost"
+        bounds = (self.bounds or {}).items()
+        ranges = " and ".join(
+            f"“{c}” from {percent(low)} to {percent(high)}" for c, (low, high) in bounds
+        )
+        scope = f"for any rate of {ranges}" if ranges else "however common each outcome becomes"
+        return f"Actions keep the worst {worst} as low as possible, {scope}"
 
     def game(self, reply: Reply, labels: Labels) -> tuple[Game, Array]:
         """The game, and what is subtracted from the cost at each of its corners."""
@@ -75,7 +85,7 @@ class Minimax(Rule):
                 adopted(solved).action_probabilities(cases.probabilities, cases.costs)
             )
             discrepancy = realised + CAUTION * errors - solved.class_risks
-            # Regret needs no correction: it would move the rule and its rival alike.
+            # A bias cancels in the regret, which is a difference between two rules' risks.
             if self.regret or np.allclose(discrepancy, bias, rtol=0, atol=0.1 * errors.min()):
                 break
             bias += (discrepancy - bias) / (1 + done / 2)

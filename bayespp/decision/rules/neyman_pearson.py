@@ -7,17 +7,19 @@ import numpy as np
 from scipy.special import bdtr
 
 from bayespp.decision.actions import conditional_risks
-from bayespp.decision.rules.base import Cases, Labels, RandomisedRule, Rule
+from bayespp.decision.labels import Labels
+from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule
 from bayespp.errors import DataError
 from bayespp.support.arrays import Array
 from bayespp.support.checks import number
+from bayespp.support.formatting import percent
 from bayespp.tables import Label
 
 USUAL_SHARE, LARGEST_SHARE = 1 / 3, 2 / 3  # of the training rows held back
 
 
 @dataclass(frozen=True)
-class NeymanPearson(Rule):
+class NeymanPearson(TunedRule):
     """Take `action` for at most the share `at_most` of class `given`, with this `confidence`.
 
     That mistake is surcharged by an order statistic of held-out rows' break-even surcharges (Tong,
@@ -28,8 +30,6 @@ class NeymanPearson(Rule):
     given: Label
     at_most: float
     confidence: float = 0.95
-
-    needs_tuning = True
 
     def __post_init__(self) -> None:
         number(self.at_most, "at_most", 0, 1)
@@ -42,6 +42,13 @@ class NeymanPearson(Rule):
     def check(self, labels: Labels) -> None:
         labels.action(self.action)
         labels.class_(self.given)
+
+    def aim(self) -> str:
+        return (
+            f"Actions are the cheapest that give “{self.action}” to at most "
+            f"{percent(self.at_most)} of “{self.given}” cases, with "
+            f"{percent(self.confidence)} confidence"
+        )
 
     def share_to_hold_back(self, labels: Labels, class_counts: Array) -> float:
         available = class_counts[labels.class_(self.given)]
@@ -67,7 +74,7 @@ class NeymanPearson(Rule):
         order = np.argsort(-break_even)
         edge = order[np.searchsorted(cases.counts[order].cumsum(), allowed, "right")]
         price = break_even[edge]
-        # Rows exactly at the price act by lot, as if ordered by a uniform number each.
+        # Ties at the price are broken at random, so their share is a uniform order statistic.
         margin = 1e-7 * (abs(rival[edge]) + abs(risks[edge, action])) / weights[edge, given]
         above = cases.counts[break_even > price + margin].sum()
         tied = cases.counts[abs(break_even - price) <= margin].sum()

@@ -48,7 +48,7 @@ def train(recipe: Recipe, rows: LabelledRows, like: Any = None) -> Trained:
 def search(recipe: Recipe, rows: LabelledRows) -> list[RegressionProblem]:
     """The best model, followed by a reserve if it may prove hard to sample."""
     family = recipe.family or (plain_family(recipe, rows) if rows.target.classes else None)
-    names = [family] if family else _numeric_families(rows.response.value)
+    names = [str(family)] if family else _numeric_families(rows.response.value)
     registry = ColumnRegistry(rows.table, rows.counts)
     builders = [Builder(rows, name, recipe.priors, registry) for name in names]
     if unknown := [key for key in recipe.priors if not family or key not in builders[0].parameters]:

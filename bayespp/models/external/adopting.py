@@ -15,10 +15,10 @@ from bayespp.inference.settings import Run
 from bayespp.models.base import Trained
 from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
 from bayespp.models.design.target import Target
-from bayespp.models.external.graphs import copied, kind_of
 from bayespp.models.external.model import PROBE_ROWS, External, one_chain
-from bayespp.models.external.outcome import has_classes
 from bayespp.models.external.source import Source
+from bayespp.models.graphs.outcome import has_classes
+from bayespp.models.graphs.reading import copied, kind_of
 from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows
 from bayespp.support.arrays import Array

@@ -11,9 +11,9 @@ import xarray as xr
 from bayespp.errors import SpecError
 from bayespp.inference.draws import posterior_of
 from bayespp.models.external.adopting import Adopted, adopt, holds_categories
-from bayespp.models.external.graphs import LOCK, copied
-from bayespp.models.external.outcome import Outcome, has_classes
 from bayespp.models.external.source import Source
+from bayespp.models.graphs.outcome import Outcome, has_classes
+from bayespp.models.graphs.reading import LOCK, copied
 from bayespp.support.arrays import Array
 from bayespp.tables import Table
 

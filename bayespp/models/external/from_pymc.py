@@ -13,9 +13,9 @@ from bayespp.errors import DataError, SpecError, listing, suggestion
 from bayespp.inference.draws import posterior_of
 from bayespp.models.external.adopting import Adopted, adopt, holds_categories
 from bayespp.models.external.containers import Container, Filling, recovered_table
-from bayespp.models.external.graphs import copied, depends_on, is_index
-from bayespp.models.external.outcome import Outcome
 from bayespp.models.external.source import Source
+from bayespp.models.graphs.outcome import Outcome
+from bayespp.models.graphs.reading import copied, depends_on, is_index
 from bayespp.support.arrays import Array
 from bayespp.tables import Label, Table
 

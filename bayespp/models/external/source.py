@@ -12,8 +12,8 @@ import pymc as pm
 import xarray as xr
 
 from bayespp.inference.nuts import Nuts
-from bayespp.models.external.graphs import copied
-from bayespp.models.external.outcome import Outcome
+from bayespp.models.graphs.outcome import Outcome
+from bayespp.models.graphs.reading import copied
 from bayespp.support.arrays import Array
 
 ROW_COUNTS = "bayespp_row_counts"

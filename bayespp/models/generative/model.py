@@ -105,10 +105,7 @@ class Generative(Model):
         return ClassPredictive(
             blocks=lambda span: [MarginalBlock(exact[span])],
             classes=self.target.classes or (),
-            table=rows.table,
-            notes=inputs.notes,
-            chains=1,
-            draws=1,
+            **predictive_arguments(posterior, inputs),
         )
 
 

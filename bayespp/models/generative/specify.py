@@ -36,7 +36,7 @@ STORED_VALUES = Limit(
 
 def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatterns | None]:
     """The model, and the rows that its statistics lack because they are missing in part."""
-    family, given = recipe.family or "", _checked(recipe.priors)
+    family, given = str(recipe.family), _checked(recipe.priors)
     registry = ColumnRegistry(rows.table, rows.counts)
     for factor in _factors(rows, recipe):
         registry.feature(factor)

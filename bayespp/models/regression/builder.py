@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayespp.errors import DataError
+from bayespp.models.custom_family import CustomFamily, likelihood_of
 from bayespp.models.design.inputs import Inputs, Values
 from bayespp.models.design.matrix import Design
 from bayespp.models.design.registry import ColumnRegistry
-from bayespp.models.families import FAMILIES, Family
+from bayespp.models.families import Family
 from bayespp.models.families.base import Defaults, Parameter
 from bayespp.models.priors import Prior
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
@@ -54,7 +55,7 @@ class Submodel(NamedTuple):
 @dataclass(frozen=True)
 class Builder:
     rows: LabelledRows
-    family: str
+    family: str | CustomFamily
     priors: Mapping[str, Prior | float]
     registry: ColumnRegistry
     submodels: Mapping[int, Submodel] = field(default_factory=dict)  # by predictor
@@ -62,11 +63,11 @@ class Builder:
 
     @property
     def likelihood(self) -> type[Family]:
-        return FAMILIES[self.family]
+        return likelihood_of(self.family)
 
     @cached_property
     def defaults(self) -> Defaults:
-        return _defaults(self.likelihood, self.family, self.rows)
+        return _defaults(self.likelihood, str(self.family), self.rows)
 
     @property
     def outputs(self) -> int:
@@ -95,7 +96,8 @@ class Builder:
             *(subset for each in others.values() for subset in each.sets),
         )
         model = Regression(
-            family=self.family,
+            family=str(self.family),
+            custom_family=self.family if isinstance(self.family, CustomFamily) else None,
             target=self.rows.target,
             columns=tuple(self.registry.columns.values()),
             remarks=tuple(self.registry.remarks),

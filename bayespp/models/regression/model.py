@@ -12,9 +12,10 @@ import xarray as xr
 from bayespp.inference.draws import flattened, pooled
 from bayespp.inference.settings import Settings
 from bayespp.models.base import Model, predictive_arguments
+from bayespp.models.custom_family import CustomFamily, likelihood_of
 from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.matrix import Design
-from bayespp.models.families import FAMILIES, Family
+from bayespp.models.families import Family
 from bayespp.models.links import LINKS
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.linear import LinearPredictor
@@ -32,11 +33,12 @@ class Regression(Model):
     design: Design
     submodels: Mapping[str, Design]  # for each of the family's parameters that has terms
     sets: tuple[CoefficientSet, ...]
+    custom_family: CustomFamily | None = None
     ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
 
     @property
     def likelihood(self) -> type[Family]:
-        return FAMILIES[self.family]
+        return likelihood_of(self.custom_family or self.family)
 
     @property
     def outputs(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayespp.errors import SpecError
+from bayespp.models.custom_family import CustomFamily
 from bayespp.models.design.formula import Terms, parse_right
 from bayespp.models.design.matrix import Design, Term, standardise
 from bayespp.models.design.registry import ColumnRegistry
@@ -29,7 +30,7 @@ from bayespp.support import limits
 SUBMODEL_UNIT = 0.5  # the prior spread of a parameter's linear predictor
 
 
-def specify(recipe: Recipe, rows: LabelledRows, family: str) -> RegressionProblem:
+def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> RegressionProblem:
     registry = ColumnRegistry(rows.table, rows.counts)
     builder = Builder(rows, family, recipe.priors, registry)
     given, defaults, outputs = builder.given, builder.defaults, builder.outputs

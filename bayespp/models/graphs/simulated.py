@@ -11,9 +11,13 @@ import pytensor.tensor as pt
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
 
 from bayespp.errors import SpecError
-from bayespp.models.external.graphs import LOCK
+from bayespp.models.graphs.reading import LOCK
+from bayespp.predictive.averages import average
+from bayespp.predictive.expectation import Functions, in_order
 from bayespp.predictive.sample import PointMasses, Sample
 from bayespp.support.arrays import Array
+
+SLICES = 48
 
 
 @dataclass(eq=False)
@@ -100,3 +104,16 @@ class SimulatedSample(Sample):
         """Fresh outcomes, independent between rows. The random levels serve only as seeds."""
         seeds = (np.broadcast_to(levels, self.means.shape)[:, 0] * 2**53).astype(np.int64)
         return self.components.simulator.outcomes(self.components.parameters, seeds.tolist())
+
+    def expectations(self, functions: Functions) -> Array:
+        """By importance sampling: each draw weighs slices of the pooled sample by its density."""
+        nodes, weights = in_order(*self.quadrature())
+        values, totals, masses = functions(nodes) * weights[:, None], np.zeros(1), np.zeros(1)
+        for part in np.array_split(np.arange(nodes.shape[1]), min(SLICES, nodes.shape[1])):
+            logs = self.components.logpdf(nodes[:, [part[len(part) // 2]]])
+            ratios = np.exp(logs - self.log_average_exp(logs)[:, None])[:, None] + 1e-300
+            totals = totals + values[..., part].sum(axis=2, keepdims=True) * ratios
+            masses = masses + weights[:, None, part].sum(axis=2, keepdims=True) * ratios
+        means = totals / masses
+        shares = None if self.weights is None else self.weights[:, None]
+        return means + (values.sum(axis=2) - average(means, shares))[..., None]

@@ -11,9 +11,9 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random import basic
 
 from bayespp.errors import SpecError, listing
-from bayespp.models.external.graphs import LOCK, finite_moments, is_index, kind_of, rebuilt
-from bayespp.models.external.simulated import Simulator
 from bayespp.models.families import Gamma, LogNormal, NegativeBinomial, Normal, Poisson, Student
+from bayespp.models.graphs.reading import LOCK, finite_moments, is_index, kind_of, rebuilt
+from bayespp.models.graphs.simulated import Simulator
 from bayespp.predictive import ClassBlock, Distribution, Mixture, Tails
 from bayespp.predictive.class_blocks import DenseBlock
 from bayespp.support.arrays import Array

@@ -1,0 +1,199 @@
+"""Risks per row, action and draw: R[r, a, s] = E[loss(a, outcome) | row r, draw s].
+
+Rules choose from these, and the decision table compares the choice with its rivals.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayespp.decision.actions import NO_ACTION, TIE, conditional_risks, least
+from bayespp.errors import NoDrawsError
+from bayespp.predictive import Block, ClassBlock, Mixture
+from bayespp.predictive.averages import average, batch_errors
+from bayespp.predictive.expectation import Functions
+from bayespp.predictive.sample import Sample
+from bayespp.support.arrays import Array
+from bayespp.tables import Label
+
+
+class ActionComparison(NamedTuple):
+    """One value per row; actions are positions."""
+
+    action: Array
+    expected_loss: Array
+    runner_up: Array
+    margin: Array
+    margin_mcse: Array
+    p_best: Array
+    evpi: Array
+
+
+class _Excess(NamedTuple):
+    """Each rival's risk less the chosen action's."""
+
+    mean: Array  # (rows, rivals)
+    error_shares: Array  # (rows, rivals, batches)
+    p_best: Array
+    evpi: Array
+
+
+class Risks(ABC):
+    """The risks of a few rows. Everything is computed when it is first read.
+
+    Attributes
+    ----------
+    actions
+        The labels, in the order of the arrays' second axis.
+    expected
+        (rows, actions): the expected loss. NaN where a cost cannot be computed.
+    by_draw
+        (rows, actions, draws): the expected loss if each draw were the truth.
+    weights
+        (rows, draws), summing to one. They are uneven when rows are left out, for instance.
+    """
+
+    def __init__(self, actions: Sequence[Label], block: Block) -> None:
+        self.actions, self.block = tuple(actions), block
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    @abstractmethod
+    def by_draw(self) -> Array: ...
+
+    @cached_property
+    def expected(self) -> Array:
+        return average(*self._estimates)
+
+    @property
+    def weights(self) -> Array:
+        even = np.full(self.by_draw[:, 0].shape, 1 / self.by_draw.shape[2])
+        return even if self.block.weights is None else self.block.weights
+
+    @abstractmethod
+    def outcomes(self) -> tuple[Array, Array]:
+        """The losses (rows, actions, outcomes), and their probabilities (rows, outcomes)."""
+
+    def bayes_actions(self) -> Array:
+        return least(self.expected)
+
+    def compare(self, action: Array, prices: Array) -> ActionComparison:
+        """An action against its rivals, each with its price added. NaN gives NO_ACTION."""
+        rows, others = np.arange(len(self)), np.arange(len(self.actions) - 1)
+        rivals = others + (others >= action[:, None] % len(self.actions))
+        margins, shares, p_best, evpi = self._excess(action, rivals, prices)
+        nearest = least(margins)
+        decided = ~np.isnan(margins).any(axis=1) & (action != NO_ACTION)
+        blank = np.where(decided, 0, np.nan)
+        return ActionComparison(
+            action=np.where(decided, action, NO_ACTION),
+            expected_loss=self.expected[rows, action] + blank,
+            runner_up=np.where(decided, rivals[rows, nearest], NO_ACTION),
+            margin=margins[rows, nearest] + blank,
+            margin_mcse=np.linalg.norm(shares[rows, nearest], axis=1) + blank,
+            p_best=p_best + blank,
+            evpi=evpi + blank,
+        )
+
+    @cached_property
+    def _estimates(self) -> tuple[Array, Array | None]:
+        """Values (rows, actions, draws) and weights whose average is the expected loss."""
+        return self.by_draw, None if self.block.weights is None else self.block.weights[:, None]
+
+    def _excess(self, action: Array, rivals: Array, prices: Array) -> _Excess:
+        values, weights = self._estimates
+        mean, shares = batch_errors(_less_chosen(values + prices[:, None], action, rivals), weights)
+        try:
+            priced = self.by_draw + prices[:, None]
+        except NoDrawsError:
+            return _Excess(mean, shares, *np.full((2, len(self)), np.nan))
+        regrets = _less_chosen(priced, action, rivals)
+        regrets[abs(regrets) <= TIE * abs(priced[np.arange(len(self)), action][:, None])] = 0
+        return _Excess(mean, shares, *_p_best_and_evpi(regrets, self.block.weights))
+
+
+class ClassRisks(Risks):
+    """R = costs @ probabilities. The two are kept apart, which allows the block's own shortcuts."""
+
+    block: ClassBlock
+
+    def __init__(
+        self,
+        actions: Sequence[Label],
+        block: ClassBlock,
+        costs: Array,
+        prices: Array,
+        unshifted: ClassBlock,
+    ) -> None:
+        """`prices` (actions, classes) are a tuned rule's. `unshifted` has the model's priors."""
+        super().__init__(actions, block)
+        self.costs, self.prices, self.unshifted = costs, prices, unshifted
+
+    @cached_property
+    def by_draw(self) -> Array:
+        return self.costs @ self.block.probabilities
+
+    @cached_property
+    def expected(self) -> Array:
+        return conditional_risks(self.block.marginal[0], self.costs)
+
+    def outcomes(self) -> tuple[Array, Array]:
+        return self.costs, self.block.marginal[0]
+
+    def bayes_actions(self) -> Array:
+        return least(self.expected, conditional_risks(self.block.marginal[0], abs(self.costs)))
+
+    def _excess(self, action: Array, rivals: Array, prices: Array) -> _Excess:
+        extra = _less_chosen(self.costs + (self.prices + prices[:, None]), action, rivals)
+        probabilities, shares = self.block.marginal
+        # Costs are brought near one, so that their units cannot overflow single precision.
+        unit = np.maximum(abs(extra).max(axis=(1, 2)), 1e-300)
+        scaled = (extra + TIE * abs(extra)) / unit[:, None, None]
+        rows, regrets = self.block.regrets(scaled.astype(self.block.precision))
+        p_best, evpi = np.ones(len(self)), np.zeros(len(self))
+        weights = None if self.block.weights is None else self.block.weights[rows]
+        p_best[rows], evpi[rows] = _p_best_and_evpi(regrets, weights)
+        return _Excess(conditional_risks(probabilities, extra), extra @ shares, p_best, evpi * unit)
+
+
+class NumericRisks(Risks):
+    """`losses` gives every action's loss (rows, actions, points) at outcomes (rows, points)."""
+
+    block: Mixture
+
+    def __init__(self, actions: Sequence[Label], block: Mixture, losses: Functions) -> None:
+        super().__init__(actions, block)
+        self.losses = losses
+
+    @cached_property
+    def by_draw(self) -> Array:
+        return self.block.expectations(self.losses)
+
+    def outcomes(self) -> tuple[Array, Array]:
+        nodes, weights = self.block.quadrature()
+        return self.losses(nodes), weights
+
+    @cached_property
+    def _estimates(self) -> tuple[Array, Array | None]:
+        if not isinstance(self.block, Sample):
+            return super()._estimates
+        losses, weights = self.outcomes()  # their error includes that of the simulation
+        return losses, weights[:, None]
+
+
+def _less_chosen(values: Array, action: Array, rivals: Array) -> Array:
+    rows = np.arange(len(values))
+    return values[rows[:, None], rivals] - values[rows, action][:, None]
+
+
+def _p_best_and_evpi(regrets: Array, weights: Array | None) -> tuple[Array, Array]:
+    """How often no rival wins under a draw, and the mean amount by which the best rival does."""
+    shortfall = regrets[:, 0] if regrets.shape[1] == 1 else regrets.min(axis=1)
+    shortfall.clip(-np.inf, 0, out=shortfall)  # NumPy vectorises clip, but not minimum
+    evpi = abs(average(shortfall, weights))
+    return average(np.equal(shortfall, 0, out=shortfall), weights), evpi

@@ -1,0 +1,64 @@
+"""Deciding among named actions, when the target is a number."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayespp.decision.expression import Columns
+from bayespp.decision.labels import Labels
+from bayespp.decision.losses import NumericLoss
+from bayespp.decision.losses.base import per_node, rows_of
+from bayespp.decision.risks import NumericRisks
+from bayespp.decision.strategies.finite import FiniteStrategy
+from bayespp.predictive import Mixture, Predictive, Response
+from bayespp.support.arrays import Array
+from bayespp.tables import Table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NamedStrategy(FiniteStrategy):
+    """Listed numbers serve as names too, under a rule that cannot search a line."""
+
+    loss: NumericLoss
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.loss.action_names or tuple(self.loss.numeric_actions().tolist()), ())
+
+    def risks(self, predictive: Any) -> Predictive[NumericRisks]:
+        return predictive.transformed(self._risks(predictive))
+
+    def choices(self, predictive: Any) -> Callable[[Mixture, slice], Sequence[Array]]:
+        """Gives a block's action probabilities, and every action's expected loss."""
+        of_block = self._risks(predictive)
+        return lambda *at: (self.action_probabilities(risks := of_block(*at)), risks.expected)
+
+    def _risks(self, predictive: Any) -> Callable[[Mixture, slice], NumericRisks]:
+        columns, actions = self.loss.read(predictive.table), self.loss.numeric_actions()
+
+        def of_block(mixture: Mixture, rows: slice) -> NumericRisks:
+            own = rows_of(columns, rows)
+            self.loss.require_finite(predictive.tails, mixture, own)
+            infinite = self.loss.tail_diverges(predictive.tails, mixture, actions[None], own)
+            blank = np.where(infinite, np.nan, 0)[:, None, None]
+            return NumericRisks(
+                self.labels.actions, mixture, lambda y: self._losses(y, own) + blank
+            )
+
+        return of_block
+
+    def realised(self, table: Table, response: Response) -> Array:
+        return self._losses(response.value[:, None], self.loss.read(table))[..., 0]
+
+    def _losses(self, outcomes: Array, columns: Columns) -> Array:
+        """(rows, actions, points), with NaN for any that cannot be computed."""
+        actions = self.loss.numeric_actions()
+        losses = np.stack(
+            [self.loss(each, outcomes, per_node(columns)) for each in actions], axis=1
+        )
+        return np.where(np.isfinite(losses), losses, np.nan)
+
+    def _summary(self, predictive: Any, block: Mixture) -> dict[str, Array]:
+        return predictive.block_summary(block)

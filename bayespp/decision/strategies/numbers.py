@@ -1,0 +1,78 @@
+"""Deciding on a number: the rule searches a line, or a list, for each row's action."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayespp.decision.losses import NumericLoss
+from bayespp.decision.losses.base import per_node, rows_of
+from bayespp.decision.rules.base import Allocation
+from bayespp.decision.search import Solution
+from bayespp.decision.strategies.base import Pushes, Strategy
+from bayespp.errors import SpecError
+from bayespp.predictive import Mixture, Note, NumericPredictive, Response
+from bayespp.predictive.averages import average
+from bayespp.support.arrays import Array
+from bayespp.tables import Table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NumericStrategy(Strategy):
+    loss: NumericLoss
+
+    def solver(self, predictive: NumericPredictive) -> Callable[[Mixture, slice], Solution]:
+        """Gives a block's solution, which is NaN throughout where any part of it is not finite."""
+        columns, tails = self.loss.read(predictive.table), predictive.tails
+
+        def solve(mixture: Mixture, rows: slice) -> Solution:
+            self.loss.require_finite(tails, mixture, own := rows_of(columns, rows))
+            solution = self.rule.solve(self.loss, mixture, own)
+            decided = np.isfinite(solution.action) & np.isfinite(solution.expected_loss)
+            decided &= ~self.loss.tail_diverges(tails, mixture, solution.action[:, None], own)
+            return Solution(*(np.where(decided, values, np.nan) for values in solution))
+
+        return solve
+
+    def choices(self, predictive: NumericPredictive) -> Callable[[Mixture, slice], Sequence[Array]]:
+        """Gives a block's actions and their expected losses."""
+        solve = self.solver(predictive)
+        return lambda mixture, rows: solve(mixture, rows)[:2]
+
+    def decide(
+        self, predictive: NumericPredictive, allocation: Allocation | None = None
+    ) -> pd.DataFrame:
+        solve = self.solver(predictive)
+        columns = predictive.tabulate(
+            lambda block, rows: solve(block, rows)._asdict() | predictive.block_summary(block)
+        )
+        width = columns["q95"] - columns["q05"]
+        shaky = (columns["action_mcse"] > width / 4) & (width > 0)
+        return self._with_notes(
+            columns, predictive, Note("", "a few extreme draws decide this action", shaky)
+        )
+
+    def expected_losses(self, predictive: NumericPredictive) -> pd.DataFrame:
+        if not len(actions := self.loss.numeric_actions()):
+            raise SpecError(
+                f"{self.loss!r} allows any number. List the actions: CustomLoss(..., actions=)."
+            )
+        columns = self.loss.read(predictive.table)
+
+        def risks(mixture: Mixture, rows: slice) -> list[Array]:
+            self.loss.require_finite(predictive.tails, mixture, own := rows_of(columns, rows))
+            nodes, weights = mixture.quadrature()
+            return [average(self.loss(each, nodes, per_node(own)), weights) for each in actions]
+
+        return pd.DataFrame(np.column_stack(predictive.collect(risks)), predictive.index, actions)
+
+    def losses(self, table: Table, actions: Any, response: Response) -> Array:
+        return self.loss(np.asarray(actions, float), response.value, self.loss.read(table))
+
+    def pushes(self, actual: NumericPredictive, decisions: pd.DataFrame) -> Pushes:
+        """A push is how far a column moves the action, in the target's units, either way."""
+        solve = self.solver(actual)
+        own = actual.collect(solve)[0]
+        return lambda typical: (push := own - typical.collect(solve)[0], abs(push))

@@ -1,0 +1,54 @@
+"""Estimating a batch's class priors from its unlabelled rows."""
+
+import numpy as np
+
+from bayespp.decision.label_shift import rate_draws
+from bayespp.decision.rules.tuned import at_class_priors
+from bayespp.decision.strategies import ClassStrategy, Strategy
+from bayespp.decision.strategies.classes import AtEstimatedRates
+from bayespp.deployment.batch import Batch
+from bayespp.fitting.result import Fit
+from bayespp.models.rows import LabelledRows
+from bayespp.support.arrays import Array
+from bayespp.tables import Table
+
+SHARE_DRAWS = 100  # posterior draws under which the batch's class rates are estimated
+MOST_ROWS_BY_DRAW = 5000
+RATE_DRAWS = 4000
+
+
+def at_batch_rates[S: Strategy](fit: Fit, strategy: S, batch: Batch) -> S | ClassStrategy:
+    """The strategy for this batch: the same one, unless it estimates the class priors."""
+    if not isinstance(strategy, ClassStrategy) or (shares := strategy.share_draws) is None:
+        return strategy
+    whole = np.concatenate(list(batch.map(lambda table, _: fit.predictive(table).marginal())))
+    whole, step = whole / shares.mean(axis=1), -(-max(len(whole), 1) // MOST_ROWS_BY_DRAW)
+    by_draw = batch.map(
+        lambda table, start: _by_draw(fit, table.take(slice(-start % step, None, step)))
+    )
+    part, rng = np.concatenate(list(by_draw)) / shares, np.random.default_rng(strategy.seed)
+    rates = rate_draws(whole, whole[::step], part, RATE_DRAWS, rng)
+    return AtEstimatedRates.of(strategy, rates, rates.mean(axis=1) / shares.mean(axis=1))
+
+
+def class_share_draws(fit: Fit, rows: LabelledRows, seed: int) -> Array:
+    """The training population's class shares under each draw (classes, draws).
+
+    The rows are only a sample of that population, so each draw weighs them by a Bayesian bootstrap.
+    """
+    rng = np.random.default_rng(seed)
+    totals: Array = np.zeros(1)
+    # Rows with another mix of classes are first matched to the training mix.
+    scaling = at_class_priors(rows.response.classes, rows.counts, fit.class_shares) / rows.counts
+    for start in range(0, len(rows), MOST_ROWS_BY_DRAW):
+        part = slice(start, start + MOST_ROWS_BY_DRAW)
+        probabilities = _by_draw(fit, rows.table.take(part))
+        weights = rng.gamma(rows.counts[part, None], scaling[part, None], probabilities[:, 0].shape)
+        totals = totals + np.einsum("rcd,rd->cd", probabilities, weights)
+    return totals / totals.sum(axis=0)
+
+
+def _by_draw(fit: Fit, table: Table) -> Array:
+    """(rows, classes, SHARE_DRAWS or fewer)."""
+    predictive = fit.thinned(SHARE_DRAWS).predictive(table)
+    return predictive.collect(lambda block, _: [block.probabilities])[0]
