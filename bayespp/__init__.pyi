@@ -1,34 +1,27 @@
-from . import plots as plots
-from . import sklearn as sklearn
-from .decision.api import decide as decide
-from .decision.api import expected_losses as expected_losses
-from .decision.known import KnownClasses as KnownClasses
-from .decision.losses import Absolute as Absolute
-from .decision.losses import CostMatrix as CostMatrix
-from .decision.losses import CustomLoss as CustomLoss
-from .decision.losses import Linear as Linear
-from .decision.losses import Linex as Linex
-from .decision.losses import Minkowski as Minkowski
-from .decision.losses import Squared as Squared
-from .decision.losses import ZeroOne as ZeroOne
+from . import plots as plots, sklearn as sklearn
+from .decision.api import decide as decide, expected_losses as expected_losses
+from .decision.known.classes import KnownClasses as KnownClasses
+from .decision.losses.custom import CustomLoss as CustomLoss
+from .decision.losses.linear import Absolute as Absolute, Linear as Linear
+from .decision.losses.linex import Linex as Linex
+from .decision.losses.matrix import CostMatrix as CostMatrix, ZeroOne as ZeroOne
+from .decision.losses.power import Minkowski as Minkowski, Squared as Squared
 from .decision.risks import Risks as Risks
-from .decision.rules import Bayes as Bayes
-from .decision.rules import Capacity as Capacity
-from .decision.rules import CVaR as CVaR
-from .decision.rules import Minimax as Minimax
-from .decision.rules import NeymanPearson as NeymanPearson
-from .decision.rules import Rule as Rule
-from .errors import BayesppError as BayesppError
-from .errors import BayesppWarning as BayesppWarning
-from .evaluation import Evaluation as Evaluation
-from .evaluation import compare as compare
+from .decision.rules.base import Bayes as Bayes, Rule as Rule
+from .decision.rules.capacity import Capacity as Capacity
+from .decision.rules.cvar import CVaR as CVaR
+from .decision.rules.minimax import Minimax as Minimax
+from .decision.rules.neyman_pearson import NeymanPearson as NeymanPearson
+from .errors import BayesppError as BayesppError, BayesppWarning as BayesppWarning
+from .evaluation.base import Evaluation as Evaluation
+from .evaluation.comparison import compare as compare
 from .fitting.api import fit as fit
 from .fitting.result import Fit as Fit
 from .models.custom_family import CustomFamily as CustomFamily
 from .models.priors import Prior as Prior
 from .parameters import decide_on_parameters as decide_on_parameters
 from .policy import Policy as Policy
-from .predictive import ClassPredictive as ClassPredictive
-from .predictive import NumericPredictive as NumericPredictive
+from .predictive.classes import ClassPredictive as ClassPredictive
+from .predictive.numbers import NumericPredictive as NumericPredictive
 
 __version__: str

@@ -1,7 +1,8 @@
 """One action for the whole posterior: ship A or B, recall a batch or not."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ import pandas as pd
 from scipy.interpolate import BSpline
 
 from bayespp.decision.actions import least
-from bayespp.decision.losses.base import Cost, as_expression, require_choice
+from bayespp.decision.losses import Cost, as_expression, require_choice
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
+from bayespp.inference import diverging_in, flattened, pooled, posterior_of
 from bayespp.inference.convergence import diagnose
-from bayespp.inference.draws import diverging_in, flattened, pooled, posterior_of
-from bayespp.predictive.averages import average_and_error
-from bayespp.support.arrays import Array
+from bayespp.predictive import average_and_error
+from bayespp.support import Array
 from bayespp.tables import Label
 
 type ParameterLoss = Cost | Callable[[Mapping[str, Array]], Any]
@@ -40,7 +41,7 @@ def decide_on_parameters(
     if not isinstance(losses, Mapping):
         raise SpecError("Give each action's loss in a dict: {'recall': 500, 'ship': '9e4 * rate'}.")
     require_choice(list(losses))
-    draws = _Draws.of(posterior)
+    draws = _Draws(posterior)
     by_action = {
         action: draws.evaluate(loss, f"The loss of {action!r}") for action, loss in losses.items()
     }
@@ -122,15 +123,10 @@ class ParameterDecision:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Draws(Mapping[str, Array]):
+class _Draws(dict[str, Array]):
     """Whole variables, and their entries under the names that the summary gives them."""
 
-    arrays: Mapping[str, Array]
-    count: int
-
-    @classmethod
-    def of(cls, given: Any) -> "_Draws":
+    def __init__(self, given: Any) -> None:
         if isinstance(given, Fit):
             whole, diagnostics = given.posterior, given.diagnostics
             entries = given.model.parameters(whole)
@@ -139,13 +135,13 @@ class _Draws(Mapping[str, Array]):
             entries = flattened((str(name), each) for name, each in whole.items()).astype(float)
             diagnostics = diagnose(entries, "your sampler", diverging_in(given))
         diagnostics.require_ok("decide")
-        arrays = {str(name): pooled(values) for name, values in whole.items()}
-        arrays |= zip(entries["parameter"].to_numpy(), pooled(entries).T, strict=True)
-        return cls(arrays, whole.sizes["chain"] * whole.sizes["draw"])
+        self.update({str(name): pooled(values) for name, values in whole.items()})
+        self.update(zip(entries["parameter"].to_numpy(), pooled(entries).T, strict=True))
+        self.count = whole.sizes["chain"] * whole.sizes["draw"]
 
     def evaluate(self, quantity: ParameterLoss, name: str) -> Array:
         function = quantity if callable(quantity) else as_expression(quantity, name)
-        values = np.asarray(function(self), float)
+        values = np.asarray(function(MappingProxyType(self)), float)
         if values.shape not in ((), (self.count,)):
             raise SpecError(
                 f"{name} has the shape {values.shape}, not one value for each of {self.count:,} "
@@ -155,19 +151,8 @@ class _Draws(Mapping[str, Array]):
             raise SpecError(f"{name} is not finite under {bad:,} draws. Define it for all of them.")
         return np.broadcast_to(values, self.count)
 
-    def __getitem__(self, name: str) -> Array:
-        if name not in self.arrays:
-            raise SpecError(f"There is no parameter {name!r}. {suggestion(name, self.arrays)}")
-        return self.arrays[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.arrays
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.arrays)
-
-    def __len__(self) -> int:
-        return len(self.arrays)
+    def __missing__(self, name: str) -> Array:
+        raise SpecError(f"There is no parameter {name!r}. {suggestion(name, self)}")
 
 
 def _basis(values: Array) -> Array:

@@ -10,8 +10,7 @@ import pandas as pd
 
 from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Bayes, Rule
-from bayespp.decision.strategies import Strategy, strategy_for
-from bayespp.decision.strategies.classes import AtEstimatedRates
+from bayespp.decision.strategies import AtEstimatedRates, Strategy, strategy_for
 from bayespp.deployment.batch import Batch, Stream
 from bayespp.deployment.class_priors import at_batch_rates
 from bayespp.deployment.decider import Decider
@@ -21,7 +20,7 @@ from bayespp.evaluation import AnyEvaluation, evaluate
 from bayespp.fitting.result import Fit
 from bayespp.predictive import Audit
 from bayespp.storage import file as storage
-from bayespp.support.checks import whole_number
+from bayespp.support import whole_number
 from bayespp.tables import Label, Rows
 
 

@@ -24,7 +24,7 @@ from bayespp.models.custom_family import CustomFamily
 from bayespp.models.priors import Prior
 from bayespp.policy import Policy
 from bayespp.predictive import Response
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Label, Table
 
 

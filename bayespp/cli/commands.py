@@ -17,8 +17,7 @@ from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.batch import Batch, Stream
 from bayespp.errors import DataError, suggestion, warn
 from bayespp.policy import Policy
-from bayespp.support import progress
-from bayespp.support.checks import whole_number
+from bayespp.support import progress, whole_number
 from bayespp.tables import (
     ReadOptions,
     atomic_path,

@@ -46,13 +46,10 @@ class ProblemFile:
             options = ReadOptions(**{key: data[key] for key in _READ_OPTIONS if key in data})
         with _in(path, "[model] "):
             model = _keys(sections["model"], _MODEL_KEYS, required=["formula"])
-            priors = {
-                key: _prior(key, value) for key, value in _keys(model.pop("priors", {})).items()
-            }
-            if isinstance(family := model.get("family"), dict):
-                model["family"] = CustomFamily(
-                    _text(family, "type") or "", {k: v for k, v in family.items() if k != "type"}
-                )
+            given = _keys(model.pop("priors", {})).items()
+            priors = {k: _distribution(Prior, f"The prior of {k!r}", value) for k, value in given}
+            if "family" in model:
+                model["family"] = _distribution(CustomFamily, "The family", model["family"])
             recipe = Recipe.of(priors=priors, **model)
         with _in(path, "[loss] "):
             loss = _built(_keys(sections["loss"]), LOSSES)
@@ -60,17 +57,8 @@ class ProblemFile:
             settings = {"type": "bayes"} | _keys(sections.get("rule", {}))
             rule = _built(settings, RULES, also=["class_priors", "tune_on"])
             tune_on = _path(path, settings, "tune_on")
-        return cls(
-            train or path,
-            new,
-            tune_on,
-            identifier,
-            options,
-            recipe,
-            loss,
-            rule,
-            settings.get("class_priors"),
-        )
+        rates = settings.get("class_priors")
+        return cls(train or path, new, tune_on, identifier, options, recipe, loss, rule, rates)
 
 
 @contextmanager
@@ -120,15 +108,13 @@ def _path(problem: Path, table: Mapping[str, Any], key: str) -> Path | None:
     return None if name is None else problem.parent / name
 
 
-def _prior(key: str, value: Any) -> Any:
+def _distribution(kind: Any, subject: str, value: Any) -> Any:
     if not isinstance(value, Mapping):
         return value
     arguments = dict(value)
     if not isinstance(name := arguments.pop("type", None), str):
-        raise SpecError(
-            f'The prior of {key!r} needs a type, as in {{ type = "Normal", mu = 0, sigma = 2 }}.'
-        )
-    return Prior(name, arguments)
+        raise SpecError(f'{subject} needs a type, as in {{ type = "Normal", mu = 0, sigma = 2 }}.')
+    return kind(name, arguments)
 
 
 def _built[T](table: dict[str, Any], kinds: Mapping[str, type[T]], also: Collection[str] = ()) -> T:
@@ -139,9 +125,6 @@ def _built[T](table: dict[str, Any], kinds: Mapping[str, type[T]], also: Collect
         raise SpecError(f"{problem} {suggestion(name, kinds)}")
     settings = [field for field in fields(kinds[name]) if field.init]  # type: ignore[arg-type]
     names = [field.name for field in settings]
-    _keys(
-        table,
-        ["type", *names, *also],
-        [field.name for field in settings if field.default is MISSING],
-    )
+    required = [field.name for field in settings if field.default is MISSING]
+    _keys(table, ["type", *names, *also], required)
     return kinds[name](**{key: table[key] for key in names if key in table})

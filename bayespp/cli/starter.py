@@ -6,7 +6,7 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
-from bayespp.models.design.target import holds_classes, learn_classes
+from bayespp.models.design import holds_classes, learn_classes
 from bayespp.tables import ReadOptions, Table
 
 _ID_NAME = re.compile(r"(?i:(?:^|[ _.-])id$)|[a-z]I[dD]$")  # Loan ID, loan_id, loanId

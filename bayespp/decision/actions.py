@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 TIE = 1e-9  # relative to the size of the terms that were summed
 NO_ACTION = -1

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from bayespp.decision.actions import least
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 AUCTION_ROUNDS = 12
 
@@ -90,8 +90,5 @@ class _Moves:
 
     def _sorted_members(self, action: int, other: int) -> Iterator[int]:
         members = np.flatnonzero(self.actions == action)
-        return iter(
-            members[
-                np.argsort(self.risks[members, other] - self.risks[members, action], kind="stable")
-            ]
-        )
+        extra = self.risks[members, other] - self.risks[members, action]
+        return iter(members[np.argsort(extra, kind="stable")])

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayespp.errors import SpecError, suggestion
-from bayespp.support import limits
-from bayespp.support.arrays import Array
+from bayespp.support import Array, limits
 
 type Columns = Mapping[str, Array]
 type Compiled = Callable[[Columns], Any]
@@ -41,11 +40,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
     "sqrt": (np.sqrt, 1, 1),
     "min": (lambda *values: reduce(np.minimum, values), 2, 100),
     "max": (lambda *values: reduce(np.maximum, values), 2, 100),
-    "where": (
-        lambda test, yes, no: np.where(np.isnan(test), np.nan, np.where(test, yes, no)),
-        3,
-        3,
-    ),
+    "where": (lambda test, a, b: np.where(np.isnan(test), np.nan, np.where(test, a, b)), 3, 3),
 }
 
 

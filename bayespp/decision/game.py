@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayespp.errors import SpecError
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 type Reply = Callable[[Array], Array]  # class priors to the class risks of their Bayes rule
 

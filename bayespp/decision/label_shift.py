@@ -8,7 +8,7 @@ uncertainty as well as the batch's. The batch never updates the model.
 import numpy as np
 from scipy.special import softmax
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 PROPOSALS = 160
 PROPOSAL_DEGREES = 5

@@ -9,8 +9,7 @@ import pandas as pd
 
 from bayespp.decision.actions import NO_ACTION
 from bayespp.errors import SpecError, listing, suggestion
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
+from bayespp.support import Array, number
 from bayespp.tables import Label, match_label
 
 

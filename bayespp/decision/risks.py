@@ -12,11 +12,8 @@ import numpy as np
 
 from bayespp.decision.actions import NO_ACTION, TIE, conditional_risks, least
 from bayespp.errors import NoDrawsError
-from bayespp.predictive import Block, ClassBlock, Mixture
-from bayespp.predictive.averages import average, batch_errors
-from bayespp.predictive.expectation import Functions
-from bayespp.predictive.sample import Sample
-from bayespp.support.arrays import Array
+from bayespp.predictive import Block, ClassBlock, Functions, Mixture, Sample, average, batch_errors
+from bayespp.support import Array
 from bayespp.tables import Label
 
 

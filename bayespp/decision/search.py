@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayespp.decision.actions import NO_ACTION, least
-from bayespp.predictive.averages import average, average_and_error
-from bayespp.support.arrays import Array
+from bayespp.predictive import average, average_and_error
+from bayespp.support import Array
 
 type Risk = Callable[[Array], Array]  # an action per row to its risk
 type NodeLosses = Callable[[Array], Array]  # an action per row to the loss at each node

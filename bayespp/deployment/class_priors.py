@@ -3,13 +3,12 @@
 import numpy as np
 
 from bayespp.decision.label_shift import rate_draws
-from bayespp.decision.rules.tuned import at_class_priors
-from bayespp.decision.strategies import ClassStrategy, Strategy
-from bayespp.decision.strategies.classes import AtEstimatedRates
+from bayespp.decision.rules import at_class_priors
+from bayespp.decision.strategies import AtEstimatedRates, ClassStrategy, Strategy
 from bayespp.deployment.batch import Batch
 from bayespp.fitting.result import Fit
 from bayespp.models.rows import LabelledRows
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 SHARE_DRAWS = 100  # posterior draws under which the batch's class rates are estimated

@@ -14,7 +14,7 @@ from bayespp.deployment.batch import Batch
 from bayespp.deployment.decider import Decider
 from bayespp.errors import BayesppError
 from bayespp.fitting.result import Fit
-from bayespp.models.design.inputs import Inputs
+from bayespp.models.design import Inputs
 from bayespp.predictive import Audit
 from bayespp.tables import Table
 

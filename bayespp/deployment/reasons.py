@@ -7,8 +7,8 @@ import pandas as pd
 
 from bayespp.decision.strategies import Strategy
 from bayespp.fitting.result import Fit
-from bayespp.models.design.inputs import Inputs, typical_row
-from bayespp.support.arrays import Array
+from bayespp.models.design import Inputs, typical_row
+from bayespp.support import Array
 from bayespp.tables import Table
 
 DRAWS = 200  # pushes are differences under the same draws, so few are enough
@@ -36,11 +36,8 @@ def reason_columns(
         words = np.full(len(table), None, dtype=object)
         for position in np.unique(chosen[pushing]):
             name, where = names[position], pushing & (chosen == position)
-            words[where] = (
-                f"{name} is "
-                + _shown(table.raw(name)[where])
-                + f" (typical: {_shown(typical[name])[0]})"
-            )
+            [usual] = _shown(typical[name])
+            words[where] = f"{name} is " + _shown(table.raw(name)[where]) + f" (typical: {usual})"
         columns[f"reason_{place + 1}"] = pd.array(words, dtype="str")
         columns[f"column_{place + 1}"] = pd.Series(names[chosen], dtype="str").where(pushing).array
         columns[f"push_{place + 1}"] = np.where(pushing, pushes[rows, chosen], np.nan)

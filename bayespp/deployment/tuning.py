@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule
+from bayespp.decision.rules import Cases, RandomisedRule, TunedRule
 from bayespp.decision.strategies import ClassStrategy, Strategy
 from bayespp.deployment.class_priors import SHARE_DRAWS, class_share_draws
 from bayespp.errors import DataError, SpecError
 from bayespp.fitting.cross_validation import hold_back, left_out, stratified_folds
 from bayespp.fitting.result import Fit
 from bayespp.models.rows import LabelledRows
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Rows
 
 COMMON_ROWS = 30
@@ -24,10 +24,8 @@ def settle(
     fit: Fit, strategy: Strategy, class_priors: Any, tune_on: Rows | None
 ) -> tuple[Fit, Strategy]:
     """The strategy, and the fit to use with it: another one, if the rule holds rows back."""
-    name, tuned = (
-        type(strategy.rule).__name__,
-        strategy.rule if isinstance(strategy.rule, TunedRule) else None,
-    )
+    name = type(strategy.rule).__name__
+    tuned = strategy.rule if isinstance(strategy.rule, TunedRule) else None
     estimating = isinstance(class_priors, str) and class_priors == "estimate"
     if tune_on is not None and not (tuned or estimating):
         raise SpecError(f"{name} needs no tuning, so tune_on would be ignored. Leave it out.")
@@ -53,21 +51,15 @@ def settle(
         return fit, replace(strategy, share_draws=shares)
     if class_priors is not None:
         priors = strategy.labels.class_priors(class_priors)
-        lottery = RandomisedRule.plain(
-            strategy.labels, np.maximum(priors, 1e-12) / fit.class_shares
-        )
+        ratios = np.maximum(priors, 1e-12) / fit.class_shares
+        lottery = RandomisedRule.plain(strategy.labels, ratios)
         strategy = replace(strategy, lottery=lottery, class_priors=strategy.labels.by_class(priors))
     return _tuned(fit, strategy, tuned, tune_on) if tuned else (fit, strategy)
 
 
 def cases_of(fit: Fit, strategy: ClassStrategy, rows: LabelledRows, probabilities: Array) -> Cases:
-    return Cases(
-        probabilities,
-        strategy.costs(rows.table),
-        rows.response.classes,
-        rows.counts,
-        fit.class_shares,
-    )
+    costs = strategy.costs(rows.table)
+    return Cases(probabilities, costs, rows.response.classes, rows.counts, fit.class_shares)
 
 
 def pooled_over_ties(fit: Fit, rows: LabelledRows, left_out: Array) -> Array:
@@ -91,13 +83,9 @@ def cross_fitted_actions(
     first = stratified_folds(cases.y, TUNING_FOLDS, strategy.seed) if groups is None else groups
     spread = np.clip(cases.counts // 1, 1, TUNING_FOLDS if groups is None else 1)
     usable = ~np.isnan(cases.costs).any(axis=(1, 2))
-    start = RandomisedRule.plain(
-        strategy.labels, strategy.lottery.mean_ratios if strategy.class_priors else None
-    )
-    chosen, rng = (
-        np.zeros(cases.costs.shape[:2]),
-        np.random.default_rng(strategy.seed),
-    )
+    stated = strategy.lottery.mean_ratios if strategy.class_priors else None
+    start = RandomisedRule.plain(strategy.labels, stated)
+    chosen, rng = np.zeros(cases.costs.shape[:2]), np.random.default_rng(strategy.seed)
     for fold in range(TUNING_FOLDS):
         scored = ((fold - first) % TUNING_FOLDS < spread) / spread
         counts = cases.counts * (1 - scored) * usable
@@ -109,9 +97,8 @@ def cross_fitted_actions(
         except DataError:  # every row of some class is needed to tune at all
             lottery = strategy.lottery
         own = np.flatnonzero(scored)
-        chosen[own] += scored[own, None] * lottery.action_probabilities(
-            cases.probabilities[own], cases.costs[own]
-        )
+        of_fold = lottery.action_probabilities(cases.probabilities[own], cases.costs[own])
+        chosen[own] += scored[own, None] * of_fold
     return chosen
 
 
@@ -120,9 +107,7 @@ def _tuned(
 ) -> tuple[Fit, ClassStrategy]:
     fit.diagnostics.require_ok("tune a rule")
     rows, is_training = fit.labelled_rows(tune_on)
-    share = tune_on is None and rule.share_to_hold_back(
-        strategy.labels, np.array(fit.provenance.class_counts)
-    )
+    share = tune_on is None and rule.share_to_hold_back(strategy.labels, rows.class_counts())
     fingerprint = rows.fingerprint(fit.model.columns)
     if share:
         fit, rows = hold_back(fit, rows, share)

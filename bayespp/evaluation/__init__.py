@@ -6,18 +6,10 @@ from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.comparison import compare
 from bayespp.evaluation.numbers import NumericEvaluation
+from bayespp.evaluation.scores import CONSTANT, PERFECT
 from bayespp.evaluation.validation import Validation
 from bayespp.fitting.result import Fit
 from bayespp.tables import Rows
-
-__all__ = [
-    "AnyEvaluation",
-    "ClassEvaluation",
-    "Evaluation",
-    "NumericEvaluation",
-    "compare",
-    "evaluate",
-]
 
 
 class AnyEvaluation(ClassEvaluation, NumericEvaluation):  # type: ignore[misc]

@@ -16,7 +16,7 @@ from bayespp.evaluation.scores import PERFECT, Scores
 from bayespp.evaluation.validation import Validation
 from bayespp.fitting.cross_validation import LeftOut
 from bayespp.models.rows import LabelledRows
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.support.formatting import estimate, figure
 
 

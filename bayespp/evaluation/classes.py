@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayespp.decision.actions import conditional_risks, one_hot
 from bayespp.decision.risks import ClassRisks
-from bayespp.decision.rules.tuned import Cases, TunedRule, at_class_priors
+from bayespp.decision.rules import Cases, TunedRule, at_class_priors
 from bayespp.decision.strategies import ClassStrategy
 from bayespp.deployment.batch import Stream
 from bayespp.deployment.class_priors import at_batch_rates
@@ -19,7 +19,7 @@ from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.scores import finite_scores
 from bayespp.evaluation.validation import Validation
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 MOST_BINS, FEWEST_ROWS_PER_BIN = 10, 20
 
@@ -42,10 +42,8 @@ class ClassEvaluation(Evaluation):
         probabilities, chosen = found.results
         if isinstance(rule, TunedRule) and validation.is_training and validation.groups is None:
             probabilities = pooled_over_ties(fit, rows, probabilities)
-        cases, believed = (
-            cases_of(fit, strategy, rows, probabilities),
-            strategy.deployed(probabilities),
-        )
+        cases = cases_of(fit, strategy, rows, probabilities)
+        believed = strategy.deployed(probabilities)
         if isinstance(rule, TunedRule):
             chosen = strategy.lottery.action_probabilities(probabilities, cases.costs)
             if strategy.tuned_on == rows.fingerprint(fit.model.columns):
@@ -73,9 +71,8 @@ class ClassEvaluation(Evaluation):
     @property
     def forecast_error(self) -> float:
         """Unlike `se`, this allows for mistakes too rare to have occurred."""
-        costs = self.cases.costs[
-            np.arange(len(self.rows)), self.strategy.labels.positions(self.actions)
-        ]
+        taken = self.strategy.labels.positions(self.actions)
+        costs = self.cases.costs[np.arange(len(taken)), taken]
         squares = (costs - self.scores.expected_losses[:, None]) ** 2
         variances = np.vecdot(self.probabilities.to_numpy(), squares)
         return math.sqrt(self.mean_and_error(variances)[0] / self.rows.counts.sum())
@@ -97,11 +94,8 @@ class ClassEvaluation(Evaluation):
         labels = self.strategy.labels
         cases = one_hot(self.cases.y, len(labels.classes)) * self.rows.counts[:, None]
         counts = self.scores.action_shares.T @ cases
-        return pd.DataFrame(
-            counts if (counts % 1).any() else counts.astype(int),
-            list(labels.actions),
-            list(labels.classes),
-        )
+        table = pd.DataFrame(counts, list(labels.actions), list(labels.classes))
+        return table if (counts % 1).any() else table.astype(int)
 
     def calibration(self) -> pd.DataFrame:
         """For each class, equal bins of its probability, and how often it then occurred."""
@@ -132,13 +126,9 @@ class ClassEvaluation(Evaluation):
         )
         if not ((levels >= 0) & (levels < 1)).all():
             raise SpecError("Thresholds must be at least 0 and below 1.")
-        if positive is not None:
-            position = self.strategy.labels.class_(positive)
-        else:
-            position = int(
-                not isinstance(classes[0], str)
-                or np.average(self.cases.y, weights=self.rows.counts) <= 0.5
-            )
+        first, second = self.rows.class_counts()
+        default = int(not isinstance(classes[0], str) or second <= first)
+        position = default if positive is None else self.strategy.labels.class_(positive)
         risk, occurred = self.probabilities.iloc[:, position].to_numpy(), self.cases.y == position
         table = []
         for level in levels:

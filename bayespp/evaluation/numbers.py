@@ -11,7 +11,7 @@ from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.scores import finite_scores, numeric_scores
 from bayespp.evaluation.validation import Validation
 from bayespp.predictive import Mixture, Response
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
@@ -32,13 +32,8 @@ class NumericEvaluation(Evaluation):
             return [mixture.log_score(response), mixture.mean, below, at_most]
 
         def summarise(predictive: Any, positions: Array) -> list[Array]:
-            choices = strategy.choices(predictive)
-            return predictive.collect(
-                lambda block, at: [
-                    *choices(block, at),
-                    *forecasts(block, rows.response[positions[at]]),
-                ]
-            )
+            choices, seen = strategy.choices(predictive), rows.response[positions]
+            return predictive.collect(lambda b, at: [*choices(b, at), *forecasts(b, seen[at])])
 
         found = validation.run(summarise)
         chosen, expected, log_scores, means, below, at_most = found.results
@@ -46,10 +41,8 @@ class NumericEvaluation(Evaluation):
             if isinstance(strategy, NumericStrategy):
                 scores = numeric_scores(strategy.loss, rows, chosen, expected, means)
             else:
-                baseline = (
-                    "predictive mean",
-                    strategy.realised(rows.table, replace(rows.response, value=means)),
-                )
+                at_means = strategy.realised(rows.table, replace(rows.response, value=means))
+                baseline = "predictive mean", at_means
                 chosen = strategy.within_limits(expected, chosen)
                 scores = finite_scores(strategy, rows, rows.counts, expected, chosen, baseline)
         own = {"log_scores": log_scores, "below": below, "at_most": at_most}

@@ -11,8 +11,8 @@ from bayespp.decision.losses import NumericLoss
 from bayespp.decision.search import minimise
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive.sample import PointMasses, Sample
-from bayespp.support.arrays import Array
+from bayespp.predictive import PointMasses, Sample
+from bayespp.support import Array
 from bayespp.tables import Label
 
 CONSTANT, PERFECT = "best constant action", "perfect information"
@@ -32,16 +32,14 @@ def finite_scores(
     rows: LabelledRows,
     weights: Array,
     expected: Array,
-    action_probabilities: Array,
+    chosen: Array,
     baseline: tuple[str, Array],
 ) -> Scores:
-    """`baseline` names a point forecast, and gives each action's loss if that came true."""
+    """`chosen` has the action probabilities; `baseline`, the losses at some point forecast."""
     realised, (name, if_forecast) = strategy.realised(rows.table, rows.response), baseline
-    taken = sample_actions(action_probabilities, strategy.uniforms(rows.table))
+    taken = sample_actions(chosen, strategy.uniforms(rows.table))
     # A row of many cases is split among the actions, since each case would have its own draw.
-    shares = np.where(
-        rows.counts[:, None] > 1, action_probabilities, one_hot(taken, expected.shape[1])
-    )
+    shares = np.where(rows.counts[:, None] > 1, chosen, one_hot(taken, expected.shape[1]))
     blank = np.where(taken == NO_ACTION, np.nan, 0)
     [constant] = least((weights @ np.nan_to_num(realised + blank[:, None]))[None])
     baselines = {
@@ -67,11 +65,7 @@ def numeric_scores(
         return np.array([counts @ np.where(counts > 0, loss(constant, y, columns), 0)])
 
     losses = np.where(np.isnan(action), np.nan, loss(action, y, columns))
-    options = (
-        loss.numeric_actions()
-        if len(loss.numeric_actions())
-        else minimise(total, y[None], loss.action_bounds)
-    )
+    options = list(loss.numeric_actions()) or minimise(total, y[None], loss.action_bounds)
     constant = min(options, key=lambda each: total(np.array(each))[0])
     baselines = {
         CONSTANT: loss(np.full(len(y), constant), y, columns),

@@ -9,8 +9,8 @@ from bayespp.errors import DataError
 from bayespp.fitting.cross_validation import LeftOut, Summarise, left_out
 from bayespp.fitting.result import Fit
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive.base import in_order_of
-from bayespp.support.arrays import Array
+from bayespp.predictive import in_order_of
+from bayespp.support import Array
 from bayespp.tables import Rows, Table
 
 
@@ -29,9 +29,8 @@ class Validation:
     def run(self, summarise: Summarise) -> LeftOut:
         if self.is_training:
             return left_out(self.fit, self.rows, summarise, self.groups)
-        return LeftOut(
-            summarise(self.fit.predict(self.rows.table), np.arange(len(self.rows))), "holding out"
-        )
+        predictive = self.fit.predict(self.rows.table)
+        return LeftOut(summarise(predictive, np.arange(len(self.rows))), "holding out")
 
 
 def _group_codes(groups: Any, rows: LabelledRows) -> Array:

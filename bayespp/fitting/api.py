@@ -8,8 +8,7 @@ import numpy as np
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.fitting.result import Fit
 from bayespp.models.custom_family import CustomFamily, likelihood_of
-from bayespp.models.design.formula import LeftSide, parse_left
-from bayespp.models.design.target import Target, holds_classes, learn_classes
+from bayespp.models.design import LeftSide, Target, holds_classes, learn_classes, parse_left
 from bayespp.models.families import FAMILIES, ClassFamily
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import Kind, Recipe
@@ -67,10 +66,8 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
 
     remarks = trained.model.remarks
     if blank := int(np.isnan(rows.target.read(table)).sum()):
-        remarks = (
-            f"{blank:,} of {len(table):,} rows have no {left.target!r}, so were left out.",
-            *remarks,
-        )
+        lacking = f"{blank:,} of {len(table):,} rows have no {left.target!r}, so were left out."
+        remarks = lacking, *remarks
     if remarks:
         warn(" ".join(remarks))
     if not trained.diagnostics.ok:

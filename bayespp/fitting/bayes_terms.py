@@ -14,9 +14,9 @@ from bayespp.decision.rules import Bayes
 from bayespp.decision.strategies import ClassStrategy
 from bayespp.errors import SpecError
 from bayespp.models.base import Model
-from bayespp.models.design.inputs import Inputs
+from bayespp.models.design import Inputs
 from bayespp.predictive import Audit
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Label, Table
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,8 @@ from bayespp.models.base import Model
 from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows
 from bayespp.models.training import train
-from bayespp.predictive import Block
-from bayespp.predictive.averages import normalised
-from bayespp.support.arrays import Array
-from bayespp.support.progress import task
+from bayespp.predictive import Block, normalised
+from bayespp.support import Array, task
 
 HIGHEST_PARETO_K = 0.7
 MILD_WEIGHT = 6  # times the mean; below this there is no tail to smooth
@@ -48,6 +47,8 @@ def left_out(
     if rows.counts.sum() < 2:
         raise DataError("One row cannot be left out of one. Pass held-out rows.")
     everyone, folds = np.arange(len(rows)), _affordable_folds(fit, rows)
+    y, seed = rows.response.value, fit.provenance.recipe.seed
+    refitted = partial(_refitted, fit, rows, summarise)
     if groups is not None:
         folds = min(max(folds, 10), groups.max() + 1)
         largest_first = np.argsort(np.argsort(-np.bincount(groups), kind="stable"))
@@ -58,11 +59,8 @@ def left_out(
     units = np.minimum(rows.counts, 1)
     if fit.provenance.recipe.selects:
         folds = min(folds, MOST_FOLDS_OF_A_SEARCH, len(everyone))
-        assignment = stratified_folds(rows.response.value, folds, fit.provenance.recipe.seed)
-        results = _refitted(fit, rows, summarise, everyone, assignment, units)
-        return LeftOut(
-            results, f"{folds}-fold cross-validation of the whole fitting procedure", len(everyone)
-        )
+        method = f"{folds}-fold cross-validation of the whole fitting procedure"
+        return LeftOut(refitted(everyone, stratified_folds(y, folds, seed), units), method, len(y))
     if (exact := fit.model.leave_one_out(fit.posterior, rows)) is not None:
         with suppress(NoDrawsError):  # the closed form gives only the mean over draws
             return LeftOut(summarise(exact, everyone), "exact leave-one-out")
@@ -78,10 +76,7 @@ def left_out(
     limit = min(HIGHEST_PARETO_K, 1 - 1 / np.log10(fit.draw_count))
     unreliable = np.flatnonzero(~(pareto_k <= limit))
     if len(unreliable):
-        assignment = stratified_folds(
-            rows.response.value[unreliable], folds, fit.provenance.recipe.seed
-        )
-        repairs = _refitted(fit, rows, summarise, unreliable, assignment, units)
+        repairs = refitted(unreliable, stratified_folds(y[unreliable], folds, seed), units)
         for result, repair in zip(results, repairs, strict=True):
             result[unreliable] = repair
     return LeftOut(results, "leave-one-out", len(unreliable))

@@ -15,14 +15,13 @@ from bayespp.decision.losses import Loss
 from bayespp.errors import BayesppError, DataError, SpecError, suggestion, warn
 from bayespp.fitting import simulation
 from bayespp.fitting.bayes_terms import bayes_terms
-from bayespp.inference.diagnostics import Diagnostics
+from bayespp.inference import Diagnostics, pooled
 from bayespp.models.base import Model, Trained
 from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive import Audit, ClassPredictive, NumericPredictive
-from bayespp.predictive.numbers import Seed
+from bayespp.predictive import Audit, ClassPredictive, NumericPredictive, Seed
 from bayespp.storage import file as storage
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Label, Rows, Table
 
 if TYPE_CHECKING:
@@ -51,15 +50,9 @@ class Fit:
 
     @classmethod
     def of(cls, trained: Trained, recipe: Recipe, rows: LabelledRows) -> "Fit":
-        model, run, classes = trained.model, trained.run, rows.target.classes
-        counts = (
-            np.bincount(rows.response.classes, rows.counts, len(classes)).tolist()
-            if classes
-            else []
-        )
-        provenance = Provenance(
-            recipe, rows.fingerprint(model.columns), len(rows), tuple(counts), run.diverging
-        )
+        model, run, counts = trained.model, trained.run, tuple(rows.class_counts().tolist())
+        fingerprint = rows.fingerprint(model.columns)
+        provenance = Provenance(recipe, fingerprint, len(rows), counts, run.diverging)
         return cls(model, run.draws, trained.diagnostics, provenance, rows, trained.define)
 
     @staticmethod
@@ -122,14 +115,10 @@ class Fit:
 
     def thinned(self, draws: int) -> "Fit":
         """The same fit with about this many of its draws, for work that needs no more."""
-        kept, diverging = (
-            slice(None, None, max(self.draw_count // draws, 1)),
-            self.provenance.diverging,
-        )
-        provenance = replace(
-            self.provenance, diverging=None if diverging is None else diverging[:, kept]
-        )
-        return replace(self, posterior=self.posterior.isel(draw=kept), provenance=provenance)
+        step, provenance = max(self.draw_count // draws, 1), self.provenance
+        if provenance.diverging is not None:
+            provenance = replace(provenance, diverging=provenance.diverging[:, ::step])
+        return replace(self, posterior=self.posterior.thin(draw=step), provenance=provenance)
 
     def predict(self, rows: Rows) -> AnyPredictive:
         """The posterior predictive of each row: a `ClassPredictive` or a `NumericPredictive`."""
@@ -165,13 +154,10 @@ class Fit:
     @cached_property
     def idata(self) -> xr.DataTree:
         """The draws for ArviZ. `idata_with` adds the groups as large as rows times draws."""
-        groups = {"posterior": self.posterior.copy()}
-        diverging = self.provenance.diverging
-        if diverging is None:
-            diverging = np.zeros(
-                (self.posterior.sizes["chain"], self.posterior.sizes["draw"]), bool
-            )
+        groups, diverging = {"posterior": self.posterior.copy()}, self.provenance.diverging
         coords = {name: self.posterior[name] for name in ("chain", "draw")}
+        if diverging is None:
+            diverging = np.zeros([len(each) for each in coords.values()], bool)
         groups["sample_stats"] = xr.Dataset({"diverging": (("chain", "draw"), diverging)}, coords)
         if self.training is not None:
             groups["observed_data"] = simulation.observed_data(self.model, self.training)
@@ -233,14 +219,10 @@ class Fit:
                 )
             return self.training, True
         table, weights = Table.of(rows), self.provenance.recipe.case_weights
-        found = LabelledRows.read(
-            table, self.model.target, weights if weights and table.has(weights) else None
-        )
-        known = (
-            len(found) == self.provenance.rows
-            and found.fingerprint(self.model.columns) == self.provenance.fingerprint
-        )
-        return found, known
+        weights = weights if weights and table.has(weights) else None
+        found, known = LabelledRows.read(table, self.model.target, weights), self.provenance
+        same_size = len(found) == known.rows
+        return found, same_size and found.fingerprint(self.model.columns) == known.fingerprint
 
     def save(self, path: str | Path) -> None:
         """Write one NetCDF file, which holds no code and no training rows."""
@@ -273,11 +255,9 @@ class Fit:
     def _repr_html_(self) -> str:
         heading, *lines = map(escape, repr(self).splitlines())
         draws = self.model.parameters(self.posterior)
-        values = draws.to_numpy().reshape(self.draw_count, -1)
+        values = pooled(draws)
         low, high = np.quantile(values, [0.05, 0.95], axis=0)
-        table = pd.DataFrame(
-            {"mean": values.mean(axis=0), "sd": values.std(axis=0), "q05": low, "q95": high},
-            draws["parameter"].to_numpy(),
-        )
+        columns = {"mean": values.mean(axis=0), "sd": values.std(axis=0), "q05": low, "q95": high}
+        table = pd.DataFrame(columns, draws["parameter"].to_numpy())
         shown = table.to_html(max_rows=30, float_format="{:.4g}".format)
         return f"<p><b>{heading}</b><br>{'<br>'.join(lines)}</p>{shown}"

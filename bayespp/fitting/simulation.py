@@ -16,7 +16,7 @@ from bayespp.errors import SpecError
 from bayespp.models.base import Model
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import Audit, ClassBlock, NumericPredictive, Predictive
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 PRIOR_DRAWS = 1000
@@ -45,9 +45,8 @@ class Simulation:
         if prior:
             draw = self._prior(1, rng).draws
         else:
-            draw = self.draws.isel(
-                {d: [rng.integers(self.draws.sizes[d])] for d in ("chain", "draw")}
-            )
+            chain, at = (rng.integers(self.draws.sizes[dim]) for dim in ("chain", "draw"))
+            draw = self.draws.isel(chain=[chain], draw=[at])
         predictive, target = self.model.predict(draw, table), self.model.target
         Audit.of(predictive.notes, len(table)).conclude()
         outcomes: Any = _outcomes(predictive, rng)[:, 0]
@@ -58,9 +57,8 @@ class Simulation:
 
     def _log_likelihood(self, rows: LabelledRows) -> xr.Dataset:
         predictive = self.model.predict(self.draws, rows.table)
-        return self._by_row(
-            *predictive.collect(lambda block, at: [block.log_joint(rows.response[at])])
-        )
+        [logs] = predictive.collect(lambda block, at: [block.log_joint(rows.response[at])])
+        return self._by_row(logs)
 
     def _replicates(self, rows: LabelledRows, rng: np.random.Generator) -> xr.Dataset:
         return self._by_row(_outcomes(self.model.predict(self.draws, rows.table), rng))
@@ -93,20 +91,16 @@ class Simulation:
         return replace(self, draws=self.model.restated(idata["prior"].to_dataset()))
 
     def _log_prior(self) -> xr.Dataset:
-        idata, definition = (
-            xr.DataTree.from_dict({"posterior": self.draws.copy(deep=True)}),
-            self.definition(),
-        )
+        idata = xr.DataTree.from_dict({"posterior": self.draws.copy(deep=True)})
         with _quiet_pymc():
-            return self.model.log_prior(idata, definition)
+            return self.model.log_prior(idata, self.definition())
 
 
 def observed_data(model: Model, rows: LabelledRows) -> xr.Dataset:
     """Classes are their positions in the target's."""
     name, coords = model.observed_variable(len(rows))
-    return xr.Dataset(
-        {name: (list(coords), _whole_if_possible(rows.response.value.copy()))}, coords
-    )
+    values = _whole_if_possible(rows.response.value.copy())
+    return xr.Dataset({name: (list(coords), values)}, coords)
 
 
 def _outcomes(predictive: Predictive, rng: np.random.Generator) -> Array:

@@ -7,7 +7,7 @@ import xarray as xr
 from arviz_stats.base import array_stats
 
 from bayespp.inference.diagnostics import Diagnostics
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 MOST_CHECKED = 64
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from bayespp.errors import ConvergenceError
-from bayespp.support.records import Record
+from bayespp.support import Record
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,13 +1,13 @@
 """Reading and reshaping anyone's draws."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayespp.errors import SpecError
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 def posterior_of(idata: Any) -> xr.Dataset:
@@ -50,3 +50,11 @@ def flattened(variables: Iterable[tuple[str, xr.DataArray]]) -> xr.DataArray:
         columns.append(values.to_numpy().reshape(*values.shape[:2], len(labels)))
     coords = {"parameter": np.array(names, dtype=object)}
     return xr.DataArray(np.concatenate(columns, axis=2), coords, ("chain", "draw", "parameter"))
+
+
+def as_dataset(variables: Mapping[str, tuple[Any, Array]], coords: Any) -> xr.Dataset:
+    """From each variable's dimensions after chain and draw, and its values."""
+    draws = xr.Dataset(
+        {k: (("chain", "draw", *dims), v) for k, (dims, v) in variables.items()}, coords
+    )
+    return draws.assign_coords({dim: range(draws.sizes[dim]) for dim in ("chain", "draw")})

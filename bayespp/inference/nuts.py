@@ -13,21 +13,21 @@ import xarray as xr
 
 from bayespp.inference.draws import diverging_in
 from bayespp.inference.settings import Run, Settings
-from bayespp.support.parallel import cores, serial_blas
-from bayespp.support.progress import task
+from bayespp.support import cores, serial_blas, task
 
+type Attempt = tuple[int, float]  # a run's relative length, and its acceptance rate
 type Data = Mapping[str, Any]  # new values for the model's `pm.Data`
 
 TUNING_DRAWS = 400
 PILOT = Settings(draws=200, chains=2)
-ATTEMPTS = ((1, 0.85), (3, 0.97))  # each one's relative length and acceptance rate
+ATTEMPTS = ((1, 0.85), (3, 0.97))
 LOW_RANK = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 2}  # learns correlations too
 
 
 @dataclass(eq=False)
 class Nuts:
     model: Any
-    variables: Sequence[str]  # those to record
+    variables: list[str]  # those to record
     mass_matrix: Mapping[str, Any] = field(default_factory=LOW_RANK.copy)
 
     def runs(
@@ -36,12 +36,12 @@ class Nuts:
         rng: np.random.Generator,
         data: Data | None = None,
         adapt: Callable[[xr.Dataset], Data] | None = None,
-        attempts: Sequence[tuple[int, float]] = ATTEMPTS,
+        attempts: Sequence[Attempt] = ATTEMPTS,
     ) -> Iterator[Run]:
         """Ever longer and more careful runs. `adapt` sets data for each from the draws before."""
-        data = adapt(self._run(PILOT, rng, {}, *ATTEMPTS[0]).draws) if adapt else data or {}
+        data = adapt(self._run(PILOT, rng, {}, ATTEMPTS[0]).draws) if adapt else data or {}
         for attempt in attempts:
-            yield (run := self._run(settings, rng, data, *attempt))
+            yield (run := self._run(settings, rng, data, attempt))
             data = adapt(run.draws) if adapt else data
 
     @cached_property
@@ -52,25 +52,13 @@ class Nuts:
             return nutpie.compile_pymc_model(self.model, var_names=self.variables)
 
     def _run(
-        self,
-        settings: Settings,
-        rng: np.random.Generator,
-        data: Data,
-        length: int,
-        acceptance: float,
+        self, settings: Settings, rng: np.random.Generator, data: Data, attempt: Attempt
     ) -> Run:
         sample = self._with_discrete_steps if self.model.discrete_value_vars else self._with_nutpie
-        trace = sample(
-            data,
-            int(rng.integers(2**31)),
-            draws=settings.draws * length,
-            tune=TUNING_DRAWS * min(length, 5),
-            chains=settings.chains,
-            target_accept=acceptance,
-        )
-        return Run(
-            "nuts", trace["posterior"].to_dataset()[list(self.variables)], diverging_in(trace)
-        )
+        (length, acceptance), seed = attempt, int(rng.integers(2**31))
+        sizes = {"draws": settings.draws * length, "tune": TUNING_DRAWS * min(length, 5)}
+        trace = sample(data, seed, chains=settings.chains, target_accept=acceptance, **sizes)
+        return Run("nuts", trace["posterior"].to_dataset()[self.variables], diverging_in(trace))
 
     def _with_discrete_steps(self, data: Data, seed: int, **options: Any) -> xr.DataTree:
         import pymc as pm

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayespp.errors import SpecError, suggestion
-from bayespp.support import limits
-from bayespp.support.arrays import Array
-from bayespp.support.checks import whole_number
-from bayespp.support.records import Record
+from bayespp.support import Array, Record, limits, whole_number
 
 SAMPLERS = ("auto", "metropolis", "hamiltonian", "nuts")
 

@@ -9,15 +9,11 @@ import numpy as np
 import xarray as xr
 
 from bayespp.errors import SpecError
-from bayespp.inference.diagnostics import Diagnostics
-from bayespp.inference.settings import Run
-from bayespp.models.design.columns import Column
-from bayespp.models.design.inputs import Inputs
-from bayespp.models.design.target import Target
+from bayespp.inference import Diagnostics, Run
+from bayespp.models.design import Column, Inputs, Target
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive import Predictive
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
+from bayespp.support import Array, Record
 from bayespp.tables import Table
 
 
@@ -78,6 +74,15 @@ class Model(Record, ABC):
             idata, model=definition, extend_inferencedata=False, progressbar=False
         )
 
+    def _predictive(
+        self, posterior: xr.Dataset, inputs: Inputs, blocks: Any, **of_numbers: Any
+    ) -> Any:
+        own = {"table": inputs.table, "notes": inputs.notes, "blocks": blocks}
+        own |= {"chains": posterior.sizes["chain"], "draws": posterior.sizes["draw"]}
+        if self.target.classes:
+            return ClassPredictive(classes=self.target.classes, **own)
+        return NumericPredictive(**own, **of_numbers)
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -97,14 +102,3 @@ class Trained:
             if diagnostics.ok:
                 break
         return cls(model, run, diagnostics, define)
-
-
-def predictive_arguments(posterior: xr.Dataset, inputs: Inputs) -> dict[str, Any]:
-    """The arguments that every predictive takes."""
-    sizes = posterior.sizes
-    return {
-        "table": inputs.table,
-        "notes": inputs.notes,
-        "chains": sizes["chain"],
-        "draws": sizes["draw"],
-    }

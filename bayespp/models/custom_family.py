@@ -9,14 +9,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayespp.errors import SpecError, listing, suggestion
-from bayespp.models.families import FAMILIES, Family
-from bayespp.models.families.base import LOGIT_UNIT, Defaults, Parameter, mean_and_spread
+from bayespp.models.families import (
+    FAMILIES,
+    LOGIT_UNIT,
+    Defaults,
+    Family,
+    Parameter,
+    mean_and_spread,
+)
 from bayespp.models.links import LINKS
 from bayespp.models.priors import Prior
 from bayespp.predictive import Support, Tails
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
-from bayespp.support.records import Record
+from bayespp.support import Array, Record, number
 
 PRIOR_WIDTH = 2.5  # in each link's units
 MOST_VALUES = 500  # of the target, for placing the default priors

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 class Link(NamedTuple):

@@ -9,9 +9,7 @@ from scipy.special import xlog1py, xlogy
 
 from bayespp.errors import SpecError, suggestion
 from bayespp.models.links import LINKS
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
-from bayespp.support.records import Record
+from bayespp.support import Array, Record, number
 
 # Log densities up to a constant, under PyMC's argument names, by the link whose range they cover.
 # The fast samplers use these; any other prior is left to PyMC and NUTS.

@@ -7,12 +7,10 @@ from typing import Literal, Self
 import numpy as np
 
 from bayespp.errors import SpecError
-from bayespp.inference.settings import Settings
+from bayespp.inference import Settings
 from bayespp.models.custom_family import CustomFamily
 from bayespp.models.priors import Prior
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number, whole_number
-from bayespp.support.records import Record
+from bayespp.support import Array, Record, number, whole_number
 
 type Kind = Literal["formula", "automatic", "generative", "external"]
 

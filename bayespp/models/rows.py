@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayespp.errors import DataError
-from bayespp.models.design.columns import Column
-from bayespp.models.design.inputs import Inputs
-from bayespp.models.design.target import Target
+from bayespp.models.design import Column, Inputs, Target
 from bayespp.predictive import Response
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 
@@ -52,6 +50,11 @@ class LabelledRows:
         kept = np.flatnonzero(counts > 0)
         table = self.table if len(kept) == len(counts) else self.table.take(kept)
         return type(self)(table, self.target, replace(self.response, counts=counts)[kept])
+
+    def class_counts(self) -> Array:
+        """Empty for a numeric target."""
+        count = len(self.target.classes or ())
+        return np.bincount(self.response.classes, self.counts, count) if count else np.empty(0)
 
     def hashes(self, columns: Sequence[Column], counted: bool = True) -> Array:
         """One for each row, the same from any file format."""

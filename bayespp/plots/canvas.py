@@ -45,7 +45,7 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def shortened(label: object) -> str:
+def brief(label: object) -> str:
     """A name from the data, on one line and short enough to leave room for the plot."""
     text = re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", str(label))
     return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 9]}…{text[-8:]}"
@@ -58,15 +58,14 @@ def finish(
     literal([ax.set_xlabel(xlabel), ax.set_ylabel(ylabel)])
     if legend:
         widths = [len(name) + 5 for name in legend]
+        across = max(LEGEND_WIDTH // max(widths), 1)
         # The names go in afterwards: some Matplotlibs drop any that starts with an underscore.
         box = ax.legend(
             list(legend.values()),
             ["-"] * len(legend),
             loc="lower left",
             bbox_to_anchor=(0, 1),
-            ncols=len(widths)
-            if sum(widths) <= LEGEND_WIDTH
-            else max(LEGEND_WIDTH // max(widths), 1),
+            ncols=len(widths) if sum(widths) <= LEGEND_WIDTH else across,
             frameon=False,
             fontsize="small",
             borderaxespad=0.2,
@@ -87,7 +86,7 @@ def name_ticks(axis: Axis, names: Sequence[str], at: Sequence[float] | None = No
             label.set(rotation=30 if len(names) <= 8 else 60, ha="right", rotation_mode="anchor")
 
 
-def as_percentages(*shown: Axis) -> None:
+def percent(*shown: Axis) -> None:
     for axis in shown:
         axis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 8):g}%"))
 

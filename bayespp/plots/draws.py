@@ -9,18 +9,8 @@ from matplotlib.axes import Axes
 
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
-from bayespp.plots.canvas import (
-    BLUE,
-    GREY,
-    SIZE,
-    axes,
-    colour,
-    finish,
-    literal,
-    name_ticks,
-    shortened,
-)
-from bayespp.support.checks import whole_number
+from bayespp.plots.canvas import BLUE, GREY, SIZE, axes, brief, colour, finish, literal, name_ticks
+from bayespp.support import whole_number
 
 
 def weights(
@@ -54,7 +44,7 @@ def weights(
         },
     )
     ax.axvline(0, color=GREY, lw=1, zorder=0)
-    name_ticks(ax.yaxis, [shortened(name) for name in draws["parameter"].to_numpy()], list(places))
+    name_ticks(ax.yaxis, [brief(name) for name in draws["parameter"].to_numpy()], list(places))
     ax.set_ylim(places[-1] - 0.7, 0.7)
     return finish(ax, "Value, in the data's own units")
 
@@ -88,7 +78,7 @@ def traces(fit: Fit, names: Sequence[str] | None = None, *, most: int = 4, ax: A
     visuals: Any = {"trace": {"width": 0.5, "alpha": 0.7}, **hidden}
     plot_trace(data, plot_collection=collection, visuals=visuals)
     for panel, name in zip(panels, draws["parameter"].to_numpy(), strict=True):
-        literal([panel.set_title(shortened(name), loc="left", fontsize="medium", pad=2)])
+        literal([panel.set_title(brief(name), loc="left", fontsize="medium", pad=2)])
         panel.margins(x=0)
     finish(panels[-1], "Draw")
     return ax

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from bayespp.decision.actions import NO_ACTION
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.fitting.result import Fit
-from bayespp.plots.canvas import COLOURS, shortened
+from bayespp.plots.canvas import COLOURS, brief
 from bayespp.plots.slices import Sweep
 from bayespp.tables import Table
 
@@ -39,7 +39,7 @@ def paint(
     cells = np.where(taken[..., None] == NO_ACTION, 1, tints[taken])
     extent = (*_ends(across), *(_ends(up) if up else ax.get_ylim()))
     ax.imshow(cells, extent=extent, origin="lower", aspect="auto", interpolation="nearest")
-    legend = {shortened(actions[at]): Patch(color=tuple(tints[at])) for at in named if areas[at]}
+    legend = {brief(actions[at]): Patch(color=tuple(tints[at])) for at in named if areas[at]}
     return legend | ({"(others)": Patch(color=OTHER_TINT)} if np.delete(areas, named).any() else {})
 
 

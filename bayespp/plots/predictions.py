@@ -8,20 +8,10 @@ from matplotlib.axes import Axes
 
 from bayespp.decision.strategies import FiniteStrategy, NumericStrategy
 from bayespp.fitting.result import Fit
-from bayespp.plots.canvas import (
-    BLUE,
-    COLOURS,
-    INK,
-    ORANGE,
-    as_percentages,
-    axes,
-    colour,
-    finish,
-    shortened,
-)
+from bayespp.plots.canvas import BLUE, COLOURS, INK, ORANGE, axes, brief, colour, finish, percent
 from bayespp.plots.painting import paint
 from bayespp.plots.slices import PolicyLike, Slice, Sweep
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Rows, Table
 
 POINTS, DRAWS = 60, 1000
@@ -65,7 +55,7 @@ def curve(
         legend["Data"] = ax.scatter(sweep.place(table), outcomes, 14, INK, alpha=fading, lw=0)
     if isinstance(strategy, FiniteStrategy):
         legend |= paint(ax, fit, strategy, rows, sweep)
-    return finish(ax, sweep.mark(ax.xaxis), shortened(fit.model.target.name), legend)
+    return finish(ax, sweep.mark(ax.xaxis), brief(fit.model.target.name), legend)
 
 
 def effect(
@@ -83,7 +73,7 @@ def effect(
     others = Slice.of(fit, at=at)
     sweep = others.sweep(column, POINTS, span)
     predictive: Any = fit.thinned(DRAWS).predictive(others.rows(sweep))
-    draws, target = predictive.to_xarray(), shortened(fit.model.target.name)
+    draws, target = predictive.to_xarray(), brief(fit.model.target.name)
     weights = (draws.coords if fit.classes else draws).get("weight")
     ax = axes(ax)
     if not fit.classes:
@@ -96,9 +86,9 @@ def effect(
         band = _band(draws[..., position], weights)
         shift = 0.5 * ((order + 0.5) / len(shown) - 0.5)
         line, _ = _banded(ax, sweep, probabilities[:, position], band, colour(order), shift)
-        legend[shortened(fit.classes[position])] = line
+        legend[brief(fit.classes[position])] = line
     ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
-    as_percentages(ax.yaxis)
+    percent(ax.yaxis)
     if len(shown) == 1:
         return finish(ax, sweep.mark(ax.xaxis), f"Probability of {next(iter(legend))}")
     return finish(ax, sweep.mark(ax.xaxis), "Probability", legend)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.errors import SpecError
 from bayespp.fitting.result import Fit
-from bayespp.plots.canvas import INK, as_percentages, axes, finish, literal, shortened
+from bayespp.plots.canvas import INK, axes, brief, finish, literal, percent
 from bayespp.plots.painting import paint
 from bayespp.plots.predictions import curve, shown_classes
 from bayespp.plots.slices import PolicyLike, Slice
@@ -50,7 +50,7 @@ def regions(
     mesh = ax.pcolormesh(
         across.places, up.places, actions.reshape(len(up.places), -1), cmap="Blues", rasterized=True
     )
-    bar = ax.figure.colorbar(mesh, ax=ax, label=f"Action on {shortened(fit.model.target.name)}")
+    bar = ax.figure.colorbar(mesh, ax=ax, label=f"Action on {brief(fit.model.target.name)}")
     literal([bar.ax.yaxis.label])
     return finish(ax, across.mark(ax.xaxis), up.mark(ax.yaxis))
 
@@ -63,12 +63,12 @@ def _behind_probabilities(
     legend, probabilities = paint(ax, fit, strategy, rows, across), fit.predictive(rows).marginal()
     classes = strategy.labels.classes
     lines = {
-        f"P({shortened(classes[c])})": probabilities[:, c] for c in shown_classes(fit.class_shares)
+        f"P({brief(classes[c])})": probabilities[:, c] for c in shown_classes(fit.class_shares)
     }
     if len(lines) > len(DASHES):
         lines = {"P(likeliest class)": probabilities.max(axis=1)}
     styles = MARKERS if across.is_discrete else DASHES
     for (name, line), style in zip(lines.items(), styles, strict=False):
         [legend[name]] = ax.plot(across.places, line, style, color=INK)
-    as_percentages(ax.yaxis)
+    percent(ax.yaxis)
     return finish(ax, across.mark(ax.xaxis), "Probability", legend)

@@ -9,22 +9,11 @@ from matplotlib.axes import Axes
 
 from bayespp.decision.game import Reply
 from bayespp.decision.labels import Labels
-from bayespp.decision.rules import Minimax
-from bayespp.decision.rules.minimax import bayes_reply
+from bayespp.decision.rules import Minimax, bayes_reply
 from bayespp.errors import SpecError
 from bayespp.evaluation import ClassEvaluation, Evaluation
-from bayespp.plots.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    as_percentages,
-    axes,
-    finish,
-    name_ticks,
-    shortened,
-)
-from bayespp.support.arrays import Array
+from bayespp.plots.canvas import BLUE, GREY, INK, ORANGE, axes, brief, finish, name_ticks, percent
+from bayespp.support import Array
 from bayespp.tables import Label
 
 POINTS = 81
@@ -80,10 +69,8 @@ def risk_curve(
     if high - low < 1:
         legend["Rates allowed for"] = ax.axvspan(low, high, color=GREY, alpha=0.18, lw=0)
     ax.set_xlim(0, 1)
-    as_percentages(ax.xaxis)
-    return finish(
-        ax, f"Rate of {shortened(labels.classes[shown])}", "Expected cost per case", legend
-    )
+    percent(ax.xaxis)
+    return finish(ax, f"Rate of {brief(labels.classes[shown])}", "Expected cost per case", legend)
 
 
 def _evaluated(evaluation: Evaluation) -> _Curves:
@@ -96,10 +83,8 @@ def _evaluated(evaluation: Evaluation) -> _Curves:
         return _Curves(strategy.labels, reply, shares, Minimax())
     # Rows stand for classes as they do in `reply`, so that the line cannot dip under the curve.
     masses = cases.probabilities * cases.counts[:, None]
-    action_probabilities = strategy.lottery.action_probabilities(cases.probabilities, cases.costs)
-    settled = np.einsum(
-        "ra,rac,rc->c", action_probabilities, cases.costs, masses / masses.sum(axis=0)
-    )
+    chosen = strategy.lottery.action_probabilities(cases.probabilities, cases.costs)
+    settled = np.einsum("ra,rac,rc->c", chosen, cases.costs, masses / masses.sum(axis=0))
     return _Curves(strategy.labels, reply, shares, strategy.rule, settled)
 
 
@@ -118,5 +103,5 @@ def _by_class(ax: Axes, labels: Labels, risks: Mapping[str, Array]) -> Axes:
         name: ax.bar(places + shift, risks[name], 0.36, color=colour)
         for name, shift, colour in zip(risks, (-0.19, 0.19), (ORANGE, BLUE), strict=True)
     }
-    name_ticks(ax.xaxis, [shortened(label) for label in labels.classes])
+    name_ticks(ax.xaxis, [brief(label) for label in labels.classes])
     return finish(ax, "True class", "Expected cost per case", legend)

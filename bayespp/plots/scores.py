@@ -14,12 +14,12 @@ from bayespp.plots.canvas import (
     GREY,
     INK,
     ORANGE,
-    as_percentages,
     axes,
+    brief,
     colour,
     finish,
     name_ticks,
-    shortened,
+    percent,
 )
 from bayespp.plots.predictions import shown_classes
 
@@ -41,9 +41,8 @@ def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     """Stated probabilities, of classes or of intervals, against how often they came true."""
     table, ax = evaluation.calibration(), axes(ax)
     if classes := evaluation.rows.target.classes:
-        shares = np.bincount(evaluation.rows.response.classes, evaluation.rows.counts, len(classes))
-        labels = [classes[position] for position in shown_classes(shares)]
-        series = {shortened(label): table[table["class"] == label] for label in labels}
+        labels = [classes[at] for at in shown_classes(evaluation.rows.class_counts())]
+        series = {brief(label): table[table["class"] == label] for label in labels}
         names = "Predicted probability", "Observed share"
     else:
         series = {"Central intervals": table}
@@ -56,7 +55,7 @@ def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     top = min(max(ax.get_xlim()[1], ax.get_ylim()[1]), 1)
     [legend["Calibrated"]] = ax.plot([0, top], [0, top], "--", color=GREY, lw=1, zorder=0)
     ax.set(xlim=(0, top), ylim=(0, top))
-    as_percentages(ax.xaxis, ax.yaxis)
+    percent(ax.xaxis, ax.yaxis)
     return finish(ax, *names, legend)
 
 
@@ -73,7 +72,7 @@ def ranks(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     band = ax.axhspan(max(even - reach, 0), even + reach, color=GREY, alpha=0.3, lw=0, zorder=0)
     ax.axhline(even, color=INK, ls="--", lw=1)
     ax.set_xlim(0, 1)
-    as_percentages(ax.xaxis, ax.yaxis)
+    percent(ax.xaxis, ax.yaxis)
     legend = {"Observed": bars, "Expected by chance": band}
     return finish(ax, "Outcome's percentile in its predictive", "Share of cases", legend)
 
@@ -91,8 +90,8 @@ def decision_curve(evaluation: Evaluation, *, positive: Any = None, ax: Axes | N
     }
     top = max((benefit + reach.fillna(0)).max(), 0.01)
     ax.set(xlim=(0, 1), ylim=(-0.15 * top, 1.05 * top))  # acting on all falls without limit
-    as_percentages(ax.xaxis)
-    name = f"Threshold on the probability of {shortened(table.attrs['positive'])}"
+    percent(ax.xaxis)
+    name = f"Threshold on the probability of {brief(table.attrs['positive'])}"
     return finish(ax, name, "Net benefit", legend)
 
 
@@ -110,9 +109,9 @@ def sensitivity(evaluation: Evaluation | pd.DataFrame, *, ax: Axes | None = None
         "Doubled": ax.barh(places + 0.19, doubled["changed"][order], 0.36, color=ORANGE),
     }
     costs = halved.loc[order, ["action", "class"]].to_numpy(object)
-    name_ticks(ax.yaxis, [shortened(f"{action} when {truth}") for action, truth in costs])
+    name_ticks(ax.yaxis, [brief(f"{action} when {truth}") for action, truth in costs])
     ax.yaxis.set_inverted(True)
     ax.set_xlim(0, max(ax.get_xlim()[1], 0.01))
     ax.locator_params(axis="x", nbins=5)
-    as_percentages(ax.xaxis)
+    percent(ax.xaxis)
     return finish(ax, "Actions that would change", "Cost that is off", legend)

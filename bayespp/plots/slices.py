@@ -13,9 +13,9 @@ from matplotlib.ticker import MaxNLocator
 from bayespp.decision.strategies import Strategy
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
-from bayespp.models.design.columns import CategoryColumn, Column, GroupColumn, NumberColumn
-from bayespp.plots.canvas import name_ticks, shortened
-from bayespp.support.arrays import Array
+from bayespp.models.design import CategoryColumn, Column, GroupColumn, NumberColumn
+from bayespp.plots.canvas import brief, name_ticks
+from bayespp.support import Array
 from bayespp.tables import Table
 
 MOST_LEVELS = 12
@@ -63,13 +63,13 @@ class Sweep(NamedTuple):
     def mark(self, axis: Axis) -> str:
         """Set the axis's ticks, and return its name."""
         if not isinstance(self.column, NumberColumn):
-            name_ticks(axis, [shortened("(missing)" if v is None else v) for v in self.values])
+            name_ticks(axis, [brief("(missing)" if v is None else v) for v in self.values])
         elif self.column.date:
             axis.set_major_locator(locator := AutoDateLocator(maxticks=7))
             axis.set_major_formatter(ConciseDateFormatter(locator))
         else:
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        return shortened(self.column.name)
+        return brief(self.column.name)
 
 
 @dataclass(frozen=True)

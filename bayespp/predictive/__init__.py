@@ -1,26 +1,20 @@
 """Draws and rows to a predictive distribution, block by block."""
 
-from bayespp.predictive.base import Predictive
+from bayespp.predictive.averages import average, average_and_error, batch_errors, normalised
+from bayespp.predictive.base import Predictive, block_rows, in_order_of
 from bayespp.predictive.block import Block
-from bayespp.predictive.class_blocks import ClassBlock
+from bayespp.predictive.class_blocks import (
+    BinaryBlock,
+    ClassBlock,
+    DenseBlock,
+    MarginalBlock,
+    bayes_rule,
+)
 from bayespp.predictive.classes import ClassPredictive
 from bayespp.predictive.distribution import Distribution, Support, Tails
+from bayespp.predictive.expectation import Functions, in_order
 from bayespp.predictive.mixture import Mixture
-from bayespp.predictive.notes import Audit, Note
-from bayespp.predictive.numbers import NumericPredictive
+from bayespp.predictive.notes import Audit, Note, per_row
+from bayespp.predictive.numbers import NumericPredictive, Seed
 from bayespp.predictive.response import Response
-
-__all__ = [
-    "Audit",
-    "Block",
-    "ClassBlock",
-    "ClassPredictive",
-    "Distribution",
-    "Mixture",
-    "Note",
-    "NumericPredictive",
-    "Predictive",
-    "Response",
-    "Support",
-    "Tails",
-]
+from bayespp.predictive.sample import PointMasses, Sample

@@ -5,7 +5,7 @@ Weights, where given, are per row and draw and sum to one over the draws.
 
 import numpy as np
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 BATCHES = 40
 

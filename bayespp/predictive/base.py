@@ -11,8 +11,7 @@ import xarray as xr
 from bayespp.errors import DataError
 from bayespp.predictive.averages import normalised
 from bayespp.predictive.notes import Note
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import slices, stop_if_abandoned, threaded
+from bayespp.support import Array, slices, stop_if_abandoned, threaded
 from bayespp.tables import Label, Table
 
 TASK_ROWS = 2048  # one thread's task

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayespp.predictive.averages import normalised
 from bayespp.predictive.response import Response
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 class Block(ABC):

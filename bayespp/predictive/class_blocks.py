@@ -10,7 +10,7 @@ from bayespp.errors import NoDrawsError
 from bayespp.predictive.averages import batch_errors
 from bayespp.predictive.block import Block
 from bayespp.predictive.response import Response
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 TINY = 1e-300
 

@@ -11,7 +11,7 @@ import xarray as xr
 from bayespp.errors import DataError
 from bayespp.predictive.base import GivenDraws, Predictive, other_labels
 from bayespp.predictive.class_blocks import ClassBlock, DenseBlock
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Label
 
 

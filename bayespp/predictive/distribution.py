@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayespp.predictive.response import Response
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayespp.predictive.averages import average
 from bayespp.predictive.distribution import Distribution
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 type Functions = Callable[[Array], Array]  # outcomes (rows, points) to (rows, functions, points)
 
@@ -104,10 +104,8 @@ def _with_jumps(of: Functions, points: Array, discrete: bool) -> Array:
         at = of(middle)
         upper = (abs(at_high - at) - abs(at - at_low)).sum(axis=1) >= 0
         low, high = np.where(upper, middle, low), np.where(upper, high, middle)
-        at_low, at_high = (
-            np.where(upper[:, None], at, at_low),
-            np.where(upper[:, None], at_high, at),
-        )
+        at_low = np.where(upper[:, None], at, at_low)
+        at_high = np.where(upper[:, None], at_high, at)
     triples = np.dstack([points[:, :-1], low, high]).reshape(len(points), 3 * low.shape[1])
     return np.hstack([triples, points[:, -1:]])
 

@@ -13,7 +13,7 @@ from bayespp.predictive.distribution import Distribution, Support
 from bayespp.predictive.expectation import Functions, expectations
 from bayespp.predictive.response import Response
 from bayespp.predictive.roots import least_count, newton
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayespp.errors import DataError, listing, warn
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 LARGE_INPUT = 50
 
@@ -51,21 +51,12 @@ class Audit:
             if note.example is not None:
                 masks[note.column] = masks.get(note.column, False) | note.rows
                 examples.setdefault(note.column, note.example)
-        return cls(
-            rows,
-            Counter({name: int(mask.sum()) for name, mask in masks.items()}),
-            examples,
-            missing,
-        )
+        unknown = Counter({name: int(mask.sum()) for name, mask in masks.items()})
+        return cls(rows, unknown, examples, missing)
 
     def __add__(self, later: "Audit") -> "Audit":
-        unknown = self.unknown + later.unknown
-        return Audit(
-            self.rows + later.rows,
-            unknown,
-            later.examples | self.examples,
-            self.missing + later.missing,
-        )
+        unknown, missing = self.unknown + later.unknown, self.missing + later.missing
+        return Audit(self.rows + later.rows, unknown, later.examples | self.examples, missing)
 
     def conclude(self) -> None:
         """Refuse if most of a column is unknown; otherwise warn once."""

@@ -13,8 +13,7 @@ from bayespp.predictive.base import GivenDraws, Predictive, in_order_of
 from bayespp.predictive.distribution import Tails
 from bayespp.predictive.mixture import Mixture
 from bayespp.predictive.sample import PointMasses, Sample
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
+from bayespp.support import Array, number
 
 type Seed = int | np.random.Generator | None
 

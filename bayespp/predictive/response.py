@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

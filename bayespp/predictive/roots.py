@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 MOST_STEPS = 200
 # Newton's error after a step is about the square of that step.

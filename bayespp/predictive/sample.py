@@ -9,7 +9,7 @@ from bayespp.predictive.averages import average_and_error
 from bayespp.predictive.distribution import Distribution
 from bayespp.predictive.expectation import Functions
 from bayespp.predictive.mixture import Mixture
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,6 @@ from bayespp.report.sections import sections
 from bayespp.report.summary import summary
 from bayespp.tables import atomic_path
 
-__all__ = ["write_report"]
-
 
 def write_report(fit: Fit, strategy: Strategy, evaluation: Evaluation, path: str | Path) -> None:
     """Write the page: a first screen for a manager, and the rest for a statistician."""

@@ -6,8 +6,7 @@ from typing import NamedTuple, cast
 from scipy.special import chdtrc
 
 from bayespp.decision.rules import Bayes
-from bayespp.evaluation import NumericEvaluation
-from bayespp.evaluation.scores import CONSTANT, PERFECT
+from bayespp.evaluation import CONSTANT, PERFECT, NumericEvaluation
 from bayespp.report.context import ReportContext
 from bayespp.support.formatting import count, figure, share
 

@@ -4,16 +4,16 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayespp.decision.strategies import Strategy
-from bayespp.evaluation import Evaluation
-from bayespp.evaluation.scores import CONSTANT, PERFECT
+from bayespp.evaluation import CONSTANT, PERFECT, Evaluation
 from bayespp.fitting.result import Fit
-from bayespp.models.design.columns import CategoryColumn, GroupColumn, NumberColumn
+from bayespp.models.design import CategoryColumn, GroupColumn, NumberColumn
 from bayespp.plots.slices import Slice
 
 FEWEST_ROWS = 5  # a figure from fewer comes too close to one row's own
@@ -90,14 +90,8 @@ class ReportContext[E: Evaluation]:
     @property
     def incomplete(self) -> list[str]:
         """The columns that had missing values in training."""
-        return list(
-            dict.fromkeys(
-                c.name
-                for c in self.fit.model.columns
-                if (isinstance(c, NumberColumn) and c.had_missing)
-                or (isinstance(c, CategoryColumn) and c.levels[-1] is None)
-            )
-        )
+        columns: Any = self.fit.model.columns
+        return list(dict.fromkeys(column.name for column in columns if column.had_missing))
 
     @cached_property
     def parameters(self) -> xr.DataArray:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from bayespp import plots
-from bayespp.evaluation.scores import PERFECT
+from bayespp.evaluation import PERFECT
 from bayespp.report.context import ReportContext
 from bayespp.report.panels import Facts, Grid, Panel, Picture
 from bayespp.support.formatting import count, estimate, figure

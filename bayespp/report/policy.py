@@ -6,10 +6,8 @@ from functools import partial
 from typing import Any
 
 from bayespp import plots
-from bayespp.decision.rules import Bayes
-from bayespp.decision.rules.base import BatchRule
-from bayespp.decision.strategies import FiniteStrategy
-from bayespp.decision.strategies.classes import AtEstimatedRates
+from bayespp.decision.rules import BatchRule, Bayes
+from bayespp.decision.strategies import AtEstimatedRates, FiniteStrategy
 from bayespp.report.context import ReportContext
 from bayespp.report.panels import Facts, Panel, Picture
 from bayespp.support.formatting import figure, rates

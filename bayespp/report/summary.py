@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.strategies import FiniteStrategy
-from bayespp.evaluation.scores import CONSTANT
+from bayespp.evaluation import CONSTANT
 from bayespp.plots.canvas import BLUE, GREY, ORANGE, colour
 from bayespp.report.checks import checks
 from bayespp.report.context import ReportContext
@@ -27,6 +27,7 @@ class Bar(NamedTuple):
 
 def summary(context: ReportContext) -> dict[str, Any]:
     evaluation, strategy = context.evaluation, context.strategy
+    labels = strategy.labels.actions if isinstance(strategy, FiniteStrategy) else ()
     costs = [("This policy", evaluation.cost, BLUE)]
     costs += [(row["name"], row["cost"], GREY) for _, row in context.baselines.iterrows()]
     return {
@@ -34,9 +35,7 @@ def summary(context: ReportContext) -> dict[str, Any]:
         "headline": _headline(context),
         "basis": _basis(context),
         "aim": context.strategy.aim(),
-        "actions": _finite_actions(context, strategy.labels.actions)
-        if isinstance(strategy, FiniteStrategy)
-        else _numeric_actions(context),
+        "actions": _finite_actions(context, labels) if labels else _numeric_actions(context),
         "cost": figure(evaluation.cost, evaluation.se),
         "cost_notes": list(_cost_notes(context)),
         "costs": _bars([(name, x, figure(x, evaluation.se), hue) for name, x, hue in costs]),

@@ -13,7 +13,7 @@ import xarray as xr
 from bayespp.errors import DataError
 from bayespp.storage.schema import LaterReleaseError, decode, encode
 from bayespp.storage.upgrade import FORMAT, upgraded
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import atomic_path
 
 

@@ -12,8 +12,7 @@ from bayespp.decision.strategies import ClassStrategy, NamedStrategy, NumericStr
 from bayespp.errors import SpecError
 from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Settings
-from bayespp.models.automatic import bases as automatic
-from bayespp.models.automatic import forest
+from bayespp.models.automatic import bases as automatic, forest
 from bayespp.models.custom_family import CustomFamily
 from bayespp.models.design import bases, columns, matrix
 from bayespp.models.design.target import Target
@@ -24,8 +23,7 @@ from bayespp.models.priors import Prior
 from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.models.regression.model import Regression
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.support import Array, Record
 
 TAGS: dict[str, type[Record]] = {
     "Recipe": Recipe,

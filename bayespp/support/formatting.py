@@ -35,7 +35,7 @@ def share(value: float, decimals: int = 0) -> str:
     return f"{value:.{decimals}%}"
 
 
-def percent(stated: float) -> str:
+def as_stated(stated: float) -> str:
     """A share that the user gave, with all its digits."""
     return f"{100 * stated:g}%"
 
@@ -48,10 +48,10 @@ def rates(by_class: Mapping[Any, float]) -> str:
     return ", ".join(f"{label} {share(rate, 1)}" for label, rate in by_class.items())
 
 
-def brief(value: object, digits: int = 4) -> str:
+def one_line(value: object, digits: int = 4) -> str:
     """A number, or a mapping of them, on one line."""
     if isinstance(value, Mapping):
-        return ", ".join(f"{key} {brief(item, digits)}" for key, item in value.items())
+        return ", ".join(f"{key} {one_line(item, digits)}" for key, item in value.items())
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 

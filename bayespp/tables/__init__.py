@@ -6,19 +6,3 @@ from bayespp.tables.io.safety import atomic_path, refuse_overwrite
 from bayespp.tables.io.write import output_format, write_table
 from bayespp.tables.labels import MISSING, UNSEEN, Label, match_label
 from bayespp.tables.table import Rows, Table
-
-__all__ = [
-    "MISSING",
-    "UNSEEN",
-    "Label",
-    "ReadOptions",
-    "Rows",
-    "Table",
-    "atomic_path",
-    "match_label",
-    "output_format",
-    "read_chunks",
-    "read_table",
-    "refuse_overwrite",
-    "write_table",
-]

@@ -2,5 +2,3 @@
 
 from bayespp.decision.known.classes import KnownClasses
 from bayespp.decision.known.solution import KnownSolution
-
-__all__ = ["KnownClasses", "KnownSolution"]

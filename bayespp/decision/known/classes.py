@@ -9,11 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayespp.decision.known.likelihoods import (
-    ContinuousLikelihood,
-    DiscreteLikelihood,
-    class_likelihood,
-)
+from bayespp.decision.known.likelihoods import Continuous, Discrete, class_likelihood
 from bayespp.decision.known.solution import KnownSolution
 from bayespp.decision.known.solving import Found, Solver, mean_stakes
 from bayespp.decision.known.spaces import FiniteSpace, RealLine
@@ -23,7 +19,7 @@ from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Bayes, Minimax, NeymanPearson, Rule
 from bayespp.decision.strategies import ClassStrategy
 from bayespp.errors import DataError, SpecError, listing
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.support.limits import Limit
 from bayespp.tables import Label
 
@@ -50,8 +46,8 @@ class KnownClasses:
             )
         self.classes = tuple(likelihoods)
         found = [class_likelihood(label, given) for label, given in likelihoods.items()]
-        tables = [each for each in found if isinstance(each, DiscreteLikelihood)]
-        densities = [each for each in found if isinstance(each, ContinuousLikelihood)]
+        tables = [each for each in found if isinstance(each, Discrete)]
+        densities = [each for each in found if isinstance(each, Continuous)]
         if tables and densities:
             raise SpecError(
                 "A probability cannot be weighed against a density. Make every class discrete, "
@@ -64,18 +60,16 @@ class KnownClasses:
                 "for every value, or use dicts."
             )
         self._space = FiniteSpace(tables) if tables else RealLine(densities)
+        self._values = {value for each in tables for value in each.values}
 
     def __repr__(self) -> str:
-        over = (
-            f"{len(self._space.values):,} values"
-            if isinstance(self._space, FiniteSpace)
-            else "a line"
-        )
+        over = f"{len(self._values):,} values" if self._values else "a line"
         return f"<KnownClasses: {listing(self.classes)}, over {over}>"
 
     def posterior(self, x: Any, class_priors: Priors) -> Any:
         """p(class | x): a Series for one value, or a DataFrame with a row for each of several."""
-        several = pd.api.types.is_list_like(x) and not self._is_value(x)
+        # A table's values may be tuples.
+        several = pd.api.types.is_list_like(x) and not (isinstance(x, tuple) and x in self._values)
         values = pd.Index(list(x) if several else [x], name="x", tupleize_cols=False)
         with np.errstate(divide="ignore"):
             logs = self._space.log_likelihoods(values) + np.log(self._priors(class_priors))
@@ -172,10 +166,3 @@ class KnownClasses:
             )
         rates = given.to_dict() if isinstance(given, pd.Series) else given
         return Labels((), self.classes).class_priors(rates)
-
-    def _is_value(self, x: Any) -> bool:
-        """A table's values may be tuples."""
-        space = self._space
-        return (
-            isinstance(x, tuple) and isinstance(space, FiniteSpace) and x in space.values.tolist()
-        )

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.errors import SpecError
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
+from bayespp.support import Array, number
 from bayespp.support.limits import Limit
 from bayespp.tables import Label
 
@@ -16,19 +15,19 @@ TAIL = 1e-12  # of a discrete distribution, left out at each end
 VALUES = Limit(1_000_000, "likely values", "Give a continuous distribution, or a coarser table.")
 
 
-class DiscreteLikelihood(NamedTuple):
+class Discrete(NamedTuple):
     values: list[Any]
     log_probability: Callable[[pd.Index], Array]
 
 
-class ContinuousLikelihood(NamedTuple):
+class Continuous(NamedTuple):
     log_density: Callable[[Array], Array]
     cdf: Callable[[Array], Array]
     quantile: Callable[[Array], Array]
     support: tuple[float, float]
 
 
-def class_likelihood(label: Label, given: Any) -> DiscreteLikelihood | ContinuousLikelihood:
+def class_likelihood(label: Label, given: Any) -> Discrete | Continuous:
     subject = f"The likelihood of {label!r}"
     if isinstance(given, Mapping | pd.Series):
         return _table(subject, list(given.items()))
@@ -46,7 +45,7 @@ def class_likelihood(label: Label, given: Any) -> DiscreteLikelihood | Continuou
         )
     bases = {base.__name__ for base in type(given).__mro__}
     if hasattr(given, "pdf") and "DiscreteDistribution" not in bases:
-        return ContinuousLikelihood(given.logpdf, given.cdf, quantile, (support[0], support[1]))
+        return Continuous(given.logpdf, given.cdf, quantile, (support[0], support[1]))
     if (listed := getattr(getattr(given, "dist", given), "xk", None)) is not None:
         values = listed + (support[0] - listed[0])
     else:
@@ -58,12 +57,12 @@ def class_likelihood(label: Label, given: Any) -> DiscreteLikelihood | Continuou
         values = np.arange(max(middle - reach, support[0]), min(middle + reach, support[1]) + 1)
         values = values[given.pmf(values) > TAIL / len(values)]
     values = values if (values % 1).any() else values.astype(int)
-    return DiscreteLikelihood(
+    return Discrete(
         values.tolist(), lambda x: given.logpmf(pd.to_numeric(x, errors="coerce").to_numpy(float))
     )
 
 
-def _table(subject: str, entries: list[tuple[Any, Any]]) -> DiscreteLikelihood:
+def _table(subject: str, entries: list[tuple[Any, Any]]) -> Discrete:
     table = {value: number(chance, f"{subject} at {value!r}") for value, chance in entries}
     total = sum(table.values())
     if abs(total - 1) > 1e-6 or min(table.values()) < 0:
@@ -76,4 +75,4 @@ def _table(subject: str, entries: list[tuple[Any, Any]]) -> DiscreteLikelihood:
         with np.errstate(divide="ignore"):
             return np.log([table.get(value, 0) / total for value in x])
 
-    return DiscreteLikelihood(list(table), log_probability)
+    return Discrete(list(table), log_probability)

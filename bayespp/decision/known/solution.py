@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayespp.decision.rules import Rule
-from bayespp.support.formatting import brief
+from bayespp.support.formatting import one_line
 from bayespp.tables import Label
 
 
@@ -52,8 +52,8 @@ class KnownSolution:
         lines = [
             f"{self.rule!r}: risk {self.risk:.6g}, "
             f"probability of a mistake {self.probability_of_mistake:.6g}",
-            f"Class priors: {brief(self.class_priors, 6)}",
-            f"Risk by class: {brief(self.class_risks, 6)}",
+            f"Class priors: {one_line(self.class_priors, 6)}",
+            f"Risk by class: {one_line(self.class_risks, 6)}",
         ]
         if self.threshold is not None:
             first, second = self.class_priors

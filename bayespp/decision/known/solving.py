@@ -8,7 +8,7 @@ import numpy as np
 from bayespp.decision.known.spaces import Space, WeightedStakes
 from bayespp.decision.labels import Labels
 from bayespp.decision.rules import Minimax, NeymanPearson
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 LEAST_PRIOR = 1e-12  # a class with no prior still breaks ties
 NEGLIGIBLE = 1e-7  # a change in p(action | class) that is not worth randomising for

@@ -14,9 +14,9 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 from bayespp.decision.actions import bayes_actions, one_hot
-from bayespp.decision.known.likelihoods import ContinuousLikelihood, DiscreteLikelihood
+from bayespp.decision.known.likelihoods import Continuous, Discrete
 from bayespp.errors import DataError
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 SECTIONS, ROUNDS = 64, 6  # each round narrows a boundary's bracket by this factor
 UNDERFLOW = (-746, -700)  # a log density here may be the log of a number with few digits left
@@ -39,7 +39,7 @@ class Space(ABC):
 
 
 class FiniteSpace(Space):
-    def __init__(self, likelihoods: Sequence[DiscreteLikelihood]) -> None:
+    def __init__(self, likelihoods: Sequence[Discrete]) -> None:
         self.likelihoods = likelihoods
         values = dict.fromkeys(value for each in likelihoods for value in each.values)
         self.values = pd.Index(list(values), tupleize_cols=False)
@@ -51,19 +51,15 @@ class FiniteSpace(Space):
         return np.column_stack([each.log_probability(x) for each in self.likelihoods])
 
     def rates(self, stakes: Array) -> Array:
-        return self._action_probabilities(stakes).T @ np.exp(self.logs)
+        return self._chosen(stakes).T @ np.exp(self.logs)
 
     def regions(self, lottery: WeightedStakes) -> pd.DataFrame:
-        action_probabilities = np.sum(
-            [share * self._action_probabilities(stakes) for share, stakes in lottery], axis=0
-        )
-        if (mixed := np.count_nonzero(action_probabilities, axis=1) > 1).sum() > 1:
-            action_probabilities[mixed] = _least_random(
-                action_probabilities[mixed], np.exp(self.logs[mixed])
-            )
-        return _listed(action_probabilities, value=self.values)
+        chosen = np.sum([share * self._chosen(stakes) for share, stakes in lottery], axis=0)
+        if (mixed := np.count_nonzero(chosen, axis=1) > 1).sum() > 1:
+            chosen[mixed] = _least_random(chosen[mixed], np.exp(self.logs[mixed]))
+        return _listed(chosen, value=self.values)
 
-    def _action_probabilities(self, stakes: Array) -> Array:
+    def _chosen(self, stakes: Array) -> Array:
         return one_hot(_actions(self.logs, stakes), len(stakes))
 
 
@@ -75,7 +71,7 @@ class _Partition(NamedTuple):
 class RealLine(Space):
     """Boundaries are bracketed on a grid of every class's quantiles, then narrowed."""
 
-    def __init__(self, likelihoods: Sequence[ContinuousLikelihood]) -> None:
+    def __init__(self, likelihoods: Sequence[Continuous]) -> None:
         self.likelihoods = likelihoods
         levels = np.append(expit(np.linspace(-27, 27, 500)), np.linspace(0, 1, 1001))
         supports = np.array([each.support for each in likelihoods])
@@ -111,15 +107,11 @@ class RealLine(Space):
     def regions(self, lottery: WeightedStakes) -> pd.DataFrame:
         partitions = [self._partition(stakes) for _, stakes in lottery]
         lows = np.unique(np.concatenate([each.edges[:-1] for each in partitions]))
-        action_probabilities = np.zeros((len(lows), len(lottery[0][1])))
+        chosen = np.zeros((len(lows), len(lottery[0][1])))
         for (share, stakes), (edges, actions) in zip(lottery, partitions, strict=True):
-            action_probabilities += share * one_hot(
-                actions[edges.searchsorted(lows, "right") - 1], len(stakes)
-            )
-        starts = np.append(True, np.diff(action_probabilities, axis=0).any(axis=1))
-        return _listed(
-            action_probabilities[starts], low=lows[starts], high=np.append(lows[starts][1:], np.inf)
-        )
+            chosen += share * one_hot(actions[edges.searchsorted(lows, "right") - 1], len(stakes))
+        starts = np.append(True, np.diff(chosen, axis=0).any(axis=1))
+        return _listed(chosen[starts], low=lows[starts], high=np.append(lows[starts][1:], np.inf))
 
     def _partition(self, stakes: Array) -> _Partition:
         points, actions = self.grid[None], _actions(self.logs, stakes)[None]
@@ -143,28 +135,24 @@ def _actions(logs: Array, stakes: Array) -> Array:
     return bayes_actions(likelihoods, np.broadcast_to(stakes, (len(logs), *stakes.shape)))
 
 
-def _least_random(action_probabilities: Array, likelihoods: Array) -> Array:
+def _least_random(chosen: Array, likelihoods: Array) -> Array:
     """The same rates of each action in each class, with lots at few values: a vertex of the set."""
-    values, actions = action_probabilities.shape
+    values, actions = chosen.shape
     totals = sparse.kron(sparse.eye_array(values), np.ones((1, actions)))
     constraints = sparse.vstack([totals, sparse.kron(likelihoods.T, sparse.eye_array(actions))])
-    used = action_probabilities.ravel() > 0
+    used = chosen.ravel() > 0
     vertex = linprog(
         np.zeros(used.size),
         A_eq=constraints,
-        b_eq=constraints @ action_probabilities.ravel(),
+        b_eq=constraints @ chosen.ravel(),
         bounds=np.column_stack([0 * used, used]),
         method="highs-ds",
     )
-    return (
-        vertex.x.reshape(action_probabilities.shape).round(9)
-        if vertex.success
-        else action_probabilities
-    )
+    return vertex.x.reshape(chosen.shape).round(9) if vertex.success else chosen
 
 
-def _listed(action_probabilities: Array, **places: Any) -> pd.DataFrame:
-    place, action = np.nonzero(action_probabilities)
+def _listed(chosen: Array, **places: Any) -> pd.DataFrame:
+    place, action = np.nonzero(chosen)
     columns = {name: values[place] for name, values in places.items()}
-    probability = action_probabilities[place, action].round(12)
+    probability = chosen[place, action].round(12)
     return pd.DataFrame(columns | {"action": action, "probability": probability})

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 def ratio_threshold(stakes: Array) -> Array:

@@ -1,6 +1,15 @@
 """What mistakes cost. A new loss is a file here, an entry in `LOSSES` and a storage tag."""
 
-from bayespp.decision.losses.base import ClassLoss, Loss, NumericLoss
+from bayespp.decision.losses.base import (
+    ClassLoss,
+    Cost,
+    Loss,
+    NumericLoss,
+    as_expression,
+    per_node,
+    require_choice,
+    rows_of,
+)
 from bayespp.decision.losses.custom import CustomLoss
 from bayespp.decision.losses.linear import Absolute, Linear
 from bayespp.decision.losses.linex import Linex
@@ -18,18 +27,3 @@ LOSSES: dict[str, type[Loss]] = {
     "linex": Linex,
     "custom": CustomLoss,
 }
-
-__all__ = [
-    "LOSSES",
-    "Absolute",
-    "ClassLoss",
-    "CostMatrix",
-    "CustomLoss",
-    "Linear",
-    "Linex",
-    "Loss",
-    "Minkowski",
-    "NumericLoss",
-    "Squared",
-    "ZeroOne",
-]

@@ -10,11 +10,8 @@ import numpy as np
 from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.search import Solution, best_in_set, best_on_line
 from bayespp.errors import SpecError
-from bayespp.predictive import Mixture, Tails
-from bayespp.predictive.sample import Sample
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
-from bayespp.support.records import Record
+from bayespp.predictive import Mixture, Sample, Tails
+from bayespp.support import Array, Record, number
 from bayespp.tables import Label, Table
 
 type Cost = float | str

@@ -20,9 +20,7 @@ from bayespp.decision.losses.base import (
 )
 from bayespp.errors import SpecError, listing
 from bayespp.predictive import Mixture, Tails
-from bayespp.support import limits
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
+from bayespp.support import Array, limits, number
 from bayespp.tables import Label
 
 FAR = 1e6  # how many predictive spreads away a loss's growth is measured
@@ -51,9 +49,7 @@ class CustomLoss(NumericLoss, ClassLoss):
             object.__setattr__(self, "loss", dict(self.loss))
             self._check_names()
         elif not (callable(self.loss) or isinstance(self.loss, str)):
-            raise SpecError(
-                "A custom loss is a function, an expression, or a dict of these by action."
-            )
+            raise SpecError("A custom loss is a function, an expression, or a dict of them.")
         elif self._expressions and "action" not in self._expressions[0].columns:
             raise SpecError(f"The loss {self.loss!r} must depend on `action`.")
         if self.actions is not None and self.bounds is not None:
@@ -76,13 +72,9 @@ class CustomLoss(NumericLoss, ClassLoss):
         if self.actions is not None or self.bounds is not None:
             raise SpecError("A dict names the actions, so leave out actions and bounds.")
         if not all(isinstance(name, str | int | float) for name in self.action_names):
-            raise SpecError(
-                f"Name each action by text or a number, not {listing(self.action_names)}."
-            )
+            raise SpecError(f"Name actions by text or numbers, not {listing(self.action_names)}.")
         if "action" in columns_of(*self._expressions):
-            raise SpecError(
-                "A named action's loss may use `outcome` and columns, but not `action`."
-            )
+            raise SpecError("A named loss may use `outcome` and columns, but not `action`.")
 
     @cached_property
     def _parts(self) -> list[Any]:
@@ -154,12 +146,8 @@ class CustomLoss(NumericLoss, ClassLoss):
         return self.bounds
 
     def numeric_actions(self) -> Array:
-        return np.array(
-            [
-                number(a, "An action for a numeric target")
-                for a in self.actions or range(len(self.action_names))
-            ]
-        )
+        actions = self.actions or range(len(self.action_names))
+        return np.array([number(each, "An action for a numeric target") for each in actions])
 
     def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool:
         """Measure the power at which the loss grows, far out in each heavy tail."""

@@ -9,8 +9,7 @@ from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.losses.base import Cost, NumericLoss, as_expression, columns_of
 from bayespp.decision.search import Solution
 from bayespp.predictive import Mixture, Tails
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
+from bayespp.support import Array, number
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,12 +51,9 @@ class Linear(NumericLoss):
         valid = (under > 0) & (over > 0) & np.isfinite(under + over)
         level = np.where(valid, under / (under + over), 0.5)
         action = np.where(valid, mixture.quantile(level), np.nan)
-        risk = (under + over) * mixture.lower_partial_moment(action) + under * (
-            mixture.mean - action
-        )
-        return Solution(
-            action, risk, np.where(valid, mixture.quantile_error(level, action), np.nan)
-        )
+        left_over = mixture.lower_partial_moment(action)
+        risk = (under + over) * left_over + under * (mixture.mean - action)
+        return Solution(action, risk, mixture.quantile_error(level, action))
 
 
 @dataclass(frozen=True, repr=False)

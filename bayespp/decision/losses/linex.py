@@ -8,10 +8,8 @@ from bayespp.decision.expression import Columns
 from bayespp.decision.losses.base import NumericLoss
 from bayespp.decision.search import Solution
 from bayespp.errors import SpecError
-from bayespp.predictive import Mixture, Tails
-from bayespp.predictive.averages import average_and_error
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
+from bayespp.predictive import Mixture, Tails, average_and_error
+from bayespp.support import Array, number
 
 
 @dataclass(frozen=True, repr=False)

@@ -17,7 +17,7 @@ from bayespp.decision.losses.base import (
     stacked,
 )
 from bayespp.errors import SpecError, listing
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Label, match_label
 
 

@@ -1,10 +1,11 @@
 """What "best" means. A new rule is a file here, an entry in `RULES` and a storage tag."""
 
-from bayespp.decision.rules.base import Bayes, Rule
+from bayespp.decision.rules.base import Allocation, BatchRule, Bayes, Rule
 from bayespp.decision.rules.capacity import Capacity
 from bayespp.decision.rules.cvar import CVaR
-from bayespp.decision.rules.minimax import Minimax
+from bayespp.decision.rules.minimax import Minimax, bayes_reply
 from bayespp.decision.rules.neyman_pearson import NeymanPearson
+from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule, at_class_priors
 
 # By their names in a problem file.
 RULES: dict[str, type[Rule]] = {
@@ -14,5 +15,3 @@ RULES: dict[str, type[Rule]] = {
     "capacity": Capacity,
     "cvar": CVaR,
 }
-
-__all__ = ["RULES", "Bayes", "CVaR", "Capacity", "Minimax", "NeymanPearson", "Rule"]

@@ -10,8 +10,7 @@ from bayespp.decision.losses import NumericLoss
 from bayespp.decision.risks import Risks
 from bayespp.decision.search import Solution
 from bayespp.predictive import Mixture
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.support import Array, Record
 
 
 class Rule(Record, ABC):

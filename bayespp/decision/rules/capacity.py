@@ -12,9 +12,8 @@ from bayespp.decision.assignment import cheapest_assignment
 from bayespp.decision.labels import Labels
 from bayespp.decision.rules.base import Allocation, BatchRule
 from bayespp.errors import SpecError
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
-from bayespp.support.formatting import count, percent
+from bayespp.support import Array, number
+from bayespp.support.formatting import as_stated, count
 from bayespp.tables import Label
 
 
@@ -57,7 +56,7 @@ class Capacity(BatchRule):
 
     def aim(self) -> str:
         limits = (
-            f"“{a}” to {count(n) if _is_count(n) else percent(n)}" for a, n in self.limits.items()
+            f"“{a}” to {count(n) if _is_count(n) else as_stated(n)}" for a, n in self.limits.items()
         )
         return f"Each batch gets the cheapest actions that keep {' and '.join(limits)} of its cases"
 

@@ -6,16 +6,13 @@ import numpy as np
 
 from bayespp.decision.actions import NO_ACTION, TIE, least
 from bayespp.decision.expression import Columns
-from bayespp.decision.losses import Linear, NumericLoss
-from bayespp.decision.losses.base import per_node
+from bayespp.decision.losses import Linear, NumericLoss, per_node
 from bayespp.decision.risks import Risks
 from bayespp.decision.rules.base import Rule
 from bayespp.decision.search import Solution, action_error, minimise
-from bayespp.predictive import Mixture
-from bayespp.predictive.averages import average
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
-from bayespp.support.formatting import percent
+from bayespp.predictive import Mixture, average
+from bayespp.support import Array, number
+from bayespp.support.formatting import as_stated
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class CVaR(Rule):
         return _safest(tails, risks.expected)
 
     def aim(self) -> str:
-        return f"Each action is the cheapest over its worst {percent(self.worst)} of outcomes"
+        return f"Each action is the cheapest over its worst {as_stated(self.worst)} of outcomes"
 
     def solve(self, loss: NumericLoss, mixture: Mixture, columns: Columns) -> Solution:
         outcomes, weights = mixture.quadrature()

@@ -10,9 +10,8 @@ from bayespp.decision.game import Equilibrium, Game, Reply, corners
 from bayespp.decision.labels import Labels
 from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule, at_class_priors
 from bayespp.errors import DataError, SpecError
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
-from bayespp.support.formatting import percent
+from bayespp.support import Array, number
+from bayespp.support.formatting import as_stated
 from bayespp.tables import Label
 
 CORRECTION_ROUNDS = 5
@@ -52,7 +51,7 @@ class Minimax(TunedRule):
         worst = "extra cost of not knowing the rates" if self.regret else "average cost"
         bounds = (self.bounds or {}).items()
         ranges = " and ".join(
-            f"“{c}” from {percent(low)} to {percent(high)}" for c, (low, high) in bounds
+            f"“{c}” from {as_stated(low)} to {as_stated(high)}" for c, (low, high) in bounds
         )
         scope = f"for any rate of {ranges}" if ranges else "however common each outcome becomes"
         return f"Actions keep the worst {worst} as low as possible, {scope}"

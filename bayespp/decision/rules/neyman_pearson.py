@@ -10,9 +10,8 @@ from bayespp.decision.actions import conditional_risks
 from bayespp.decision.labels import Labels
 from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule
 from bayespp.errors import DataError
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
-from bayespp.support.formatting import percent
+from bayespp.support import Array, number
+from bayespp.support.formatting import as_stated
 from bayespp.tables import Label
 
 USUAL_SHARE, LARGEST_SHARE = 1 / 3, 2 / 3  # of the training rows held back
@@ -46,8 +45,8 @@ class NeymanPearson(TunedRule):
     def aim(self) -> str:
         return (
             f"Actions are the cheapest that give “{self.action}” to at most "
-            f"{percent(self.at_most)} of “{self.given}” cases, with "
-            f"{percent(self.confidence)} confidence"
+            f"{as_stated(self.at_most)} of “{self.given}” cases, with "
+            f"{as_stated(self.confidence)} confidence"
         )
 
     def share_to_hold_back(self, labels: Labels, class_counts: Array) -> float:

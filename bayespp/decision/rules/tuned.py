@@ -11,8 +11,7 @@ from bayespp.decision.actions import bayes_actions, one_hot
 from bayespp.decision.labels import Labels
 from bayespp.decision.risks import Risks
 from bayespp.decision.rules.base import Rule
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.support import Array, Record
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,7 @@ class Cases:
 
     def class_risks(self, action_probabilities: Array) -> tuple[Array, Array]:
         """Each true class's mean realised cost and its standard error; NaN for an absent class."""
-        losses = np.einsum(
-            "ra,ra->r", action_probabilities, self.costs[np.arange(len(self.y)), :, self.y]
-        )
+        losses = np.vecdot(action_probabilities, self.costs[np.arange(len(self.y)), :, self.y])
         sizes, totals, squares = (
             np.bincount(self.y, self.counts * losses**power, self.costs.shape[2])
             for power in (0, 1, 2)
@@ -73,9 +70,8 @@ class RandomisedRule(Record):
         """(rows, actions), from the model's class probabilities; all zero where a cost is NaN."""
         total = np.zeros(costs.shape[:2])
         for share, ratios, prices in zip(self.shares, self.ratios, self.prices, strict=True):
-            total += share * one_hot(
-                bayes_actions(probabilities * ratios, costs + prices), costs.shape[1]
-            )
+            actions = bayes_actions(probabilities * ratios, costs + prices)
+            total += share * one_hot(actions, costs.shape[1])
         return total
 
 
@@ -99,8 +95,6 @@ class TunedRule(Rule):
 
 def at_class_priors(y: Array, counts: Array, priors: Array | None) -> Array:
     """The counts, rescaled by class so that the rows stand for a population with these priors."""
-    return (
-        counts
-        if priors is None
-        else counts * (counts.sum() * priors[y] / np.bincount(y, counts)[y])
-    )
+    if priors is None:
+        return counts
+    return counts * (counts.sum() * priors[y] / np.bincount(y, counts)[y])

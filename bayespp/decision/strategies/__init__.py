@@ -3,25 +3,15 @@
 from collections.abc import Sequence
 
 from bayespp.decision.losses import Loss, NumericLoss
-from bayespp.decision.rules import Rule
-from bayespp.decision.rules.tuned import TunedRule
+from bayespp.decision.rules import Rule, TunedRule
 from bayespp.decision.strategies.base import Strategy
-from bayespp.decision.strategies.classes import ClassStrategy
+from bayespp.decision.strategies.classes import AtEstimatedRates, ClassStrategy
 from bayespp.decision.strategies.finite import FiniteStrategy
 from bayespp.decision.strategies.named import NamedStrategy
 from bayespp.decision.strategies.numbers import NumericStrategy
 from bayespp.errors import SpecError
 from bayespp.support import limits
 from bayespp.tables import Label
-
-__all__ = [
-    "ClassStrategy",
-    "FiniteStrategy",
-    "NamedStrategy",
-    "NumericStrategy",
-    "Strategy",
-    "strategy_for",
-]
 
 
 def strategy_for(

@@ -9,12 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.losses import Loss
-from bayespp.decision.rules import Rule
-from bayespp.decision.rules.base import Allocation
-from bayespp.predictive import Note, Predictive, Response
-from bayespp.predictive.notes import per_row
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.decision.rules import Allocation, Rule
+from bayespp.predictive import Note, Predictive, Response, per_row
+from bayespp.support import Array, Record
 from bayespp.tables import Table
 
 # From the predictive with one column typical, to that column's push on each row and its rank.

@@ -11,15 +11,12 @@ import pandas as pd
 from bayespp.decision.labels import Labels
 from bayespp.decision.losses import ClassLoss, Loss
 from bayespp.decision.risks import ClassRisks
-from bayespp.decision.rules import Rule
-from bayespp.decision.rules.base import Allocation
-from bayespp.decision.rules.tuned import RandomisedRule, TunedRule
+from bayespp.decision.rules import Allocation, RandomisedRule, Rule, TunedRule
 from bayespp.decision.strategies.finite import FiniteStrategy
 from bayespp.errors import SpecError, listing
-from bayespp.predictive import ClassBlock, Predictive, Response
-from bayespp.predictive.class_blocks import MarginalBlock, bayes_rule
-from bayespp.support.arrays import Array
-from bayespp.support.formatting import brief, rates
+from bayespp.predictive import ClassBlock, MarginalBlock, Predictive, Response, bayes_rule
+from bayespp.support import Array
+from bayespp.support.formatting import one_line, rates
 from bayespp.tables import Label, Table
 
 
@@ -42,14 +39,8 @@ class ClassStrategy(FiniteStrategy):
                 f"({listing(classes)}). Use CostMatrix or ZeroOne, or fit a numeric family."
             )
         rule.check(labels := Labels(loss.action_labels(classes), tuple(classes)))
-        return cls(
-            loss=loss,
-            rule=rule,
-            id=id,
-            seed=seed,
-            classes=labels.classes,
-            lottery=RandomisedRule.plain(labels),
-        )
+        plain = RandomisedRule.plain(labels)
+        return cls(loss=loss, rule=rule, id=id, seed=seed, classes=labels.classes, lottery=plain)
 
     @cached_property
     def labels(self) -> Labels:
@@ -62,7 +53,9 @@ class ClassStrategy(FiniteStrategy):
     def describe(self) -> str:
         priors = "estimated from each batch" if self.share_draws is not None else self.class_priors
         shown = {"class priors": priors, **self.findings} if priors else self.findings
-        lines = [f"{name.replace('_', ' ').capitalize()}: {brief(v)}" for name, v in shown.items()]
+        lines = [
+            f"{name.replace('_', ' ').capitalize()}: {one_line(v)}" for name, v in shown.items()
+        ]
         return "\n".join([super().describe(), *lines])
 
     def aim(self) -> str:
@@ -82,9 +75,8 @@ class ClassStrategy(FiniteStrategy):
 
     def mean_risks(self, probabilities: Array, costs: Array) -> ClassRisks:
         """From the model's probabilities alone, with no draws."""
-        return self._risks(
-            MarginalBlock(self.deployed(probabilities)), costs, MarginalBlock(probabilities)
-        )
+        unshifted = MarginalBlock(probabilities)
+        return self._risks(unshifted.shifted(self.lottery.mean_ratios), costs, unshifted)
 
     def choose(self, risks: Any) -> Array:
         if not isinstance(self.rule, TunedRule):
@@ -110,9 +102,7 @@ class ClassStrategy(FiniteStrategy):
         return block.shifted(ratios) if (ratios != 1).any() else block
 
     def _summary(self, predictive: Any, block: ClassBlock) -> dict[str, Array]:
-        return dict(
-            zip((f"p[{label}]" for label in self.classes), block.marginal[0].T, strict=True)
-        )
+        return {f"p[{label}]": block.marginal[0][:, at] for at, label in enumerate(self.classes)}
 
     def _lead(self, table: Table, taken: Array, rival: Array) -> Callable[[Any], Array]:
         costs, rows = self.costs(table) + self.lottery.mean_prices, np.arange(len(table))
@@ -148,7 +138,5 @@ class AtEstimatedRates(ClassStrategy):
         )
 
     def _shifted(self, block: ClassBlock, draws: int) -> ClassBlock:
-        own = self.rate_draws.take(range(draws), axis=1, mode="wrap")
-        return (
-            super()._shifted(block, draws).tilted(own / self.rate_draws.mean(axis=1, keepdims=True))
-        )
+        ratios = self.rate_draws / self.rate_draws.mean(axis=1, keepdims=True)
+        return super()._shifted(block, draws).tilted(ratios.take(range(draws), 1, mode="wrap"))

@@ -12,11 +12,11 @@ import pandas as pd
 from bayespp.decision.actions import NO_ACTION, one_hot, sample_actions
 from bayespp.decision.labels import Labels, as_labels
 from bayespp.decision.risks import Risks
-from bayespp.decision.rules.base import Allocation, BatchRule
+from bayespp.decision.rules import Allocation, BatchRule
 from bayespp.decision.strategies.base import Pushes, Strategy
 from bayespp.errors import SpecError
 from bayespp.predictive import Predictive, Response
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 
@@ -43,19 +43,13 @@ class FiniteStrategy(Strategy):
         prices = np.zeros(len(self.labels.actions)) if allocation is None else allocation.prices
 
         def visit(risks: Risks, rows: slice) -> dict[str, Array]:
-            action, extra = (
-                self.choose(risks) if allocation is None else allocation.actions[rows],
-                {},
-            )
+            action, extra = allocation.actions[rows] if allocation else self.choose(risks), {}
             if action.ndim == 2:
                 probabilities, action = action, sample_actions(action, uniforms()[rows])
                 own = np.minimum(probabilities[np.arange(len(risks)), action].round(12), 1)
                 extra = {"action_probability": np.where(action == NO_ACTION, np.nan, own)}
-            return (
-                risks.compare(action, prices)._asdict()
-                | extra
-                | self._summary(predictive, risks.block)
-            )
+            compared = risks.compare(action, prices)._asdict()
+            return compared | extra | self._summary(predictive, risks.block)
 
         columns: dict[str, Any] = self.risks(predictive).tabulate(visit)
         for name in ("action", "runner_up"):

@@ -8,12 +8,11 @@ import numpy as np
 
 from bayespp.decision.expression import Columns
 from bayespp.decision.labels import Labels
-from bayespp.decision.losses import NumericLoss
-from bayespp.decision.losses.base import per_node, rows_of
+from bayespp.decision.losses import NumericLoss, per_node, rows_of
 from bayespp.decision.risks import NumericRisks
 from bayespp.decision.strategies.finite import FiniteStrategy
 from bayespp.predictive import Mixture, Predictive, Response
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 
@@ -37,15 +36,14 @@ class NamedStrategy(FiniteStrategy):
 
     def _risks(self, predictive: Any) -> Callable[[Mixture, slice], NumericRisks]:
         columns, actions = self.loss.read(predictive.table), self.loss.numeric_actions()
+        names = self.labels.actions
 
         def of_block(mixture: Mixture, rows: slice) -> NumericRisks:
             own = rows_of(columns, rows)
             self.loss.require_finite(predictive.tails, mixture, own)
             infinite = self.loss.tail_diverges(predictive.tails, mixture, actions[None], own)
             blank = np.where(infinite, np.nan, 0)[:, None, None]
-            return NumericRisks(
-                self.labels.actions, mixture, lambda y: self._losses(y, own) + blank
-            )
+            return NumericRisks(names, mixture, lambda y: self._losses(y, own) + blank)
 
         return of_block
 
@@ -54,10 +52,8 @@ class NamedStrategy(FiniteStrategy):
 
     def _losses(self, outcomes: Array, columns: Columns) -> Array:
         """(rows, actions, points), with NaN for any that cannot be computed."""
-        actions = self.loss.numeric_actions()
-        losses = np.stack(
-            [self.loss(each, outcomes, per_node(columns)) for each in actions], axis=1
-        )
+        actions, columns = self.loss.numeric_actions(), per_node(columns)
+        losses = np.stack([self.loss(each, outcomes, columns) for each in actions], axis=1)
         return np.where(np.isfinite(losses), losses, np.nan)
 
     def _summary(self, predictive: Any, block: Mixture) -> dict[str, Array]:

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespp.decision.losses import NumericLoss
-from bayespp.decision.losses.base import per_node, rows_of
-from bayespp.decision.rules.base import Allocation
+from bayespp.decision.losses import NumericLoss, per_node, rows_of
+from bayespp.decision.rules import Allocation
 from bayespp.decision.search import Solution
 from bayespp.decision.strategies.base import Pushes, Strategy
 from bayespp.errors import SpecError
-from bayespp.predictive import Mixture, Note, NumericPredictive, Response
-from bayespp.predictive.averages import average
-from bayespp.support.arrays import Array
+from bayespp.predictive import Mixture, Note, NumericPredictive, Response, average
+from bayespp.support import Array
 from bayespp.tables import Table
 
 
@@ -50,9 +48,8 @@ class NumericStrategy(Strategy):
         )
         width = columns["q95"] - columns["q05"]
         shaky = (columns["action_mcse"] > width / 4) & (width > 0)
-        return self._with_notes(
-            columns, predictive, Note("", "a few extreme draws decide this action", shaky)
-        )
+        note = Note("", "a few extreme draws decide this action", shaky)
+        return self._with_notes(columns, predictive, note)
 
     def expected_losses(self, predictive: NumericPredictive) -> pd.DataFrame:
         if not len(actions := self.loss.numeric_actions()):

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayespp.models.automatic.forest import Forest
-from bayespp.models.design.bases import Basis
-from bayespp.models.design.inputs import Values
-from bayespp.support.arrays import Array
+from bayespp.models.design import Basis, Values
+from bayespp.support import Array
 
 OUT_OF_BAG = (
     "out of bag"  # training rows carry their forest summaries in `values`, under this and a name

@@ -10,8 +10,7 @@ from scipy.special import ndtri
 from bayespp.models.regression.builder import Builder
 from bayespp.models.regression.samplers.laplace import Laplace, approximate
 from bayespp.models.regression.samplers.layout import Layout
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import slices
+from bayespp.support import Array, slices
 
 ITERATIONS = 10
 NODES = 13
@@ -80,19 +79,16 @@ class Candidate:
         """Log loss plus log squared error, since log loss alone can overlook a biased mean."""
         if self.layout.model.family == "gamma" and self.parameters[0].max() > LARGEST_SHAPE:
             return np.inf  # an exact fit: the lognormal has a floor on its noise for that
-        rows, (mean, variance) = self.builder.rows, self.left_out
+        seen, (mean, variance) = self.builder.rows.response, self.left_out
         nodes = ndtri((np.arange(NODES) + 0.5) / NODES)
         eta = mean + np.sqrt(variance) * nodes / nodes.std()
         with np.errstate(all="ignore"):
             mixture = self.layout.model.at(eta[:, None], *self.parameters).block()
             # On whole numbers a density competes with probabilities, which cannot pass one.
-            logs = np.minimum(
-                mixture.log_score(rows.response),
-                np.inf if (rows.response.value % 1).any() else 0,
-            )
-            error = np.average((rows.response.value - mixture.mean) ** 2, weights=rows.counts)
+            logs = np.minimum(mixture.log_score(seen), np.inf if (seen.value % 1).any() else 0)
+            error = np.average((seen.value - mixture.mean) ** 2, weights=seen.counts)
             return float(
-                np.nan_to_num(np.log(error) - np.average(logs, weights=rows.counts), nan=np.inf)
+                np.nan_to_num(np.log(error) - np.average(logs, weights=seen.counts), nan=np.inf)
             )
 
     def _covariance(self, rows: slice) -> Array:

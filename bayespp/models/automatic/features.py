@@ -8,15 +8,24 @@ import numpy as np
 
 from bayespp.models.automatic.bases import Clipped, Logged
 from bayespp.models.automatic.forest import Splits
-from bayespp.models.design import formula
-from bayespp.models.design.bases import CosineBasis, Dummies, MissingIndicator, Ranks
-from bayespp.models.design.columns import CategoryColumn, NumberColumn
-from bayespp.models.design.matrix import Design, GroupTerm, Term, standardise
-from bayespp.models.design.registry import ColumnRegistry
-from bayespp.models.design.terms import label, learn_group
+from bayespp.models.design import (
+    CategoryColumn,
+    ColumnRegistry,
+    CosineBasis,
+    Design,
+    Dummies,
+    GroupTerm,
+    MissingIndicator,
+    NumberColumn,
+    Ranks,
+    Term,
+    formula,
+    label,
+    learn_group,
+    standardise,
+)
 from bayespp.models.regression.builder import Builder
-from bayespp.support import limits
-from bayespp.support.arrays import Array
+from bayespp.support import Array, limits
 
 SHORT_REACH, LONG_REACH = 3, 12  # of a line, in deviations from its column's mean
 COSINES, COSINE_DECAY = 16, 1.25
@@ -62,13 +71,8 @@ class Features:
                     terms += _logs(column, values)
                     ranks.append(Ranks.of(column, values))
                     distinct = len(np.unique(values[~np.isnan(values)]))
-                    smooths.append(
-                        (
-                            f"s({column.name})",
-                            ranks[-1],
-                            min(distinct - 2, len(ranks[-1].knots) - 2),
-                        )
-                    )
+                    most = min(distinct, len(ranks[-1].knots)) - 2
+                    smooths.append((f"s({column.name})", ranks[-1], most))
         taken = outputs * (1 + sum(term.width for term in terms))
         limits.WEIGHTS.check(taken, "The model")
         cases = int(registry.counts.sum())

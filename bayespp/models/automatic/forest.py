@@ -10,11 +10,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import logit
 
-from bayespp.models.design.bases import Ranks
-from bayespp.models.design.inputs import Values
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import cores, slices
-from bayespp.support.records import Record
+from bayespp.models.design import Ranks, Values
+from bayespp.support import Array, Record, cores, slices
 
 type Link = Literal["identity", "log", "logit"]
 

@@ -11,7 +11,7 @@ from bayespp.models.automatic.candidate import Candidate
 from bayespp.models.automatic.features import Features
 from bayespp.models.automatic.forest import Forest, Link, grow
 from bayespp.models.families import ClassFamily
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 TARGET_LEAF, RESIDUAL_LEAF = 3, 5  # the fewest rows in a leaf
 PULL_TO_ADDITIVE = 0.25

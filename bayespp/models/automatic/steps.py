@@ -11,11 +11,11 @@ from bayespp.models.automatic.bases import ForestNoise, ForestOffset
 from bayespp.models.automatic.candidate import Candidate
 from bayespp.models.automatic.features import Features
 from bayespp.models.automatic.stacking import Stack
-from bayespp.models.design.matrix import Design, Term, standardise
+from bayespp.models.design import Design, Term, standardise
 from bayespp.models.families import ArrayFamily
 from bayespp.models.regression.builder import Builder, Submodel, pooled_set, scale_prior
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 TOTAL_SCALE = 0.25  # the prior spread of eta, in the family's units
 TERM_SPREAD = 0.7  # of a term's log scale around that of its kind
@@ -26,13 +26,13 @@ STUDENT_DEGREES = 5.0
 
 def by_kind(features: Features, builder: Builder) -> Builder:
     """One scale for the lines, one for the smooths and one for the indicators."""
-    design, kinds, spans = features.design, features.kinds(), features.design.spans()
-    prior = scale_prior(TOTAL_SCALE * builder.defaults.unit / math.sqrt(max(len(spans), 1)), 1)
-    sets = []
+    design, kinds, spans = features.design, features.kinds(), list(features.design.spans.values())
+    count, sets = max(len(spans) + len(design.groups), 1), []
+    prior = scale_prior(TOTAL_SCALE * builder.defaults.unit / math.sqrt(count), 1)
     for kind in np.unique(kinds):
         columns = [column for term in np.flatnonzero(kinds == kind) for column in spans[term]]
         sets.append(pooled_set(f"kind{kind}", "", prior, columns))
-    for number, (group, span) in enumerate(zip(design.groups, spans[len(kinds) :], strict=True), 1):
+    for number, (group, span) in enumerate(design.group_spans.items(), 1):
         sets.append(pooled_set(f"group{number}", f"sd({group.label})", prior, span))
     if builder.likelihood.link == "log":
         builder = replace(builder, ceiling=_ceiling(builder.rows.response.value))
@@ -44,10 +44,8 @@ def by_term(features: Features, rough: Candidate) -> Builder:
     (design, _, sets), kinds = rough.builder.submodels[ETA], features.kinds()
     medians = rough.scales[np.searchsorted(np.unique(kinds), kinds)]
     own = [
-        pooled_set(f"term{number}", term.label, scale_prior(median, TERM_SPREAD), span)
-        for number, (term, span, median) in enumerate(
-            zip(design.terms, design.spans(), medians, strict=False)
-        )
+        pooled_set(f"term{at}", term.label, scale_prior(medians[at], TERM_SPREAD), span)
+        for at, (term, span) in enumerate(design.spans.items())
     ]
     return _with_sets(rough.builder, *sets[len(np.unique(kinds)) :], *own)
 
@@ -70,9 +68,7 @@ def with_forests(additive: Candidate, stack: Stack) -> Builder:
     # Learning the scales again here would let the weights undo the forests' leaving out of a row.
     base = with_scales_fixed(additive, math.sqrt(np.clip(stack.weights[0], 0.02, 1)))
     base.registry.values |= stack.out_of_bag
-    used = [
-        (f, float(w)) for f, w in zip(stack.forests, stack.weights[1:], strict=True) if w > 0.005
-    ]
+    used = [(stack.forests[k], float(w)) for k, w in enumerate(stack.weights[1:]) if w > 0.005]
     if not used:
         return base
     forests, weights = zip(*used, strict=True)
@@ -83,13 +79,10 @@ def with_forests(additive: Candidate, stack: Stack) -> Builder:
     transform[0, design.width :] = centring[0, 1:]
     # The offsets' columns go before those of the group effects.
     moved = [replace(s, columns=s.columns + outputs * (s.columns >= design.width)) for s in sets]
-    own = CoefficientSet(
-        "forests", "forests", "direct", np.eye(outputs), design.width + np.arange(outputs)
-    )
+    columns = design.width + np.arange(outputs)
+    sets = (*moved, CoefficientSet("forests", "forests", "direct", np.eye(outputs), columns))
     wider = Design((*design.terms, term), transform, design.groups)
-    return base.with_submodel(
-        ETA, Submodel(wider, np.hstack([matrix, offsets[:, 1:]]), (*moved, own))
-    )
+    return base.with_submodel(ETA, Submodel(wider, np.hstack([matrix, offsets[:, 1:]]), sets))
 
 
 def as_student(normal: Builder) -> Builder:
@@ -99,20 +92,13 @@ def as_student(normal: Builder) -> Builder:
 def with_forest_noise(plain: Builder, stack: Stack) -> Builder:
     """The same, with noise that follows the target forest's level and tree sd."""
     summary = next(iter(stack.out_of_bag.values()))
-    term = Term(
-        (
-            ForestNoise(
-                "forests", stack.forests[0], summary.mean(axis=0), summary.std(axis=0) + 1e-300
-            ),
-        )
-    )
+    centre, spread = summary.mean(axis=0), summary.std(axis=0) + 1e-300
+    term = Term((ForestNoise("forests", stack.forests[0], centre, spread),))
     transform, matrix = standardise([term], plain.registry.values, plain.rows.counts, [term], True)
     family = cast(type[ArrayFamily], plain.likelihood)
     # A shape parameter goes as one over the noise's square.
-    scale, noise = (
-        NOISE_SCALE * (1 if family.is_location_scale else 2),
-        plain.parameters.index(family.noise or ""),
-    )
+    scale = NOISE_SCALE * (1 if family.is_location_scale else 2)
+    noise = plain.parameters.index(family.noise or "")
     slopes = pooled_set("noise_weights", "sd(noise(weights))", scale, [1, 2], noise)
     return plain.with_submodel(noise, Submodel(Design((term,), transform), matrix, (slopes,)))
 

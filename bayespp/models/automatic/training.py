@@ -17,17 +17,14 @@ from bayespp.models.automatic.candidate import Candidate
 from bayespp.models.automatic.features import LONG_REACH, SHORT_REACH, Features
 from bayespp.models.automatic.stacking import Stack
 from bayespp.models.base import Trained
-from bayespp.models.design.bases import CosineBasis
-from bayespp.models.design.formula import parse_right
-from bayespp.models.design.registry import ColumnRegistry
+from bayespp.models.design import ColumnRegistry, CosineBasis, parse_right
 from bayespp.models.families import FAMILIES
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.builder import Builder, RegressionProblem
 from bayespp.models.regression.coefficients import ETA
 from bayespp.models.regression.training import plain_family, sample
 from bayespp.models.rows import LabelledRows
-from bayespp.support.arrays import Array
-from bayespp.support.progress import task
+from bayespp.support import Array, task
 
 FEWEST_ROWS_FOR_FORESTS = 30
 LARGEST_TYPICAL_COUNT = 100
@@ -91,11 +88,8 @@ def _numeric_families(y: Array) -> list[str]:
     if y.std() <= LEAST_VARIATION * abs(y.mean()):  # its log would be as good as linear
         return ["normal"]
     counts = ["negbin"] if np.median(y) <= LARGEST_TYPICAL_COUNT else []
-    return [
-        name
-        for name in ("normal", "lognormal", "gamma", *counts)
-        if FAMILIES[name].accepts(y).all()
-    ]
+    names = "normal", "lognormal", "gamma", *counts
+    return [name for name in names if FAMILIES[name].accepts(y).all()]
 
 
 def _ranked(builders: list[Builder]) -> list[Candidate]:
@@ -123,7 +117,7 @@ def _most_relevant(additive: Candidate, count: int = 6) -> list[str]:
     span, outputs = additive.layout.by_row.spans[-1], additive.builder.outputs
     weights = additive.coefficients[span].reshape(-1, outputs)
     effects: dict[str, Array] = defaultdict(lambda: np.zeros(1))
-    for term, own in zip(design.terms, design.spans(), strict=False):
+    for term, own in design.spans.items():
         is_wrapped = isinstance(term.bases[0], CosineBasis | Logged)  # as s(x) and log(x) are
         name = term.label.partition("(")[2][:-1] if is_wrapped else term.label.strip("`")
         effects[name] = effects[name] + matrix[:20_000, own] @ weights[own]

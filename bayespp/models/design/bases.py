@@ -9,8 +9,7 @@ import numpy as np
 from bayespp.errors import DataError
 from bayespp.models.design.columns import NumberColumn
 from bayespp.models.design.inputs import Values
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.support import Array, Record
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,7 @@ import pandas as pd
 
 from bayespp.errors import DataError
 from bayespp.predictive import Note
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.support import Array, Record
 from bayespp.tables import MISSING, UNSEEN, Label, Table
 
 IMPUTATIONS = 100  # values tried in turn, draw by draw, in place of an unknown one
@@ -162,6 +161,10 @@ class CategoryColumn(Column):
         return tuple(level for level in self.levels if level is not None)
 
     @property
+    def had_missing(self) -> bool:
+        return self.levels[-1] is None
+
+    @property
     def level_names(self) -> tuple[str, ...]:
         return tuple("(missing)" if level is None else str(level) for level in self.levels)
 
@@ -171,7 +174,7 @@ class CategoryColumn(Column):
 
     def read(self, table: Table) -> Reading:
         codes, missing = self._codes(table)
-        notes = self._missing_note(missing, table, self.levels[-1] is None)
+        notes = self._missing_note(missing, table, self.had_missing)
         for note in self._note("has a category not seen in training", codes == UNSEEN, table, True):
             seen = str(table.raw(self.name).iloc[note.rows.argmax()])
             near = get_close_matches(seen, self.level_names, n=1)
@@ -187,7 +190,7 @@ class CategoryColumn(Column):
     def _codes(self, table: Table) -> tuple[Array, Array]:
         codes = table.codes(self.name, self.labels).astype(np.int64)
         missing = codes == MISSING
-        return np.where(missing & (self.levels[-1] is None), len(self.levels) - 1, codes), missing
+        return np.where(missing & self.had_missing, len(self.levels) - 1, codes), missing
 
 
 @dataclass(frozen=True, eq=False)

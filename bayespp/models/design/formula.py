@@ -31,6 +31,7 @@ class Factor:
     from_dot: bool = field(default=False, compare=False)
 
 
+type Names = Collection[str]
 type Interaction = tuple[Factor, ...]
 
 
@@ -74,12 +75,10 @@ def parse_left(text: str, table: Table) -> LeftSide:
     return LeftSide(table.find(text), True) if table.has(text) else _Parser(text, table).left()
 
 
-def parse_right(
-    text: str, table: Table, ignored: Collection[str] = (), parameters: Collection[str] = ()
-) -> Terms:
+def parse_right(text: str, table: Table, ignored: Names = (), parameters: Names = ()) -> Terms:
     """The `ignored` columns are never features. The `parameters` may have terms of their own."""
     if (left := parse_left(text, table)).is_alone:
-        return _every_column(table, {left.target, *ignored})
+        return replace(_every_column(table, {left.target, *ignored}), intercept=True)
     return _Parser(text, table, ignored, parameters).right()
 
 
@@ -90,11 +89,7 @@ def _every_column(table: Table, excluded: set[str]) -> Terms:
 
 class _Parser:
     def __init__(
-        self,
-        text: str,
-        table: Table,
-        ignored: Collection[str] = (),
-        parameters: Collection[str] = (),
+        self, text: str, table: Table, ignored: Names = (), parameters: Names = ()
     ) -> None:
         self.text, self.table, self.parameters = text, table, parameters
         self.tokens = [*_TOKEN.findall(text), ""]
@@ -134,12 +129,8 @@ class _Parser:
             self._fail(f"uses {column!r} as a feature, but it is the target, id or case weights")
         taken = self.reserved | self.transformed
         terms = [t for t in side.terms if not any(f.from_dot and f.column in taken for f in t)]
-        return Terms(
-            tuple(sorted(terms, key=len)),
-            side.groups,
-            side.intercept is not False,
-            {name: self._settled(each) for name, each in side.submodels.items()},
-        )
+        inner = {name: self._settled(each) for name, each in side.submodels.items()}
+        return Terms(tuple(sorted(terms, key=len)), side.groups, side.intercept is not False, inner)
 
     def _sum(self) -> Terms:
         self.depth += 1

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayespp.models.design.columns import IMPUTATIONS, Column
 from bayespp.predictive import Note
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 type Values = Mapping[str, Array]  # by Column.key
@@ -27,13 +27,9 @@ class Inputs:
     def read(cls, columns: Sequence[Column], table: Table) -> "Inputs":
         readings = {column.key: column.read(table) for column in columns}
         notes = {note.text: note for reading in readings.values() for note in reading.notes}
-        return cls(
-            table,
-            columns,
-            {key: reading.values for key, reading in readings.items()},
-            {key: reading.unknown for key, reading in readings.items() if reading.unknown.any()},
-            tuple(notes.values()),
-        )
+        values = {key: each.values for key, each in readings.items()}
+        unknown = {key: each.unknown for key, each in readings.items() if each.unknown.any()}
+        return cls(table, columns, values, unknown, tuple(notes.values()))
 
     def at(self, rows: slice | Array) -> Values:
         return {key: values[rows] for key, values in self.values.items()}
@@ -55,13 +51,8 @@ class Inputs:
 
     def with_typical(self, name: str) -> "Inputs":
         """These rows, with one table column set to its typical value throughout."""
-        typical = {
-            column.key: np.repeat(
-                column.read(Table.of(typical_row([column]))).values, len(self.table)
-            )
-            for column in self.columns
-            if column.name == name
-        }
+        own, count = [column for column in self.columns if column.name == name], len(self.table)
+        typical = {c.key: c.read(Table.of(typical_row([c]))).values.repeat(count) for c in own}
         unknown = {key: rows for key, rows in self.unknown.items() if key not in typical}
         return replace(self, values={**self.values, **typical}, unknown=unknown)
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import accumulate, product
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise, product
 from typing import Literal
 
 import numpy as np
 
 from bayespp.models.design.bases import Basis, CosineBasis, Dummies, MissingIndicator, Polynomial
 from bayespp.models.design.inputs import Values
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.support import Array, Record
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +53,10 @@ class GroupTerm(Record):
     slope: Polynomial | None = None
     pivot: float = 0.0
 
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
     def multiplier(self, values: Values) -> Array:
         if self.slope is None:
             return np.ones(len(values[self.key]))
@@ -81,14 +84,18 @@ class Design(Record):
     def width(self) -> int:
         return len(self.transform)
 
-    def spans(self) -> list[range]:
-        """The coefficients of each term, then of each group term."""
-        widths = [term.width for term in self.terms] + [len(g.levels) for g in self.groups]
-        return _spans(widths)
+    @cached_property
+    def spans(self) -> dict[Term, range]:
+        """Where each term's coefficients are."""
+        return _spans(self.terms, 1)
+
+    @cached_property
+    def group_spans(self) -> dict[GroupTerm, range]:
+        return _spans(self.groups, self.width)
 
     def matrix(self, values: Values, rows: int) -> Array:
         raw = np.ones((rows, self.width), order="F")
-        for term, span in zip(self.terms, self.spans(), strict=False):
+        for term, span in self.spans.items():
             raw[:, span.start : span.stop] = term.matrix(values)
         return raw @ self.transform
 
@@ -101,11 +108,10 @@ def standardise(
     Each term is scaled, and cleared of its lower-order terms. Terms in `raw` have priors in the
     data's own units, so they are only centred. Returns the transform and the training matrix.
     """
-    spans = _spans([term.width for term in terms])
-    width = spans[-1].stop if spans else 1
+    spans, width = _spans(terms, 1), 1 + sum(term.width for term in terms)
     shares = counts / counts.sum()
     transform, matrix = np.eye(width), np.ones((len(counts), width), order="F")
-    for term, span in zip(terms, spans, strict=True):
+    for term, span in spans.items():
         own = slice(span.start, span.stop)
         parts = [basis.matrix(values) for basis in term.bases]
         columns = reduce(_row_product, parts)
@@ -116,14 +122,9 @@ def standardise(
         if intercept:
             transform[0, own] = -shares @ columns
             columns = columns + transform[0, own]
-        lower = [
-            position
-            for other, others in zip(terms, spans, strict=True)
-            if (len(term.bases) > 1 or term.role == "smooth") and term not in raw
-            if other not in raw and term.contains(other)
-            for position in others
-        ]
-        if lower:
+        is_compound = (len(term.bases) > 1 or term.role == "smooth") and term not in raw
+        inner = [t for t in terms if t not in raw and term.contains(t)] if is_compound else []
+        if lower := [position for each in inner for position in spans[each]]:
             weighted = np.sqrt(shares)[:, None]
             overlap = np.linalg.lstsq(matrix[:, lower] * weighted, columns * weighted, 1e-9)[0]
             transform[:, own] -= transform[:, lower] @ overlap
@@ -140,9 +141,9 @@ def standardise(
     return transform, matrix
 
 
-def _spans(widths: list[int]) -> list[range]:
-    starts = accumulate(widths, initial=1)
-    return [range(start, start + width) for start, width in zip(starts, widths, strict=False)]
+def _spans[T: (Term, GroupTerm)](terms: Sequence[T], first: int) -> dict[T, range]:
+    starts = accumulate((term.width for term in terms), initial=first)
+    return {term: range(*ends) for term, ends in zip(terms, pairwise(starts), strict=True)}
 
 
 def _row_product(left: Array, right: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from bayespp.errors import DataError
 from bayespp.models.design.columns import CategoryColumn, Column, GroupColumn, NumberColumn
 from bayespp.models.design.formula import Factor
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 IDENTIFIER_SHARE = 0.9  # of the rows, having a label of their own

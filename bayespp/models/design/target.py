@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayespp.errors import DataError, listing
-from bayespp.support import limits
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.support import Array, Record, limits
 from bayespp.tables import MISSING, UNSEEN, Label, Table, match_label
 
 

@@ -9,19 +9,17 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.errors import DataError, SpecError, listing
+from bayespp.inference import Run, diverging_in, posterior_of
 from bayespp.inference.convergence import diagnose
-from bayespp.inference.draws import diverging_in, posterior_of
-from bayespp.inference.settings import Run
 from bayespp.models.base import Trained
-from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
-from bayespp.models.design.target import Target
+from bayespp.models.design import CategoryColumn, Column, NumberColumn, Target
 from bayespp.models.external.model import PROBE_ROWS, External, one_chain
 from bayespp.models.external.source import Source
 from bayespp.models.graphs.outcome import has_classes
 from bayespp.models.graphs.reading import copied, kind_of
 from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Label, Table
 
 type Adopted = tuple[Trained, Recipe, LabelledRows]  # the arguments of `Fit.of`

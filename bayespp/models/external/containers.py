@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.errors import DataError, SpecError
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 type Filling = str | Sequence[str] | Callable[[pd.DataFrame], Any]

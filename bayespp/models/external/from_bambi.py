@@ -9,12 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.errors import SpecError
-from bayespp.inference.draws import posterior_of
+from bayespp.inference import posterior_of
 from bayespp.models.external.adopting import Adopted, adopt, holds_categories
 from bayespp.models.external.source import Source
 from bayespp.models.graphs.outcome import Outcome, has_classes
 from bayespp.models.graphs.reading import LOCK, copied
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Table
 
 ROW = "__obs__"

@@ -10,13 +10,13 @@ import pymc as pm
 import xarray as xr
 
 from bayespp.errors import DataError, SpecError, listing, suggestion
-from bayespp.inference.draws import posterior_of
+from bayespp.inference import posterior_of
 from bayespp.models.external.adopting import Adopted, adopt, holds_categories
 from bayespp.models.external.containers import Container, Filling, recovered_table
 from bayespp.models.external.source import Source
 from bayespp.models.graphs.outcome import Outcome
 from bayespp.models.graphs.reading import copied, depends_on, is_index
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 from bayespp.tables import Label, Table
 
 

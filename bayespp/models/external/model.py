@@ -11,16 +11,13 @@ import xarray as xr
 from pymc.printing import str_for_dist
 
 from bayespp.errors import SpecError
-from bayespp.inference.draws import flattened
-from bayespp.models.base import Model, predictive_arguments
-from bayespp.models.design.columns import IMPUTATIONS, Column, NumberColumn
-from bayespp.models.design.inputs import Inputs, Values
+from bayespp.inference import as_dataset, flattened, pooled
+from bayespp.models.base import Model
+from bayespp.models.design import IMPUTATIONS, Column, Inputs, NumberColumn, Values
 from bayespp.models.external.source import Source
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
-from bayespp.predictive.base import block_rows
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import slices
+from bayespp.predictive import Predictive, block_rows
+from bayespp.support import Array, slices
 
 BLOCKS_PER_CALL = 8  # a call into the user's model costs more than a block's arithmetic
 PROBE_ROWS = 64
@@ -47,8 +44,7 @@ class External(Model):
         return {rv.name: str_for_dist(rv).split(" ~ ")[-1] for rv in self.source.model.free_RVs}
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
-        arguments, draws = predictive_arguments(posterior, inputs), one_chain(posterior)
-        outcome = self.source.outcome
+        draws, outcome = one_chain(posterior), self.source.outcome
         size = block_rows(draws.sizes["draw"] * max(len(self.target.classes or ()), 2))
         probe = self.source.parameters(draws, self._training_frame(slice(PROBE_ROWS)))
 
@@ -61,9 +57,7 @@ class External(Model):
                     own = [each if len(each) == 1 else each[rows] for each in found]
                     yield outcome.block(own, rows.stop - rows.start)
 
-        if self.target.classes:
-            return ClassPredictive(blocks=blocks, classes=self.target.classes, **arguments)
-        return NumericPredictive(blocks=blocks, tails=outcome.tails(probe), **arguments)
+        return self._predictive(posterior, inputs, blocks, tails=outcome.tails(probe))
 
     def observed_variable(self, rows: int) -> tuple[str, dict[str, Array]]:
         model, name = self.source.model, self.source.outcome.rv.name
@@ -129,10 +123,5 @@ class External(Model):
 
 def one_chain(posterior: xr.Dataset) -> xr.Dataset:
     """The chains end to end."""
-    count = posterior.sizes["chain"] * posterior.sizes["draw"]
-    variables = {
-        name: (values.dims, values.to_numpy().reshape(1, count, *values.shape[2:]))
-        for name, values in posterior.items()
-    }
-    others = posterior.drop_dims(["chain", "draw"]).coords
-    return xr.Dataset(variables, {**others, "chain": [0], "draw": np.arange(count)})
+    variables = {str(name): (each.dims[2:], pooled(each)[None]) for name, each in posterior.items()}
+    return as_dataset(variables, posterior.drop_dims(["chain", "draw"]).coords)

@@ -11,10 +11,10 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayespp.inference.nuts import Nuts
+from bayespp.inference import Nuts
 from bayespp.models.graphs.outcome import Outcome
 from bayespp.models.graphs.reading import copied
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 ROW_COUNTS = "bayespp_row_counts"
 

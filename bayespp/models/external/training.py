@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespp.inference.nuts import ATTEMPTS
+from bayespp.inference import ATTEMPTS
 from bayespp.models.base import Trained
 from bayespp.models.external.source import ROW_COUNTS
 from bayespp.models.recipe import Recipe

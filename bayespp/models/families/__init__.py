@@ -1,6 +1,15 @@
 """Likelihoods for regression. A new family is one file here and one entry in `FAMILIES`."""
 
-from bayespp.models.families.base import ArrayFamily, ClassFamily, Family, NumericFamily
+from bayespp.models.families.base import (
+    LOGIT_UNIT,
+    ArrayFamily,
+    ClassFamily,
+    Defaults,
+    Family,
+    NumericFamily,
+    Parameter,
+    mean_and_spread,
+)
 from bayespp.models.families.gamma import Gamma
 from bayespp.models.families.logistic import Logistic
 from bayespp.models.families.lognormal import LogNormal
@@ -22,5 +31,3 @@ FAMILIES: dict[str, type[Family]] = {
     "poisson": Poisson,
     "negbin": NegativeBinomial,
 }
-
-__all__ = ["FAMILIES", "ArrayFamily", "ClassFamily", "Family", "NumericFamily"]

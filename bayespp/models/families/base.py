@@ -8,9 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayespp.models.priors import Prior
-from bayespp.predictive import ClassBlock, Distribution, Mixture, Response, Support, Tails
-from bayespp.predictive.class_blocks import DenseBlock
-from bayespp.support.arrays import Array
+from bayespp.predictive import (
+    ClassBlock,
+    DenseBlock,
+    Distribution,
+    Mixture,
+    Response,
+    Support,
+    Tails,
+)
+from bayespp.support import Array
 
 LOGIT_UNIT = 2.0
 POSITIVE = Support("above zero", low=0)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 MOST_SUMMED_COUNT = 80
 DEGREE = 16

@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from bayespp.models.families.base import LOGIT_UNIT, ClassFamily, Defaults
-from bayespp.predictive import ClassBlock, Support
-from bayespp.predictive.class_blocks import BinaryBlock
-from bayespp.support.arrays import Array
+from bayespp.predictive import BinaryBlock, ClassBlock, Support
+from bayespp.support import Array
 
 LARGEST_LOGIT = 80  # its exponential, and the reciprocal of that, fit single precision
 

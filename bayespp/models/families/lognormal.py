@@ -10,7 +10,7 @@ from bayespp.models.families.base import POSITIVE, Defaults, NumericFamily, rate
 from bayespp.models.families.normal import Normal
 from bayespp.models.priors import Prior
 from bayespp.predictive import Tails
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from bayespp.models.families.base import (
 )
 from bayespp.models.families.cdfs import count_cdf
 from bayespp.models.priors import Prior
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from bayespp.models.families.base import Defaults, NumericFamily, Parameter, mean_and_spread
 from bayespp.models.priors import Prior
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 

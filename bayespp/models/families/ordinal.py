@@ -12,7 +12,7 @@ from scipy.special import expit, log_expit
 
 from bayespp.models.families.base import LOGIT_UNIT, ClassFamily, Defaults, Parameter
 from bayespp.models.priors import Prior
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy.special import gammaincc, gammaln, ndtri
 
 from bayespp.models.families.base import COUNTS, Defaults, NumericFamily, log_link_defaults, rate
 from bayespp.models.families.cdfs import count_cdf
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

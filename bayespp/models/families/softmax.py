@@ -8,7 +8,7 @@ import numpy as np
 
 from bayespp.models.families.base import LOGIT_UNIT, ClassFamily, Defaults
 from bayespp.models.families.logistic import LARGEST_LOGIT
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from bayespp.models.families.cdfs import student_cdf
 from bayespp.models.families.normal import Normal
 from bayespp.models.priors import Prior
 from bayespp.predictive import Tails
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from typing import Self
 
 import numpy as np
 
-from bayespp.inference.settings import Settings
+from bayespp.inference import Settings
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.parts import Variables
 from bayespp.models.generative.wishart import confined, is_partial, patterns, with_ones
-from bayespp.support.arrays import Array
-from bayespp.support.progress import task
+from bayespp.support import Array, task
 
 WARM_UP = 100
 

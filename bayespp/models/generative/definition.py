@@ -15,7 +15,7 @@ from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.model import Generative
 from bayespp.models.generative.parts import CategoryPart
 from bayespp.models.generative.wishart import outer
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 def define(model: Generative, gaps: MissingPatterns | None) -> pm.Model:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayespp.inference.draws import pooled
-from bayespp.models.design.inputs import Inputs
+from bayespp.inference import pooled
+from bayespp.models.design import Inputs
 from bayespp.models.generative.parts import Densities, Part, Removal, Variables
 from bayespp.models.generative.wishart import (
     NormalDraws,
@@ -20,7 +20,7 @@ from bayespp.models.generative.wishart import (
     patterns,
     with_ones,
 )
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 FEWEST_EXACT_CASES = 3  # fewer can be worked out from their mean and scatter
 FARTHEST = 1e50  # deviations; squares must not overflow

@@ -8,17 +8,14 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp, softmax
 
-from bayespp.inference.draws import flattened, pooled
-from bayespp.models.base import Model, predictive_arguments
-from bayespp.models.design.inputs import Inputs
+from bayespp.inference import as_dataset, flattened, pooled
+from bayespp.models.base import Model
+from bayespp.models.design import Inputs
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.parts import Part, Removal, Variables
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive import ClassBlock, ClassPredictive
-from bayespp.predictive.base import block_rows
-from bayespp.predictive.class_blocks import DenseBlock, MarginalBlock
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import slices
+from bayespp.predictive import ClassBlock, ClassPredictive, DenseBlock, MarginalBlock, block_rows
+from bayespp.support import Array, slices
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,11 +47,7 @@ class Generative(Model):
         """The posterior as `pm.sample` would give it for this model."""
         free = {name: np.asarray(values) for name, values in free.items()}
         found, dims = free | (self.gaussian.quantities(free) if self.gaussian else {}), self.dims()
-        chains, draws = free["class_prior"].shape[:2]
-        return xr.Dataset(
-            {name: (("chain", "draw", *dims[name]), values) for name, values in found.items()},
-            {"chain": range(chains), "draw": range(draws), **self.coords()},
-        )
+        return as_dataset({k: (dims[k], values) for k, values in found.items()}, self.coords())
 
     def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
         of_parts = [pair for part in self.parts for pair in part.parameters(posterior)]
@@ -70,7 +63,7 @@ class Generative(Model):
         return pooled(posterior["class_prior"]).T
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> ClassPredictive:
-        arguments, joint = predictive_arguments(posterior, inputs), _Joint(self, posterior, inputs)
+        joint = _Joint(self, posterior, inputs)
 
         def blocks(span: slice) -> Iterator[ClassBlock]:
             exact = softmax(joint.exact(span), axis=1) if self.is_conjugate else None
@@ -79,7 +72,7 @@ class Generative(Model):
                 by_draws = partial(joint.normalised, at)
                 yield by_draws() if exact is None else MarginalBlock(exact[rows], by_draws)
 
-        return ClassPredictive(blocks=blocks, classes=self.target.classes or (), **arguments)
+        return self._predictive(posterior, inputs, blocks)
 
     def log_likelihoods(self, posterior: xr.Dataset, inputs: Inputs) -> Array:
         joint, shares = _Joint(self, posterior, inputs), self.class_shares(self.class_counts)
@@ -102,11 +95,7 @@ class Generative(Model):
             for at in slices(len(y), block_rows(part.size)):
                 logs[at] += part.log_predictive(values[at], Removal(recorded[at], units[at]))
         exact = softmax(logs, axis=1)
-        return ClassPredictive(
-            blocks=lambda span: [MarginalBlock(exact[span])],
-            classes=self.target.classes or (),
-            **predictive_arguments(posterior, inputs),
-        )
+        return self._predictive(posterior, inputs, lambda span: [MarginalBlock(exact[span])])
 
 
 class _Joint:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayespp.inference.draws import pooled
-from bayespp.models.design.inputs import Inputs
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.inference import pooled
+from bayespp.models.design import Inputs
+from bayespp.support import Array, Record
 
 type Variables = dict[str, Array]  # the PyMC model's free variables, each (chain, draw, ...)
 type Densities = Callable[[Array], Array]  # rows' values to log densities (rows, classes, draws)

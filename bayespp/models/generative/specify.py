@@ -6,11 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from bayespp.errors import SpecError, listing, suggestion
-from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
-from bayespp.models.design.formula import Factor, parse_right
-from bayespp.models.design.inputs import Inputs
-from bayespp.models.design.registry import ColumnRegistry
-from bayespp.models.design.terms import label
+from bayespp.models.design import (
+    CategoryColumn,
+    Column,
+    ColumnRegistry,
+    Factor,
+    Inputs,
+    NumberColumn,
+    label,
+    parse_right,
+)
 from bayespp.models.generative.augmentation import MissingPatterns
 from bayespp.models.generative.gaussian import FEWEST_EXACT_CASES, GaussianPart
 from bayespp.models.generative.model import Generative
@@ -19,8 +24,7 @@ from bayespp.models.generative.wishart import is_partial, moments_of
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows
-from bayespp.support.arrays import Array
-from bayespp.support.checks import number
+from bayespp.support import Array, number
 from bayespp.support.limits import Limit
 
 PRIORS = ("class_concentration", "category_concentration", "mean_cases", "covariance_cases")
@@ -52,7 +56,7 @@ def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatt
     size = covariances + len(classes) * (1 + len(numbers) + levels)
     STORED_VALUES.check(size * recipe.settings.draws * recipe.settings.chains, "The posterior")
 
-    class_counts = np.bincount(y, rows.counts, len(classes))
+    class_counts = rows.class_counts()
     concentration = given.get("class_concentration", 1.0)
     described = {"class_concentration": f"Dirichlet({concentration:g}) on the class priors"}
     parts: list[Part] = []
@@ -66,7 +70,7 @@ def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatt
         )
     stated = given.get("category_concentration")
     for position, group in enumerate(discrete, 1):
-        parts.append(_category(f"shares{position}", group, stated, class_counts, inputs, rows))
+        parts.append(_category(f"shares{position}", group, stated, inputs, rows))
         described["category_concentration"] = (
             f"Dirichlet({stated:g})" if stated else "Dirichlet, 1 for a typical class and level,"
         ) + " on the shares of a column's levels and gaps"
@@ -99,9 +103,7 @@ def _factors(rows: LabelledRows, recipe: Recipe) -> list[Factor]:
         if len(term) > 1 or term[0].function not in ("", "C")
     ]
     refused += [f"(... | {group.column})" for group in side.groups]
-    refused += [f"{name}(...)" for name in side.submodels] + (
-        ["0 +"] if side.intercept is False else []
-    )
+    refused += [f"{name}(...)" for name in side.submodels] + ([] if side.intercept else ["0 +"])
     if refused:
         raise SpecError(
             f"The {recipe.family} family models the columns themselves, so it takes plain columns, "
@@ -179,17 +181,15 @@ def _category(
     variable: str,
     group: list[Column],
     concentration: float | None,
-    class_counts: Array,
     inputs: Inputs,
     rows: LabelledRows,
 ) -> CategoryPart:
-    y, levels = rows.response.classes, _levels(group[0])
-    counts, is_missing = (
-        np.zeros((len(class_counts), len(levels))),
-        isinstance(group[0], NumberColumn),
-    )
+    y, levels, class_counts = rows.response.classes, _levels(group[0]), rows.class_counts()
+    counts = np.zeros((len(class_counts), len(levels)))
     name, keys = ", ".join(dict.fromkeys(c.name for c in group)), tuple(c.key for c in group)
-    part = CategoryPart(variable, name, keys, levels, is_missing, counts, counts)
+    part = CategoryPart(
+        variable, name, keys, levels, isinstance(group[0], NumberColumn), counts, counts
+    )
     values = part.read(inputs)
     np.add.at(counts, (y, values), rows.counts * (part.recorded(values, y, rows.counts) != UNKNOWN))
     if concentration:

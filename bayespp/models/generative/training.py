@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayespp.errors import SpecError
-from bayespp.inference.nuts import ATTEMPTS, Nuts
-from bayespp.inference.settings import Run
+from bayespp.inference import ATTEMPTS, Nuts, Run
 from bayespp.models.base import Trained
 from bayespp.models.generative.augmentation import gibbs
 from bayespp.models.generative.parts import Variables, dirichlet
@@ -46,9 +45,8 @@ def train(recipe: Recipe, rows: LabelledRows, like: Any = None) -> Trained:
         # Rows with a fractional case weight cannot be imputed.
         if settings.sampler == "auto" and gaps and gaps.is_whole and model.gaussian:
             for thinning in THINNINGS:
-                draws = conjugate(settings.draws) | gibbs(
-                    model.gaussian, gaps, settings, thinning, rng
-                )
+                draws = conjugate(settings.draws)
+                draws |= gibbs(model.gaussian, gaps, settings, thinning, rng)
                 yield Run("data augmentation", draws)
         pymc_model = definition()
         yield from Nuts(pymc_model, [rv.name for rv in pymc_model.free_RVs]).runs(settings, rng)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 class NormalWishart(NamedTuple):

@@ -14,9 +14,8 @@ from bayespp.errors import SpecError, listing
 from bayespp.models.families import Gamma, LogNormal, NegativeBinomial, Normal, Poisson, Student
 from bayespp.models.graphs.reading import LOCK, finite_moments, is_index, kind_of, rebuilt
 from bayespp.models.graphs.simulated import Simulator
-from bayespp.predictive import ClassBlock, Distribution, Mixture, Tails
-from bayespp.predictive.class_blocks import DenseBlock
-from bayespp.support.arrays import Array
+from bayespp.predictive import ClassBlock, DenseBlock, Distribution, Mixture, Tails
+from bayespp.support import Array
 
 
 def _positive(values: Array) -> Array:

@@ -12,10 +12,8 @@ from pymc.pytensorf import find_rng_nodes, reseed_rngs
 
 from bayespp.errors import SpecError
 from bayespp.models.graphs.reading import LOCK
-from bayespp.predictive.averages import average
-from bayespp.predictive.expectation import Functions, in_order
-from bayespp.predictive.sample import PointMasses, Sample
-from bayespp.support.arrays import Array
+from bayespp.predictive import Functions, PointMasses, Sample, average, in_order
+from bayespp.support import Array
 
 SLICES = 48
 

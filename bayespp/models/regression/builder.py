@@ -10,17 +10,14 @@ import numpy as np
 
 from bayespp.errors import DataError
 from bayespp.models.custom_family import CustomFamily, likelihood_of
-from bayespp.models.design.inputs import Inputs, Values
-from bayespp.models.design.matrix import Design
-from bayespp.models.design.registry import ColumnRegistry
-from bayespp.models.families import Family
-from bayespp.models.families.base import Defaults, Parameter
+from bayespp.models.design import ColumnRegistry, Design, Inputs, Values
+from bayespp.models.families import Defaults, Family, Parameter
 from bayespp.models.priors import Prior
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.given_priors import GivenPriors
 from bayespp.models.regression.model import Regression
 from bayespp.models.rows import LabelledRows
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 INTERCEPT_WIDTH = 2.5  # in the family's units
 SCALE_WIDTH = 1.1  # of the log of a learned scale: a factor of three either way

@@ -8,8 +8,7 @@ import numpy as np
 
 from bayespp.models.links import LINKS
 from bayespp.models.priors import Prior
-from bayespp.support.arrays import Array
-from bayespp.support.records import Record
+from bayespp.support import Array, Record
 
 ETA = -1  # a set's predictor is this, or the position of one of the family's parameters
 
@@ -59,11 +58,8 @@ class CoefficientSet(Record):
     def has_array_prior(self) -> bool:
         if not isinstance(self.prior, Prior):
             return True
-        return (
-            bool(self.prior.as_gaussian())
-            if self.kind == "direct"
-            else self.prior.has_density(self.link)
-        )
+        is_weight = self.kind == "direct"
+        return bool(self.prior.as_gaussian()) if is_weight else self.prior.has_density(self.link)
 
     def parameter(self, linked: Any, xp: Any = np) -> Any:
         """A family's parameter, from its linear predictor."""

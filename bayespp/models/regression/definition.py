@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayespp.inference.draws import pooled
+from bayespp.inference import pooled
 from bayespp.models.priors import Prior
 from bayespp.models.regression.builder import RegressionProblem
 from bayespp.models.regression.coefficients import ETA
@@ -34,9 +34,8 @@ def define(problem: RegressionProblem, partly_centred: bool = False) -> Any:
             if subset.learns_scale and partly_centred:
                 power = pm.Data(f"{name}_power", np.full(shape, 0.5))
                 sd = (subset.scale(free) / pm.Data(f"{name}_origin", 1.0)) ** power
-                free[name] = pm.Deterministic(
-                    name, pm.Normal(f"{name}_moved", 0, sd, shape=shape) / sd
-                )
+                moved = pm.Normal(f"{name}_moved", 0, sd, shape=shape)
+                free[name] = pm.Deterministic(name, moved / sd)
             elif subset.kind == "pooled":
                 free[name] = pm.Normal(name, shape=shape)
 
@@ -46,16 +45,14 @@ def define(problem: RegressionProblem, partly_centred: bool = False) -> Any:
                 pm.Deterministic(name, values, dims=dims or None)
 
         eta = pm.Data("design", problem.matrices[ETA]) @ of_eta[: model.design.width]
-        spans = model.design.spans()[len(model.design.terms) :]
-        for number, (group, span) in enumerate(zip(model.design.groups, spans, strict=True), 1):
+        for number, (group, span) in enumerate(model.design.group_spans.items(), 1):
             members = pm.Data(f"group{number}_member", span.start + problem.values[group.key])
             multiplier = pm.Data(f"group{number}_multiplier", group.multiplier(problem.values))
             eta += of_eta[members] * multiplier[:, None]
         parameters = []
-        for subset, own, matrix in zip(
-            model.parameter_sets, of_parameters, problem.matrices, strict=False
-        ):
+        for subset, own in zip(model.parameter_sets, of_parameters, strict=True):
             name = f"{model.likelihood.alias(subset.name)}_design"
+            matrix = problem.matrices[subset.predictor]
             linked = own[0, 0] if matrix is None else pm.Data(name, matrix) @ own[:, 0]
             parameters.append(subset.parameter(linked, pt))
 

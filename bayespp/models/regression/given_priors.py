@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from bayespp.errors import SpecError, suggestion
 from bayespp.models.links import LINKS
 from bayespp.models.priors import Prior
-from bayespp.support.checks import number
+from bayespp.support import number
 
 
 class GivenPriors:

@@ -5,11 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayespp.models.design.columns import IMPUTATIONS
-from bayespp.models.design.inputs import Inputs, Values
-from bayespp.models.design.matrix import Design
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import slices
+from bayespp.models.design import IMPUTATIONS, Design, Inputs, Values
+from bayespp.support import Array, slices
 
 # Single precision errs by about 1e-7 of the terms summed; beyond this, that could reach 1e-4.
 LARGEST_SINGLE_SUM = 500
@@ -74,8 +71,7 @@ class LinearPredictor:
     def _group_effects(self, values: Values) -> Array:
         assert self.design
         total = np.zeros(1)
-        spans = self.design.spans()[len(self.design.terms) :]
-        for number, (group, own) in enumerate(zip(self.design.groups, spans, strict=True)):
+        for number, (group, own) in enumerate(self.design.group_spans.items()):
             codes = values[group.key]
             effects = self.coefficients[own.start + np.maximum(codes, 0)]
             for code in np.unique(codes[codes < 0]):

@@ -9,19 +9,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayespp.inference.draws import flattened, pooled
-from bayespp.inference.settings import Settings
-from bayespp.models.base import Model, predictive_arguments
+from bayespp.inference import as_dataset, flattened, pooled
+from bayespp.models.base import Model
 from bayespp.models.custom_family import CustomFamily, likelihood_of
-from bayespp.models.design.inputs import Inputs
-from bayespp.models.design.matrix import Design
+from bayespp.models.design import Design, Inputs
 from bayespp.models.families import Family
 from bayespp.models.links import LINKS
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.linear import LinearPredictor
-from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
-from bayespp.predictive.base import block_rows
-from bayespp.support.arrays import Array
+from bayespp.predictive import Predictive, block_rows
+from bayespp.support import Array
 
 type Quantities = dict[str, tuple[tuple[str, ...], Any]]  # by name: dimensions and values
 
@@ -58,9 +55,7 @@ class Regression(Model):
     def size(self) -> int:
         """The number of free values."""
         free = (each for each in self.sets if not each.is_fixed)
-        return sum(
-            math.prod(each.shape(self.outputs_of(each))) + each.learns_scale for each in free
-        )
+        return sum(math.prod(s.shape(self.outputs_of(s))) + s.learns_scale for s in free)
 
     def at(self, eta: Array, *parameters: Array) -> Any:
         capped = eta if self.ceiling is None else np.minimum(eta, self.ceiling)
@@ -74,9 +69,7 @@ class Regression(Model):
         result = []
         for predictor in (*range(len(self.parameter_sets)), ETA):
             sets = [subset for subset in self.sets if subset.predictor == predictor]
-            parts = [
-                subset.coefficients(free, self.outputs_of(subset), ones, xp) for subset in sets
-            ]
+            parts = [each.coefficients(free, self.outputs_of(each), ones, xp) for each in sets]
             order = np.argsort(np.concatenate([subset.columns for subset in sets]))
             joined = xp.concatenate(parts, axis=-2)
             result.append(joined if (np.diff(order) == 1).all() else joined[..., order, :])
@@ -95,61 +88,43 @@ class Regression(Model):
             found["weights"] = ("weight", *by_class), raw[..., 1:, last]
         if self.design.groups:
             found["effects"] = ("effect", *by_class), effects[..., last]
-        for subset, design, values in zip(
-            self.parameter_sets, self.designs, of_parameters, strict=False
-        ):
+        for subset, values in zip(self.parameter_sets, of_parameters, strict=True):
             found[subset.name] = (), subset.parameter(values[..., 0, 0], xp)
-            if design is not None:
+            if design := self.submodels.get(subset.name):
                 dim = f"{self.likelihood.alias(subset.name)}_weight"
                 found[f"{dim}s"] = (dim,), (design.transform @ values)[..., 1:, 0]
-        derived = self.likelihood.derived(
-            found["Intercept"][1], *(found[b.name][1] for b in self.parameter_sets)
-        )
+        scalars = (found[each.name][1] for each in self.parameter_sets)
+        derived = self.likelihood.derived(found["Intercept"][1], *scalars)
         return found | {name: ((), values) for name, values in derived.items()}
 
     def coords(self) -> dict[str, list[Any]]:
-        labels = {
-            "weight": self.design.names,
-            "effect": [
-                f"{group.label}[{level}]" for group in self.design.groups for level in group.levels
-            ],
-            "class": [str(label) for label in self.target.classes or ()][1:]
-            if self.outputs > 1
-            else [],
-        }
+        effects = [f"{each.label}[{level}]" for each in self.design.groups for level in each.levels]
+        classes = [str(label) for label in self.target.classes or ()][1 : self.outputs]
+        labels = {"weight": self.design.names, "effect": effects, "class": classes}
         for parameter, design in self.submodels.items():
             alias = self.likelihood.alias(parameter)
             labels[f"{alias}_weight"] = [f"{alias}({name})" for name in design.names]
         return {dim: names for dim, names in labels.items() if names}
 
-    def as_posterior(self, free: Mapping[str, Array], settings: Settings) -> xr.Dataset:
+    def as_posterior(self, free: Mapping[str, Array], shape: tuple[int, int]) -> xr.Dataset:
         """The posterior as `pm.sample` would give it for this model."""
         free = {name: np.asarray(values) for name, values in free.items()}
-        chains, draws = next(
-            (v.shape[:2] for v in free.values()), (settings.chains, settings.draws)
-        )
+        chains, draws = next((v.shape[:2] for v in free.values()), shape)
         own = {
             name: (tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2)), values)
             for name, values in free.items()
         }
         found = self.quantities(self.coefficients(free, np.ones((chains, draws, 1, 1)))) | own
-        variables = {
-            name: (("chain", "draw", *dims), values) for name, (dims, values) in found.items()
-        }
-        return xr.Dataset(
-            variables, {"chain": range(chains), "draw": range(draws), **self.coords()}
-        )
+        return as_dataset(found, self.coords())
 
     def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
         constant = self.sets[0].is_fixed and not np.any(self.sets[0].constant)
         scalars = [subset.name for subset in self.parameter_sets]
+        scalars += self.likelihood.derived(0, *np.ones(len(scalars)))
         names = [
             *([] if constant else [("Intercept", "Intercept")]),
             ("", "weights"),
-            *(
-                (name, name)
-                for name in (*scalars, *self.likelihood.derived(0, *np.ones(len(scalars))))
-            ),
+            *((name, name) for name in scalars),
             *(("", f"{self.likelihood.alias(name)}_weights") for name in self.submodels),
             *((subset.key, subset.scale_variable) for subset in self.sets if subset.learns_scale),
             ("", "effects"),
@@ -160,18 +135,13 @@ class Regression(Model):
         return {subset.key: subset.describe() for subset in self.sets}
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
-        arguments, family = predictive_arguments(posterior, inputs), self.likelihood
-        count = arguments["chains"] * arguments["draws"]
+        family, count = self.likelihood, posterior.sizes["chain"] * posterior.sizes["draw"]
         free = {str(name): pooled(values) for name, values in posterior.items()}
         coefficients = self.coefficients(free, np.ones((count, 1, 1)))
-        group_scales = [
-            subset.scale(free)
-            for subset in self.sets
-            if subset.columns[0] >= self.design.width and subset.predictor == ETA
-        ]
-        size = block_rows(
-            count * (len(self.target.classes) - 1 if self.target.classes else NUMERIC_WORKSPACE)
-        )
+        of_weights = (each for each in self.sets if each.predictor == ETA)
+        group_scales = [s.scale(free) for s in of_weights if s.columns[0] >= self.design.width]
+        classes = self.target.classes
+        size = block_rows(count * (len(classes) - 1 if classes else NUMERIC_WORKSPACE))
         *of_parameters, of_eta = (
             LinearPredictor(design, values, group_scales, size, family.precision)
             for design, values in zip(self.designs, coefficients, strict=True)
@@ -183,10 +153,8 @@ class Regression(Model):
                 pairs = zip(self.parameter_sets, linked, strict=True)
                 yield self.at(eta, *(each.parameter(at[:, 0]) for each, at in pairs)).block()
 
-        if self.target.classes:
-            return ClassPredictive(blocks=blocks, classes=self.target.classes, **arguments)
         infima = {each.name: self._infimum(each, free[each.name]) for each in self.parameter_sets}
-        return NumericPredictive(blocks=blocks, tails=family.tails(infima), **arguments)
+        return self._predictive(posterior, inputs, blocks, tails=family.tails(infima))
 
     def _infimum(self, subset: CoefficientSet, draws: Array) -> float:
         """The floor, if the prior sets one or terms can approach it; otherwise the lowest draw."""

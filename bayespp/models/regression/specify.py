@@ -8,10 +8,17 @@ import numpy as np
 
 from bayespp.errors import SpecError
 from bayespp.models.custom_family import CustomFamily
-from bayespp.models.design.formula import Terms, parse_right
-from bayespp.models.design.matrix import Design, Term, standardise
-from bayespp.models.design.registry import ColumnRegistry
-from bayespp.models.design.terms import label, learn_group, learn_terms
+from bayespp.models.design import (
+    ColumnRegistry,
+    Design,
+    Term,
+    Terms,
+    label,
+    learn_group,
+    learn_terms,
+    parse_right,
+    standardise,
+)
 from bayespp.models.families import FAMILIES
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import Recipe
@@ -97,7 +104,7 @@ def _term_sets(
         return pooled_set(name, key, prior or scale_prior(median), columns, predictor)
 
     shared = []
-    for number, (term, span) in enumerate(zip(design.terms, design.spans(), strict=False), 1):
+    for number, (term, span) in enumerate(design.spans.items(), 1):
         if term in raw:
             yield direct_set(f"term{number}", term.label, raw[term], span, builder.outputs)
         elif term.role == "smooth":
@@ -111,14 +118,10 @@ def _term_sets(
 
 
 def _group_sets(builder: Builder, design: Design, unit: float) -> Iterator[CoefficientSet]:
-    spans = design.spans()[len(design.terms) :]
-    for number, (group, span) in enumerate(zip(design.groups, spans, strict=True), 1):
+    for number, (group, span) in enumerate(design.group_spans.items(), 1):
         squares = group.multiplier(builder.registry.values) ** 2
-        size, key = (
-            math.sqrt(np.average(squares, weights=builder.rows.counts)) or 1,
-            f"sd({group.label})",
-        )
-        prior = scale_prior(unit / 2 / size)
+        size = math.sqrt(np.average(squares, weights=builder.rows.counts)) or 1
+        key, prior = f"sd({group.label})", scale_prior(unit / 2 / size)
         if builder.likelihood.link == "log":
             # A new group's moments grow as exp(sd**2), so the prior's tail must fall faster.
             prior = Prior("Weibull", alpha=2.5, beta=1.2 * unit / size)

@@ -1,5 +1,6 @@
 """The quickest trustworthy route to a regression's posterior."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,10 +11,9 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from bayespp.errors import DataError, SpecError
-from bayespp.inference.nuts import Nuts
-from bayespp.inference.settings import Run, Settings
+from bayespp.inference import Nuts, Run, Settings
 from bayespp.models.base import Trained
-from bayespp.models.design.formula import parse_left
+from bayespp.models.design import parse_left
 from bayespp.models.families import ArrayFamily
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.builder import RegressionProblem
@@ -27,8 +27,7 @@ from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.transport import Transport
 from bayespp.models.regression.specify import specify
 from bayespp.models.rows import LabelledRows
-from bayespp.support import limits
-from bayespp.support.progress import task
+from bayespp.support import limits, task
 
 LARGEST_TYPICAL_ETA = 100  # of the sizes of the terms in eta, for single precision to be enough
 MOST_SINGLE_CASES = 1e7
@@ -56,8 +55,8 @@ def sample(
     rng: np.random.Generator,
     attempts: int | None = None,
 ) -> Trained:
-    model = problem.model
-    limits.STORED_VALUES.check(model.size * settings.draws * settings.chains, "The posterior")
+    model, shape = problem.model, (settings.chains, settings.draws)
+    limits.STORED_VALUES.check(model.size * math.prod(shape), "The posterior")
     has_arrays = issubclass(model.likelihood, ArrayFamily)
     is_fast = has_arrays and all(each.has_array_prior for each in model.sets)
     if not is_fast and not settings.allows("nuts"):
@@ -80,8 +79,7 @@ def sample(
             yield from nuts.runs(settings, rng, adapt=partial(centring, model) if scales else None)
 
     posteriors = (
-        replace(run, draws=model.as_posterior(run.draws, settings))
-        for run in islice(runs(), attempts)
+        replace(run, draws=model.as_posterior(run.draws, shape)) for run in islice(runs(), attempts)
     )
     return Trained.by_first_trusted(model, posteriors, partial(define, problem))
 

@@ -1,11 +1,11 @@
-"""Hamiltonian Monte Carlo for many walkers at once, so that gradients are matrix products.
+"""Split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal, arXiv:1106.5941), in bulk.
 
-The normal part of the dynamics is a rotation, done exactly; only the remainder is integrated
-(Shahbaba, Lan, Johnson and Neal, arXiv:1106.5941). A quarter turn gives a nearly independent
-draw in a few steps, even with thousands of weights. Each step ends in a Metropolis test.
+The energy is (z**2 + m**2) / 2 + U(z), with m the momentum and U(z) = -log p(z) - z**2 / 2 small.
+A step of angle t is m -= t/2 U'(z), an exact rotation of (z, m) by t, and m -= t/2 U'(z) again. A
+quarter turn gives a nearly independent draw, which a Metropolis test on the energy then accepts.
 
-Each chain adapts by itself, and is its walkers' paths laid end to end: a walker that is stuck,
-or apart from the rest, shows as autocorrelation and lowers the effective sample size.
+Many walkers move at once, so gradients are matrix products. A chain is its walkers' paths laid end
+to end: one that is stuck, or apart from the rest, lowers the effective sample size.
 """
 
 import math
@@ -13,12 +13,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayespp.inference.settings import Run, Settings
-from bayespp.models.regression.samplers.preconditioner import Preconditioner
+from bayespp.inference import Run, Settings
+from bayespp.models.regression.samplers.preconditioner import Preconditioned
 from bayespp.models.regression.samplers.transport import Transport
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import threaded
-from bayespp.support.progress import Advance, task
+from bayespp.support import Advance, Array, task, threaded
 
 WALKERS = 32
 WARM_UP_WINDOWS = (3, 5, 10, 6)  # transitions; the preconditioner is refitted between windows
@@ -27,7 +25,7 @@ ENOUGH_TURN = 1.25  # radians, for the slowest coordinate
 LONGEST = 6  # quarter turns
 MOST_STEPS = 64
 DIVERGENT_ENERGY = 1000
-# Walkers that mix more slowly have not reached a long tail by the end of their short warm-up.
+# The share of draws that must be effective. Slower walkers miss long tails, yet pass R-hat.
 LEAST_EFFICIENCY = 0.25
 
 
@@ -35,18 +33,16 @@ def hamiltonian(
     transport: Transport, settings: Settings, rng: np.random.Generator, effort: int = 1
 ) -> Run:
     """Draws of theta (size, chains, draws). More `effort` warms up longer, and thins."""
-    kept = math.ceil(settings.draws / WALKERS)
+    kept, acceptance = math.ceil(settings.draws / WALKERS), 0.8 if effort == 1 else 0.9
 
     def chain(rng: np.random.Generator) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
-            walkers = _Walkers(
-                Preconditioner.around(transport), rng, 0.8 if effort == 1 else 0.9, advance
-            )
+            walkers = _Walkers(Preconditioned.around(transport), rng, acceptance, advance)
             walkers.warm_up([effort * window for window in WARM_UP_WINDOWS])
             thetas, diverged = [], []
             for _ in range(kept):
                 diverged.append(np.any([walkers.move()[1] for _ in range(effort)], axis=0))
-                thetas.append(walkers.preconditioner.theta(walkers.z))
+                thetas.append(walkers.density.theta(walkers.z))
         paths = np.stack(thetas, axis=2).reshape(transport.size, -1)
         return paths[:, : settings.draws], np.stack(diverged, axis=1).ravel()[: settings.draws]
 
@@ -58,7 +54,7 @@ def hamiltonian(
 
 @dataclass
 class _Walkers:
-    preconditioner: Preconditioner
+    density: Preconditioned
     rng: np.random.Generator
     target_acceptance: float
     advance: Advance
@@ -69,7 +65,7 @@ class _Walkers:
     energy: Array = field(init=False)
 
     def __post_init__(self) -> None:
-        self._place(self.rng.standard_normal((self.preconditioner.transport.size, WALKERS)))
+        self._place(self.rng.standard_normal((self.density.transport.size, WALKERS)))
 
     def warm_up(self, windows: list[int]) -> None:
         for number, window in enumerate(windows, 1):
@@ -88,12 +84,12 @@ class _Walkers:
             if number < len(windows) and len(moved):
                 # A walker that began somewhere too steep to leave restarts from another.
                 chosen = np.concatenate([moved, self.rng.choice(moved, WALKERS - len(moved))])
-                x = self.preconditioner.x(self.z[:, chosen])
+                x = self.density.x(self.z[:, chosen])
                 slopes = np.stack(gradients[1:], axis=2)
-                self.preconditioner = self.preconditioner.refitted(
+                self.density = self.density.refitted(
                     *(a[:, moved].reshape(len(x), -1) for a in (path, slopes))
                 )
-                self._place(self.preconditioner.z(x))
+                self._place(self.density.z(x))
 
     def _lengthen(self, path: Array) -> None:
         """Travel further if accepted moves leave some coordinate close to where it was."""
@@ -119,7 +115,7 @@ class _Walkers:
         for remaining in range(steps - 1, -1, -1):
             momentum += angle / 2 * (gradient + z)
             z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
-            log_density, gradient = self.preconditioner.with_gradient(z, value=not remaining)
+            log_density, gradient = self.density.with_gradient(z, value=not remaining)
             momentum += angle / 2 * (gradient + z)
         error = 0.5 * np.einsum("is,is->s", momentum, momentum) - log_density - before
         error = np.nan_to_num(error, nan=np.inf)
@@ -131,5 +127,5 @@ class _Walkers:
         return float(np.exp(-np.maximum(error, 0)).mean()), error > DIVERGENT_ENERGY
 
     def _place(self, z: Array) -> None:
-        log_density, self.gradient = self.preconditioner.with_gradient(z)
+        log_density, self.gradient = self.density.with_gradient(z)
         self.z, self.energy = z, np.nan_to_num(-log_density, nan=np.inf)

@@ -1,8 +1,10 @@
-"""Where the posterior's bulk lies, and its curvature there. Samplers start from this.
+"""The Laplace approximation, w ~ Normal(mode, inverse of H + A), that the samplers start from.
 
-The joint mode of weights and their scale is a spike at zero, not the bulk. So the scales are
-set where their own marginal posterior peaks (MacKay's fixed point, Neural Computation 4, 1992),
-and Newton's method finds the mode of the rest given them.
+H is the likelihood's information and A the priors' precision. Newton's method finds the mode given
+the scales. The joint mode of weights and scale is a spike at zero, so each scale is instead set
+where its marginal posterior peaks, by MacKay's fixed point (Neural Computation 4, 1992):
+
+    scale**2 = sum(w**2) / sum(gamma),  gamma = 1 - A * var(w)
 """
 
 from dataclasses import dataclass, field
@@ -13,8 +15,7 @@ from scipy.linalg import LinAlgError, lapack
 
 from bayespp.models.regression.samplers.likelihood import Curvature
 from bayespp.models.regression.samplers.posterior import LogPosterior
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import stop_if_abandoned
+from bayespp.support import Array, stop_if_abandoned
 
 SCALE_UPDATES = 2  # per pass over the rows
 SETTLED_SCALE = 0.1  # a step in a log scale, in its posterior deviations

@@ -14,7 +14,7 @@ from bayespp.models.regression.builder import RegressionProblem, scale_prior
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.models.regression.samplers.likelihood import Likelihood, Predictor
 from bayespp.models.regression.samplers.posterior import LogPosterior
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 MOST_DENSE_EFFECTS = 64  # few group effects are treated like weights, which samples them better
 
@@ -92,15 +92,12 @@ class Layout:
                 continue
             values = theta[..., self.positions(subset)]
             if subset.learns_scale:
-                scale = variables[subset.scale_variable] = np.exp(
-                    theta[..., self.scale_position(subset)]
-                )
-                values = values / scale[..., None, None]
-            elif subset.kind != "direct":
-                inverse = LINKS[subset.link].inverse
-                values = (
-                    values / subset.constant if subset.kind == "pooled" else inverse(values, np)
-                )
+                variables[subset.scale_variable] = np.exp(theta[..., self.scale_position(subset)])
+                values = values / variables[subset.scale_variable][..., None, None]
+            elif subset.kind == "parameter":
+                values = LINKS[subset.link].inverse(values, np)
+            elif subset.kind == "pooled":
+                values = values / subset.constant
             shape = subset.shape(self.model.outputs_of(subset))
             variables[subset.variable] = values.reshape(*theta.shape[:2], *shape)
         return variables
@@ -117,30 +114,20 @@ class Layout:
 
 
 def _likelihood(problem: RegressionProblem) -> Likelihood:
-    model, rows = problem.model, problem.rows
+    model, rows, values = problem.model, problem.rows, problem.values
     *of_parameters, dense = problem.matrices
     grouped = None
     if model.design.groups:
         starts = np.arange(len(rows) + 1)
-        grouped = sparse.hstack(
-            [
-                sparse.csr_array(
-                    (group.multiplier(problem.values), problem.values[group.key], starts),
-                    shape=(len(rows), len(group.levels)),
-                )
-                for group in model.design.groups
-            ],
-            format="csr",
-        )
+        parts = [
+            sparse.csr_array((g.multiplier(values), values[g.key], starts), (len(rows), g.width))
+            for g in model.design.groups
+        ]
+        grouped = sparse.hstack(parts, format="csr")
         if grouped.shape[1] <= MOST_DENSE_EFFECTS:
             dense, grouped = np.hstack([dense, grouped.toarray()]), None
-    predictors = [
-        *(
-            Predictor(matrix, parameter=each)
-            for each, matrix in zip(model.parameter_sets, of_parameters, strict=True)
-        ),
-        Predictor(dense, grouped, model.outputs, unit=problem.defaults.unit),
-    ]
+    predictors = [Predictor(of_parameters[s.predictor], parameter=s) for s in model.parameter_sets]
+    predictors.append(Predictor(dense, grouped, model.outputs, unit=problem.defaults.unit))
     if not issubclass(model.likelihood, ArrayFamily):
         raise SpecError(
             "Under a custom family, a flat prior cannot be checked for a proper posterior. "

@@ -8,13 +8,11 @@ from itertools import accumulate, combinations_with_replacement, pairwise
 import numpy as np
 from scipy import sparse
 
-from bayespp.models.families import ArrayFamily
-from bayespp.models.families.normal import Normal
+from bayespp.models.families import ArrayFamily, Normal
 from bayespp.models.links import LINKS
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.predictive import Response
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import slices, stop_if_abandoned
+from bayespp.support import Array, slices, stop_if_abandoned
 
 BLOCK_VALUES = 2**16
 CURVATURE_VALUES = 2**21
@@ -127,12 +125,9 @@ class Likelihood:
             (p, output) for p, each in enumerate(self.predictors) for output in range(each.outputs)
         ]
         places = [
-            slice(
-                self.spans[p].start + output,
-                min(self.spans[p].stop, size),
-                self.predictors[p].outputs,
-            )
-            for p, output in channels
+            slice(span.start + output, min(span.stop, size), each.outputs)
+            for span, each in zip(self.spans, self.predictors, strict=True)
+            for output in range(each.outputs)
         ]
         groups, outputs = self.predictors[-1].grouped, self.predictors[-1].outputs
         among = sparse.csr_array((grouped, grouped))

@@ -1,7 +1,8 @@
-"""Independence Metropolis: proposals are drawn and weighed in bulk, then accepted one by one.
+"""Independence Metropolis (Tierney, Annals of Statistics 22, 1994), with proposals made in bulk.
 
-The chain's law is the exact posterior, and a rejection repeats a draw in place, so R-hat and the
-effective sample size mean what they always do. See Chopin and Ridgway, arXiv:1506.08640.
+A proposal z' from q replaces z with probability min(1, r(z') / r(z)), where r = posterior / q. A
+rejection repeats a draw in place, so R-hat and the effective sample size mean what they always do.
+Chopin and Ridgway (arXiv:1506.08640) compare such samplers.
 """
 
 import math
@@ -11,19 +12,17 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import gammaln
 
-from bayespp.inference.settings import Run, Settings
-from bayespp.models.regression.samplers.preconditioner import Preconditioner
+from bayespp.inference import Run, Settings
+from bayespp.models.regression.samplers.preconditioner import Preconditioned
 from bayespp.models.regression.samplers.transport import Transport
-from bayespp.support.arrays import Array
-from bayespp.support.parallel import threaded
-from bayespp.support.progress import task
+from bayespp.support import Array, task, threaded
 
-BATCH = 512
+PROPOSALS = 512
 FITTING_POINTS = 64
 HEAVY_SHARE, HEAVY_DEGREES = 0.08, 4  # of the proposals, from a Student distribution
-HYPER_DEGREES = 12  # the log scales are skewed, so theirs always are
+HYPER_DEGREES = 12  # the log scales are skewed, so their proposals are always Student
 LEAST_EFFICIENCY = 0.25
-HIGHEST_PARETO_K = 0.6
+HIGHEST_PROPOSAL_K = 0.6
 WARM_UP = 24
 
 
@@ -31,13 +30,13 @@ def independence_metropolis(
     transport: Transport, settings: Settings, rng: np.random.Generator
 ) -> Run | None:
     """Draws of theta (size, chains, draws), or None if the proposals do not fit the posterior."""
-    preconditioner = Preconditioner.around(transport)
+    density = Preconditioned.around(transport)
     for _ in range(2):
         z = rng.standard_normal((transport.size, FITTING_POINTS))
-        pairs = threaded(partial(_gradient, preconditioner), [z, -z])
-        preconditioner = preconditioner.refitted(np.hstack([z, -z]), np.hstack(pairs))
+        pairs = threaded(partial(_gradient, density), [z, -z])
+        density = density.refitted(np.hstack([z, -z]), np.hstack(pairs))
 
-    batches = _weighed(preconditioner, rng, 2)
+    batches = _weighed(density, rng, 2)
     efficiency = _efficiency(np.concatenate([weights for _, weights in batches]))
     if not efficiency >= LEAST_EFFICIENCY:
         return None
@@ -45,7 +44,7 @@ def independence_metropolis(
     thin = math.ceil((3 / efficiency - 1.5) / 2.4)
     length = WARM_UP + settings.draws * thin
     batches += _weighed(
-        preconditioner, rng, math.ceil(settings.chains * length / BATCH) - len(batches)
+        density, rng, math.ceil(settings.chains * length / PROPOSALS) - len(batches)
     )
     log_weights = np.concatenate([weights for _, weights in batches])
     if not _has_light_tail(log_weights):
@@ -56,27 +55,25 @@ def independence_metropolis(
     kept = np.array(states)[:, WARM_UP + thin - 1 :: thin]
     proposals = np.hstack([z for z, _ in batches])[:, kept.ravel()]
     theta = np.hstack(
-        threaded(preconditioner.theta, np.array_split(proposals, settings.chains * 2, axis=1))
+        threaded(density.theta, np.array_split(proposals, settings.chains * 2, axis=1))
     )
     return Run("independence Metropolis", theta.reshape(-1, *kept.shape))
 
 
-def _gradient(preconditioner: Preconditioner, z: Array) -> Array:
+def _gradient(density: Preconditioned, z: Array) -> Array:
     with np.errstate(all="ignore"):
-        return preconditioner.with_gradient(z, value=False)[1]
+        return density.with_gradient(z, value=False)[1]
 
 
 def _weighed(
-    preconditioner: Preconditioner, rng: np.random.Generator, batches: int
+    density: Preconditioned, rng: np.random.Generator, batches: int
 ) -> list[tuple[Array, Array]]:
     """Batches of proposals, each with its log importance weights."""
 
     def weigh(rng: np.random.Generator) -> tuple[Array, Array]:
-        z, log_proposal = _propose(
-            preconditioner.transport.size, preconditioner.transport.hypers, rng
-        )
+        z, log_proposal = _propose(density.transport.size, density.transport.hypers, rng)
         with np.errstate(all="ignore"):
-            log_weights = preconditioner.log_density(z) - log_proposal
+            log_weights = density.log_density(z) - log_proposal
         advance(1)
         return z, log_weights
 
@@ -85,12 +82,12 @@ def _weighed(
 
 
 def _propose(size: int, hypers: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    of_hypers = rng.standard_t(HYPER_DEGREES, (hypers, BATCH))
+    of_hypers = rng.standard_t(HYPER_DEGREES, (hypers, PROPOSALS))
     log_density = -(HYPER_DEGREES + 1) / 2 * np.log1p(of_hypers**2 / HYPER_DEGREES).sum(axis=0)
     size -= hypers
-    stretch = np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, BATCH))
-    latent = rng.standard_normal((size, BATCH)) * np.where(
-        rng.random(BATCH) < HEAVY_SHARE, stretch, 1
+    stretch = np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, PROPOSALS))
+    latent = rng.standard_normal((size, PROPOSALS)) * np.where(
+        rng.random(PROPOSALS) < HEAVY_SHARE, stretch, 1
     )
     squares = np.einsum("is,is->s", latent, latent)
     normal = -squares / 2 - size / 2 * np.log(2)
@@ -114,9 +111,9 @@ def _has_light_tail(log_weights: Array) -> bool:
     """Whether no part of the posterior is visited too seldom, judging by the largest weights."""
     weights = np.exp(log_weights - log_weights.max())
     if weights.mean() > 1 / 8:
-        return True  # the shape of a tail this short does not matter
+        return True  # no weight is far above the mean
     _, pareto_k = array_stats.psislw(-np.maximum(log_weights, log_weights.max() - 700))
-    return bool(pareto_k < HIGHEST_PARETO_K)
+    return bool(pareto_k < HIGHEST_PROPOSAL_K)
 
 
 def _chain(log_weights: Array, rng: np.random.Generator) -> Array:

@@ -1,6 +1,7 @@
-"""A regression's posterior density over plain arrays.
+"""A regression's log posterior over plain arrays, for many points theta (size, draws) at once.
 
-theta is (size, draws): the free coefficients, then the log of each learned scale.
+theta is the free coefficients w, then the log of each learned scale s. Up to a constant it is
+log likelihood(w) - sum((w - mean)**2 * precision) / 2 - sum(pool size * log s) + scalar priors.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from bayespp.models.regression.samplers.likelihood import Likelihood
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 STEP = 1e-4
 

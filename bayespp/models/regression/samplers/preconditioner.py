@@ -1,15 +1,19 @@
-"""A last shift and stretch of the coordinates, learned from points and their gradients."""
+"""A diagonal preconditioner: a last shift and stretch, learned from points z and gradients g.
+
+For a normal density g = -(z - mean) / variance, so variance = sd(z) / sd(g) and
+mean = mean(z) + variance * mean(g), from as few as two points.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayespp.models.regression.samplers.transport import Transport
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)
-class Preconditioner:
+class Preconditioned:
     """The posterior as a density over z, where the transport's x is shift + scale * z."""
 
     transport: Transport
@@ -17,7 +21,7 @@ class Preconditioner:
     scale: Array
 
     @classmethod
-    def around(cls, transport: Transport) -> "Preconditioner":
+    def around(cls, transport: Transport) -> "Preconditioned":
         return cls(transport, np.zeros((transport.size, 1)), np.ones((transport.size, 1)))
 
     def x(self, z: Array) -> Array:
@@ -36,17 +40,14 @@ class Preconditioner:
         total, gradient = self.transport.with_gradient(self.x(z), value)
         return total, self.scale * gradient
 
-    def refitted(self, z: Array, gradient: Array) -> "Preconditioner":
-        """The preconditioner whose standard normal has gradients nearest to these.
-
-        This is exact for a normal posterior from any two points, so it needs few of them.
-        """
+    def refitted(self, z: Array, gradient: Array) -> "Preconditioned":
+        """In the coordinates that these points and gradients suggest."""
         usable = np.isfinite(gradient).all(axis=0)
         if usable.sum() < 8:
             return self
         z, gradient = z[:, usable], gradient[:, usable]
         variance = np.clip(np.nan_to_num(z.std(axis=1) / gradient.std(axis=1), nan=1), 0.05, 10)
         shift = z.mean(axis=1) + np.clip(variance * gradient.mean(axis=1), -2, 2)
-        return Preconditioner(
+        return Preconditioned(
             self.transport, self.x(shift[:, None]), self.scale * variance[:, None] ** 0.5
         )

@@ -36,18 +36,13 @@ def check_tails(layout: Layout, transport: Transport) -> None:
     can_separate = not layout.by_row.family.is_location_scale
     for subset in flat_sets(layout.model):
         if subset.kind == "direct":
-            reach = (
-                np.sqrt(variances[layout.positions(subset)])
-                * abs(matrix[:, subset.columns]).max(axis=0)[:, None]
-            )
+            sizes = abs(matrix[:, subset.columns]).max(axis=0)[:, None]
+            reach = np.sqrt(variances[layout.positions(subset)]) * sizes
             if can_separate and not reach.max() < UNBOUNDED * unit:
                 raise _improper([subset], "the columns separate the outcomes perfectly")
             continue
-        position = (
-            layout.scale_position(subset)
-            if subset.learns_scale
-            else layout.positions(subset).item()
-        )
+        of_scale = subset.learns_scale
+        position = layout.scale_position(subset) if of_scale else layout.positions(subset).item()
         moves = np.outer(np.arange(transport.size) == position, [8.0, 16.0])
         with np.errstate(all="ignore"):
             if position in laplace.hyper:

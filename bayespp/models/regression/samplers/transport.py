@@ -1,9 +1,16 @@
-"""Coordinates in which a regression's posterior is nearly standard normal.
+"""A transport map to coordinates x in which a regression's posterior is nearly standard normal.
 
-The map from x to theta is smooth and one to one, and its Jacobian is accounted for, so a poor
-approximation costs time and never accuracy. Beyond whitening at the mode, it follows the way the
-weights shrink and spread as their prior scale and the noise change. That removes the funnel
-between weights and scale, whether the data determine the weights well or not at all.
+Let h be the log scales and log noise, and w the weights, both measured from their Laplace estimate.
+There are axes along which the prior's precision p and the data's precision 1 - p are both diagonal.
+Along one, with g the likelihood's score at the estimate, w given h is nearly normal:
+
+    a = exp(-2 h[scale]),  b = exp(-2 h[noise]),  v = 1 / (a p + b (1 - p))
+    h = sd(h) x[h],        w = v (b - a) g + sqrt(v) x[w]
+
+This removes the funnel between weights and their scale, whether p is near 0 or near 1
+(Papaspiliopoulos, Roberts and Sköld, Statistical Science 22, 2007). The density of x includes the
+Jacobian, the product of sqrt(v), so a poor map costs time and never accuracy (Parno and Marzouk,
+arXiv:1412.5492). Group effects also move with the dense weights, by `slopes`.
 """
 
 from dataclasses import dataclass
@@ -14,7 +21,7 @@ from scipy.linalg import block_diag, cholesky, eigh, solve_triangular
 
 from bayespp.models.regression.samplers.laplace import Laplace, noise_share
 from bayespp.models.regression.samplers.posterior import LogPosterior
-from bayespp.support.arrays import Array
+from bayespp.support import Array
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,10 @@
-"""Fitted state as plain data."""
+"""The two types that every layer uses."""
 
 from typing import Any, ClassVar
+
+import numpy as np
+
+type Array = np.ndarray[Any, np.dtype[Any]]
 
 
 class Record:
