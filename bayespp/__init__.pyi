@@ -14,7 +14,7 @@ from .decision.rules.minimax import Minimax as Minimax
 from .decision.rules.neyman_pearson import NeymanPearson as NeymanPearson
 from .errors import BayesppError as BayesppError, BayesppWarning as BayesppWarning
 from .evaluation.base import Evaluation as Evaluation
-from .evaluation.comparison import compare as compare
+from .evaluation.ranking import compare as compare
 from .fitting.api import fit as fit
 from .fitting.result import Fit as Fit
 from .models.custom_family import CustomFamily as CustomFamily

@@ -13,8 +13,7 @@ from bayespp.decision.actions import least
 from bayespp.decision.losses import Cost, as_expression, require_choice
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
-from bayespp.inference import diverging_in, flattened, pooled, posterior_of
-from bayespp.inference.convergence import diagnose
+from bayespp.inference import diagnose, diverging_in, flattened, pooled, posterior_of
 from bayespp.predictive import average_and_error
 from bayespp.support import Array
 from bayespp.tables import Label

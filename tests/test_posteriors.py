@@ -12,7 +12,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import bayespp as bp
 from bayespp.errors import ConvergenceError, SpecError
-from bayespp.inference.convergence import diagnose
+from bayespp.inference import diagnose
 from bayespp.models.families import FAMILIES
 from bayespp.models.regression import training as sampling
 from bayespp.models.regression.samplers.hamiltonian import hamiltonian

@@ -3,11 +3,11 @@
 from typing import Any, cast
 
 from bayespp.evaluation.base import Evaluation
+from bayespp.evaluation.baselines import CONSTANT, PERFECT
 from bayespp.evaluation.classes import ClassEvaluation
-from bayespp.evaluation.comparison import compare
 from bayespp.evaluation.numbers import NumericEvaluation
-from bayespp.evaluation.scores import CONSTANT, PERFECT
-from bayespp.evaluation.validation import Validation
+from bayespp.evaluation.ranking import compare
+from bayespp.evaluation.unseen import UnseenRows
 from bayespp.fitting.result import Fit
 from bayespp.tables import Rows
 
@@ -18,4 +18,4 @@ class AnyEvaluation(ClassEvaluation, NumericEvaluation):  # type: ignore[misc]
 
 def evaluate(fit: Fit, strategy: Any, rows: Rows | None, groups: Any) -> AnyEvaluation:
     kind = ClassEvaluation if fit.classes else NumericEvaluation
-    return cast(AnyEvaluation, kind.of(Validation.of(fit, rows, groups), strategy))
+    return cast(AnyEvaluation, kind.of(UnseenRows.of(fit, rows, groups), strategy))

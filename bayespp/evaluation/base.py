@@ -12,8 +12,8 @@ import pandas as pd
 
 from bayespp.decision.strategies import Strategy
 from bayespp.errors import DataError, SpecError
-from bayespp.evaluation.scores import PERFECT, Scores
-from bayespp.evaluation.validation import Validation
+from bayespp.evaluation.baselines import PERFECT, Scores
+from bayespp.evaluation.unseen import UnseenRows
 from bayespp.fitting.cross_validation import LeftOut
 from bayespp.models.rows import LabelledRows
 from bayespp.support import Array
@@ -38,18 +38,16 @@ class Evaluation(ABC):
     scores: Scores
 
     @classmethod
-    def _of(cls, validation: Validation, found: LeftOut, scores: Scores, **own: Any) -> Self:
+    def _of(cls, unseen: UnseenRows, found: LeftOut, scores: Scores, **own: Any) -> Self:
         if np.isnan(scores.losses).all():
             raise DataError(
                 "No row has a cost that can be computed. Check the columns that the loss uses."
             )
-        rows = validation.rows
+        rows = unseen.rows
         for name in ("actions", "losses", "expected_losses"):
             own[name] = pd.Series(getattr(scores, name), name=name).set_axis(rows.table.index)
         own |= {"method": found.method, "refitted_rows": found.refitted_rows, "rows": rows}
-        return cls(
-            is_held_out=not validation.is_training, groups=validation.groups, scores=scores, **own
-        )
+        return cls(is_held_out=not unseen.is_training, groups=unseen.groups, scores=scores, **own)
 
     @property
     def cost(self) -> float:

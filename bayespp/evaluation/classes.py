@@ -17,8 +17,8 @@ from bayespp.deployment.class_priors import at_batch_rates
 from bayespp.deployment.tuning import cases_of, cross_fitted_actions, pooled_over_ties
 from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
-from bayespp.evaluation.scores import finite_scores
-from bayespp.evaluation.validation import Validation
+from bayespp.evaluation.baselines import finite_scores
+from bayespp.evaluation.unseen import UnseenRows
 from bayespp.support import Array
 
 MOST_BINS, FEWEST_ROWS_PER_BIN = 10, 20
@@ -31,26 +31,26 @@ class ClassEvaluation(Evaluation):
     probabilities: pd.DataFrame  # at any stated or estimated class priors
 
     @classmethod
-    def of(cls, validation: Validation, strategy: ClassStrategy) -> Self:
-        fit, rows, rule = validation.fit, validation.rows, strategy.rule
+    def of(cls, unseen: UnseenRows, strategy: ClassStrategy) -> Self:
+        fit, rows, rule = unseen.fit, unseen.rows, strategy.rule
         strategy = at_batch_rates(fit, strategy, Stream.of(rows.table))
 
         def of_block(risks: ClassRisks, _: slice) -> list[Array]:
             return [strategy.model_probabilities(risks), strategy.action_probabilities(risks)]
 
-        found = validation.run(lambda predictive, _: strategy.risks(predictive).collect(of_block))
+        found = unseen.run(lambda predictive, _: strategy.risks(predictive).collect(of_block))
         probabilities, chosen = found.results
-        if isinstance(rule, TunedRule) and validation.is_training and validation.groups is None:
+        if isinstance(rule, TunedRule) and unseen.is_training and unseen.groups is None:
             probabilities = pooled_over_ties(fit, rows, probabilities)
         cases = cases_of(fit, strategy, rows, probabilities)
         believed = strategy.deployed(probabilities)
         if isinstance(rule, TunedRule):
             chosen = strategy.lottery.action_probabilities(probabilities, cases.costs)
             if strategy.tuned_on == rows.fingerprint(fit.model.columns):
-                chosen = cross_fitted_actions(fit, strategy, rule, cases, validation.groups)
+                chosen = cross_fitted_actions(fit, strategy, rule, cases, unseen.groups)
             if not rule.takes_class_priors:  # its own are a precaution, and not a forecast
                 believed = probabilities
-        stated = strategy.class_priors if validation.is_training else None
+        stated = strategy.class_priors if unseen.is_training else None
         weights = at_class_priors(
             cases.y, rows.counts, np.array(list(stated.values())) if stated else None
         )
@@ -58,7 +58,7 @@ class ClassEvaluation(Evaluation):
         baseline = "most probable class", cases.costs[at, :, believed.argmax(axis=1)]
         chosen = strategy.within_limits(expected, chosen)
         return cls._of(
-            validation,
+            unseen,
             found,
             finite_scores(strategy, rows, weights, expected, chosen, baseline),
             strategy=strategy,

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayespp.decision.strategies import NamedStrategy, NumericStrategy
 from bayespp.evaluation.base import Evaluation
-from bayespp.evaluation.scores import finite_scores, numeric_scores
-from bayespp.evaluation.validation import Validation
+from bayespp.evaluation.baselines import finite_scores, numeric_scores
+from bayespp.evaluation.unseen import UnseenRows
 from bayespp.predictive import Mixture, Response
 from bayespp.support import Array
 
@@ -23,8 +23,8 @@ class NumericEvaluation(Evaluation):
     at_most: Array
 
     @classmethod
-    def of(cls, validation: Validation, strategy: NumericStrategy | NamedStrategy) -> Self:
-        rows = validation.rows
+    def of(cls, unseen: UnseenRows, strategy: NumericStrategy | NamedStrategy) -> Self:
+        rows = unseen.rows
 
         def forecasts(mixture: Mixture, response: Response) -> list[Array]:
             at_most = mixture.cdf(y := response.value)
@@ -35,7 +35,7 @@ class NumericEvaluation(Evaluation):
             choices, seen = strategy.choices(predictive), rows.response[positions]
             return predictive.collect(lambda b, at: [*choices(b, at), *forecasts(b, seen[at])])
 
-        found = validation.run(summarise)
+        found = unseen.run(summarise)
         chosen, expected, log_scores, means, below, at_most = found.results
         with np.errstate(all="ignore"):
             if isinstance(strategy, NumericStrategy):
@@ -46,7 +46,7 @@ class NumericEvaluation(Evaluation):
                 chosen = strategy.within_limits(expected, chosen)
                 scores = finite_scores(strategy, rows, rows.counts, expected, chosen, baseline)
         own = {"log_scores": log_scores, "below": below, "at_most": at_most}
-        return cls._of(validation, found, scores, strategy=strategy, weights=rows.counts, **own)
+        return cls._of(unseen, found, scores, strategy=strategy, weights=rows.counts, **own)
 
     @property
     def coverage(self) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bayespp.errors import SpecError
-from bayespp.inference import Diagnostics, Run
+from bayespp.inference import Diagnostics, Run, diagnose
 from bayespp.models.design import Column, Inputs, Target
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
@@ -94,8 +94,6 @@ class Trained:
     @classmethod
     def by_first_trusted(cls, model: Model, runs: Iterable[Run], define: Callable[[], Any]) -> Self:
         """The first run that passes ArviZ's checks, or else the last. Later ones never start."""
-        from bayespp.inference.convergence import diagnose
-
         for run in runs:
             diagnostics = diagnose(model.parameters(run.draws), run.sampler, run.diverging)
             diagnostics = replace(diagnostics, least_efficiency=run.least_efficiency)

@@ -1,6 +1,6 @@
 """Small helpers that every layer uses, and that know nothing of statistics."""
 
-from bayespp.support.checks import number, whole_number
+from bayespp.support.arguments import number, whole_number
 from bayespp.support.parallel import cores, serial_blas, slices, stop_if_abandoned, threaded
 from bayespp.support.progress import Advance, task
 from bayespp.support.types import Array, Record

@@ -9,8 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.errors import DataError, SpecError, listing
-from bayespp.inference import Run, diverging_in, posterior_of
-from bayespp.inference.convergence import diagnose
+from bayespp.inference import Run, diagnose, diverging_in, posterior_of
 from bayespp.models.base import Trained
 from bayespp.models.design import CategoryColumn, Column, NumberColumn, Target
 from bayespp.models.external.model import PROBE_ROWS, External, one_chain

@@ -15,7 +15,7 @@ from bayespp.tables import Rows, Table
 
 
 @dataclass(frozen=True)
-class Validation:
+class UnseenRows:
     fit: Fit
     rows: LabelledRows
     is_training: bool
