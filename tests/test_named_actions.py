@@ -163,6 +163,7 @@ def test_on_numeric_classes_they_are_a_cost_matrix():
     [
         (lambda: bp.CustomLoss({"act": 1}), "two or more"),
         (lambda: bp.CustomLoss({"act": 1, "wait": "action"}), "not `action`"),
+        (lambda: bp.CustomLoss({"act": 1, "wait": lambda a, y: y}), "just the outcome"),
         (lambda: bp.CustomLoss({"act": 1, "wait": None}), "The loss of 'wait'"),
         (lambda: bp.CustomLoss({"act": 1, "wait": 2}, bounds=(0, 1)), "leave out"),
         (lambda: bp.Policy(fitted("logistic"), RADON), "Use a CostMatrix"),
@@ -191,3 +192,41 @@ def test_the_problem_file_and_the_estimator_take_them(tmp_path, capsys):
     estimator = DecisionRegressor(RADON, draws=200, random_state=0).fit(ROWS[["x"]], ROWS.y)
     paid = np.where(estimator.predict(ROWS[["x"]]) == "wait", 360 * np.exp(ROWS.y), 700)
     assert estimator.score(ROWS[["x"]], ROWS.y) == pytest.approx(-paid.mean())
+
+
+def known(family, **priors):
+    return bp.fit("y ~ 1", table(family, 10), family=family, priors=priors, draws=500)
+
+
+def risks_of(fit, loss):
+    return bp.expected_losses(fit.predict({"x": [0]}), bp.CustomLoss(loss)).iloc[0]
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: known("normal", Intercept=60, sigma=10),
+        lambda: known("normal", Intercept=30, sigma=8),
+        lambda: known("gamma", Intercept=0, alpha=0.4),
+    ],
+)
+def test_a_pole_within_reach_gives_no_risk(fit):
+    assert risks_of(fit(), {"a": 2, "b": "100 / outcome"}).isna().all()
+
+
+def test_what_happens_only_far_out_costs_next_to_nothing():
+    safe = risks_of(
+        known("poisson", Intercept=-1), {"a": "max(outcome - 9, 0)", "b": "3 * (outcome > 15)"}
+    )
+    assert (abs(safe) < 1e-9).all()
+    logs = risks_of(known("normal", Intercept=65, sigma=10), {"a": 1, "b": "log(outcome)"})
+    assert logs.b == pytest.approx(stats.norm(65, 10).expect(np.log, lb=1, ub=130), rel=1e-4)
+    inverse = risks_of(known("gamma", Intercept=0, alpha=4), {"a": 1, "b": "1 / outcome"})
+    assert inverse.b == pytest.approx(4 / 3, rel=1e-3)
+
+
+def test_cvar_counts_an_event_too_rare_for_the_nodes():
+    fit = bp.fit("y ~ z", table("normal"), priors={"Intercept": 0, "z": 1, "sigma": 1})
+    policy = bp.Policy(fit, bp.CustomLoss({"a": 100, "b": "1e6 * (outcome > 3)"}), bp.CVaR(0.05))
+    edge = 3 - stats.norm.isf(100 * 0.05 / 1e6)
+    assert list(policy.decide({"z": [edge - 0.002, edge + 0.002]}).action) == ["b", "a"]

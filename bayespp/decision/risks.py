@@ -12,7 +12,7 @@ import numpy as np
 
 from bayespp.decision.actions import NO_ACTION, TIE, conditional_risks, least
 from bayespp.errors import NoDrawsError
-from bayespp.predictive import Block, ClassBlock, Functions, Mixture, Sample, average, batch_errors
+from bayespp.predictive import Block, ClassBlock, Functions, Mixture, average, batch_errors
 from bayespp.support import Array
 from bayespp.tables import Label
 
@@ -65,16 +65,21 @@ class Risks(ABC):
 
     @cached_property
     def expected(self) -> Array:
-        return average(*self._estimates)
+        return _read_only(average(*self._estimates))
 
     @property
     def weights(self) -> Array:
         even = np.full(self.by_draw[:, 0].shape, 1 / self.by_draw.shape[2])
-        return even if self.block.weights is None else self.block.weights
+        return _read_only(even if self.block.weights is None else self.block.weights)
 
     @abstractmethod
     def outcomes(self) -> tuple[Array, Array]:
         """The losses (rows, actions, outcomes), and their probabilities (rows, outcomes)."""
+
+    def mean_excess(self, thresholds: Array) -> Array:
+        """E max(loss - threshold, 0), for thresholds (rows, actions)."""
+        losses, probabilities = self.outcomes()
+        return average(np.maximum(losses - thresholds[..., None], 0), probabilities[:, None])
 
     def bayes_actions(self) -> Array:
         return least(self.expected)
@@ -109,9 +114,9 @@ class Risks(ABC):
             priced = self.by_draw + prices[:, None]
         except NoDrawsError:
             return _Excess(mean, shares, *np.full((2, len(self)), np.nan))
-        regrets = _less_chosen(priced, action, rivals)
-        regrets[abs(regrets) <= TIE * abs(priced[np.arange(len(self)), action][:, None])] = 0
-        return _Excess(mean, shares, *_p_best_and_evpi(regrets, self.block.weights))
+        lead = _less_chosen(priced, action, rivals).min(axis=1)
+        lead[abs(lead) <= TIE * abs(priced[np.arange(len(self)), action])] = 0
+        return _Excess(mean, shares, *_p_best_and_evpi(lead, self.block.weights))
 
 
 class ClassRisks(Risks):
@@ -133,14 +138,14 @@ class ClassRisks(Risks):
 
     @cached_property
     def by_draw(self) -> Array:
-        return self.costs @ self.block.probabilities
+        return _read_only(self.costs @ self.block.probabilities)
 
     @cached_property
     def expected(self) -> Array:
-        return conditional_risks(self.block.marginal[0], self.costs)
+        return _read_only(conditional_risks(self.block.marginal[0], self.costs))
 
     def outcomes(self) -> tuple[Array, Array]:
-        return self.costs, self.block.marginal[0]
+        return self.costs, _read_only(self.block.marginal[0])
 
     def bayes_actions(self) -> Array:
         return least(self.expected, conditional_risks(self.block.marginal[0], abs(self.costs)))
@@ -151,10 +156,10 @@ class ClassRisks(Risks):
         # Costs are brought near one, so that their units cannot overflow single precision.
         unit = np.maximum(abs(extra).max(axis=(1, 2)), 1e-300)
         scaled = (extra + TIE * abs(extra)) / unit[:, None, None]
-        rows, regrets = self.block.regrets(scaled.astype(self.block.precision))
+        rows, lead = self.block.least_risks(scaled.astype(self.block.precision))
         p_best, evpi = np.ones(len(self)), np.zeros(len(self))
         weights = None if self.block.weights is None else self.block.weights[rows]
-        p_best[rows], evpi[rows] = _p_best_and_evpi(regrets, weights)
+        p_best[rows], evpi[rows] = _p_best_and_evpi(lead, weights)
         return _Excess(conditional_risks(probabilities, extra), extra @ shares, p_best, evpi * unit)
 
 
@@ -169,7 +174,7 @@ class NumericRisks(Risks):
 
     @cached_property
     def by_draw(self) -> Array:
-        return self.block.expectations(self.losses)
+        return _read_only(self.block.expectations(self.losses))
 
     def outcomes(self) -> tuple[Array, Array]:
         nodes, weights = self.block.quadrature()
@@ -177,10 +182,22 @@ class NumericRisks(Risks):
 
     @cached_property
     def _estimates(self) -> tuple[Array, Array | None]:
-        if not isinstance(self.block, Sample):
+        try:
             return super()._estimates
-        losses, weights = self.outcomes()  # their error includes that of the simulation
-        return losses, weights[:, None]
+        except NoDrawsError:
+            losses, weights = self.outcomes()  # their error includes that of the simulation
+            return losses, weights[:, None]
+
+    def mean_excess(self, thresholds: Array) -> Array:
+        def excess(y: Array) -> Array:
+            return np.maximum(self.losses(y) - thresholds[..., None], 0)
+
+        return NumericRisks(self.actions, self.block, excess).expected
+
+
+def _read_only(values: Array) -> Array:
+    """So that a rule's arithmetic cannot change the decision table."""
+    return np.broadcast_to(values, values.shape)
 
 
 def _less_chosen(values: Array, action: Array, rivals: Array) -> Array:
@@ -188,9 +205,8 @@ def _less_chosen(values: Array, action: Array, rivals: Array) -> Array:
     return values[rows[:, None], rivals] - values[rows, action][:, None]
 
 
-def _p_best_and_evpi(regrets: Array, weights: Array | None) -> tuple[Array, Array]:
-    """How often no rival wins under a draw, and the mean amount by which the best rival does."""
-    shortfall = regrets[:, 0] if regrets.shape[1] == 1 else regrets.min(axis=1)
-    shortfall.clip(-np.inf, 0, out=shortfall)  # NumPy vectorises clip, but not minimum
+def _p_best_and_evpi(lead: Array, weights: Array | None) -> tuple[Array, Array]:
+    """From the chosen action's lead over its best rival (rows, draws), which is overwritten."""
+    shortfall = lead.clip(-np.inf, 0, out=lead)  # NumPy vectorises clip, but not minimum
     evpi = abs(average(shortfall, weights))
     return average(np.equal(shortfall, 0, out=shortfall), weights), evpi

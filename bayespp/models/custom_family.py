@@ -1,8 +1,10 @@
 """A family given only as a PyMC distribution and links. NUTS fits it."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from inspect import signature
 from itertools import product
 from typing import Any, ClassVar, Self
 
@@ -32,7 +34,7 @@ class CustomFamily(Record):
 
     "identity", "log" or "logit" learns an argument under that link, and a number fixes it. The
     formula's terms belong to the first one that is learned. Any other may have terms of its own,
-    as in ``"y ~ x + nu(z)"``.
+    as in ``"y ~ x + nu(z)"``. A function that is called as PyMC's distributions are will also do.
 
     >>> CustomFamily("Beta", mu="logit", nu="log")
     CustomFamily('Beta', mu='logit', nu='log')
@@ -120,47 +122,61 @@ class _Symbolic(Family):
     @classmethod
     def accepts(cls, y: Array) -> Array:
         """A value is refused if every trial setting of the arguments rules it out."""
-        values = _spread_over(y)
-        possible = np.isfinite(cls._logs(values, cls._trials(y))).any(axis=1)
-        low, high = values[possible].min(initial=np.inf), values[possible].max(initial=-np.inf)
-        return cls.support.contains(y) & (y >= low) & (y <= high)
+        trials, possible = cls._trials(y), np.zeros(len(y), bool)
+        for point in trials:
+            if not possible.all():
+                possible[~possible] = np.isfinite(cls._logs(y[~possible], point))
+        return cls.support.contains(y) & possible
 
     @classmethod
     def defaults(cls, y: Array, counts: Array, classes: int) -> Defaults:
         """Wide priors about the arguments that best fit the target alone."""
         from scipy.optimize import minimize
 
-        values, trials = _spread_over(y, counts), cls._trials(y)
-        is_linear = np.array([link == "identity" for link in cls.links.values()])
-        steps = np.where(is_linear, mean_and_spread(y, counts)[1], 1)
+        levels = np.linspace(0, 1, min(len(y), MOST_VALUES))
+        values = np.quantile(y, levels, weights=counts, method="inverted_cdf")
 
-        def loss(points: Array) -> Array:
-            # The penalty keeps finite an argument whose best value is not, such as a large nu.
-            penalty = ((points * ~is_linear) ** 2).sum(axis=1) / 200 / len(values)
-            return np.nan_to_num(
-                penalty - cls._logs(values, points).mean(axis=0), nan=np.inf, posinf=np.inf
-            )
+        def loss(point: Array) -> float:
+            return np.nan_to_num(-cls._logs(values, point).mean(), nan=np.inf, posinf=np.inf)
 
-        start = trials[loss(trials).argmin()]
-        simplex = {"initial_simplex": start + np.vstack([0 * steps, np.diag(steps)])}
-        best = minimize(
-            lambda point: loss(point[None])[0], start, method="Nelder-Mead", options=simplex
+        def penalised(moves: Array) -> float:
+            """The penalty keeps finite an argument whose best value is not, such as a large nu."""
+            point = start + units * moves
+            far = np.where([link == "identity" for link in cls.links.values()], moves, point)
+            return loss(point) + far @ far / 200 / len(values)
+
+        start = min(cls._trials(y), key=loss)
+        units, simplex = cls._units(loss, start), np.eye(len(start) + 1, len(start))
+        moves = minimize(
+            penalised, 0 * start, method="Nelder-Mead", options={"initial_simplex": simplex}
         ).x
-        parameters, units = [], []
-        for axis, (name, link) in enumerate(cls.links.items()):
-            # Under the identity, the unit is the move that costs a row half a nat.
-            moves = steps[axis] * np.geomspace(1e-9, 1e3, 400)
-            rises = loss(best + np.outer(moves, np.eye(len(best))[axis])) - loss(best[None])
-            units.append({"log": 1.0, "logit": LOGIT_UNIT}.get(link, moves[(rises > 0.5).argmax()]))
+        best = start + units * moves
+        parameters, units = [], cls._units(loss, best)
+        for (name, link), centre, unit in zip(cls.links.items(), best, units, strict=True):
             prior = {
-                "identity": Prior("Normal", mu=best[axis], sigma=PRIOR_WIDTH * units[-1]),
-                "log": Prior("LogNormal", mu=best[axis], sigma=PRIOR_WIDTH),
+                "identity": Prior("Normal", mu=centre, sigma=PRIOR_WIDTH * unit),
+                "log": Prior("LogNormal", mu=centre, sigma=PRIOR_WIDTH),
                 "logit": Prior("Beta", alpha=1, beta=1),
             }[link]
-            parameters.append(
-                Parameter(name, prior, LINKS[link].inverse(best[axis], np), link=link)
-            )
+            parameters.append(Parameter(name, prior, LINKS[link].inverse(centre, np), link=link))
         return Defaults(float(best[0]), float(units[0]), tuple(parameters[1:]))
+
+    @classmethod
+    def _units(cls, loss: Callable[[Array], float], point: Array) -> Array:
+        """Under the identity link, the least move that costs the average row half a nat."""
+        sizes, limit = np.geomspace(1e-30, 1e30, 2**14), loss(point) + 0.5
+
+        def unit(axis: Array) -> float:
+            at = bisect_left(
+                sizes, limit, key=lambda s: max(loss(point + s * axis), loss(point - s * axis))
+            )
+            return sizes[at] if at < len(sizes) else 1.0
+
+        fixed, pairs = (
+            {"log": 1.0, "logit": LOGIT_UNIT},
+            zip(cls.links.values(), np.eye(len(point)), strict=True),
+        )
+        return np.array([fixed.get(link) or unit(axis) for link, axis in pairs])
 
     @classmethod
     def _trials(cls, y: Array) -> Array:
@@ -168,21 +184,17 @@ class _Symbolic(Family):
         mean, spread = mean_and_spread(y, np.ones(len(y)))
         sizes = np.log([abs(mean) or 1, spread, abs(y).max() * 1.1 or 1, abs(y).min() * 0.9 or 1])
         options = {
-            "identity": [mean, sizes[0], y.min() - spread, y.max() + spread],
+            "identity": [mean, sizes[0], 0, y.min() - spread, y.max() + spread],
             "log": [*sizes, -sizes[0], 1],
             "logit": [-2, 0, 2],
         }
         return np.array(list(product(*(options[link] for link in cls.links.values()))))
 
     @classmethod
-    def _logs(cls, y: Array, points: Array) -> Array:
-        """The log density (values, points)."""
-        pairs = zip(cls.links.values(), points.T, strict=True)
+    def _logs(cls, y: Array, point: Array) -> Array:
         with np.errstate(all="ignore"):
-            arrays = np.broadcast_arrays(
-                y[:, None], *(LINKS[link].inverse(at, np) for link, at in pairs)
-            )
-            return cls.log_density(*(each.flatten() for each in arrays)).reshape(arrays[0].shape)
+            pairs = zip(cls.links.values(), point, strict=True)
+            return cls.log_density(y, *(LINKS[link].inverse(at, np) for link, at in pairs))
 
     def _parameters(self, rows: int, draws: int) -> list[Array]:
         """The distribution's own, each (rows, ..., draws)."""
@@ -197,10 +209,11 @@ class _Symbolic(Family):
 def _likelihood(given: Any, arguments: tuple[tuple[str, str | float], ...]) -> type[Family]:
     import pymc as pm
     import pytensor.tensor as pt
+    from pytensor.compile import UnusedInputError
 
     from bayespp.models.graphs.outcome import Outcome, has_classes
 
-    known = [name for name, each in vars(pm).items() if isinstance(each, type(pm.Distribution))]
+    known = [name for name in pm.distributions.__all__ if hasattr(getattr(pm, name), "dist")]
     if isinstance(given, str) and given not in known:
         raise SpecError(f"{given!r} is not one of PyMC's distributions. {suggestion(given, known)}")
     distribution = getattr(pm, given) if isinstance(given, str) else given
@@ -210,18 +223,35 @@ def _likelihood(given: Any, arguments: tuple[tuple[str, str | float], ...]) -> t
         raise SpecError(
             "Give an argument a link, as in CustomFamily('Beta', mu='logit', nu='log')."
         )
+
+    def compiled(*names: str) -> Any:
+        """The log density of y and these arguments. It raises an error if any is unused."""
+        y, scalars = pt.vector(), {name: pt.scalar(name) for name in names}
+        with pm.Model(model=None):
+            rv = distribution("y", **scalars, **constants, observed=np.zeros(()))
+        logp = pm.logp(rv, y.astype(rv.dtype))
+        return pm.compile([y, *scalars.values()], logp, mode="FAST_COMPILE")
+
     try:
+        log_density = compiled(*links)
         with pm.Model(model=None) as model:
-            y, vectors = pt.vector(), {name: pt.vector() for name in links}
-            logp = pm.logp(
-                many := distribution("many", **vectors, **constants), y.astype(many.dtype)
-            )
             learned = {name: pm.Flat(name, shape=(1,)) for name in links}
-            rv = distribution("outcome", **learned, **constants, observed=np.zeros(1, many.dtype))
+            rv = distribution("outcome", **learned, **constants, observed=np.zeros(1))
+    except UnusedInputError:
+        raise SpecError(
+            f"{given} does not use all of {listing(links)}. Check their names."
+        ) from None
     except (TypeError, ValueError, NotImplementedError) as error:
         raise SpecError(
             f"PyMC does not accept {given} with {listing(dict(arguments))}: {error}"
         ) from None
+    others = set(signature(distribution.dist).parameters) if isinstance(given, str) else set()
+    for name in sorted(others - {*links, *constants, "lower", "upper", "args", "kwargs"}):
+        try:
+            compiled(*links, name)
+        except (UnusedInputError, TypeError, ValueError):  # it is another way to give the same
+            continue
+        raise SpecError(f"{given} also takes {name!r}. Give it a link, or a number to fix it.")
     if has_classes(rv) or rv.ndim != 1:
         raise SpecError(
             "A custom family is for one number. For classes, use logistic, softmax or ordinal."
@@ -229,19 +259,14 @@ def _likelihood(given: Any, arguments: tuple[tuple[str, str | float], ...]) -> t
     discrete = rv.dtype.startswith("int")
     declared = {
         "support": Support(
-            f"a {'whole ' if discrete else ''}number that it can produce", discrete=discrete
+            f"a {'whole ' if discrete else ''}number that it can produce, with any fixed arguments",
+            discrete=discrete,
         ),
         "link": next(iter(links.values())),
         "distribution": staticmethod(distribution),
         "links": links,
         "constants": constants,
         "outcome": Outcome(model, rv, learned, {}),
-        "log_density": pm.compile([y, *vectors.values()], logp, mode="FAST_COMPILE"),
+        "log_density": log_density,
     }
     return type("Symbolic", (_Symbolic,), declared)
-
-
-def _spread_over(y: Array, counts: Array | None = None) -> Array:
-    """Values spread like y, with its extremes."""
-    levels = np.linspace(0, 1, min(len(y), MOST_VALUES))
-    return np.quantile(y, levels, weights=counts, method="inverted_cdf")

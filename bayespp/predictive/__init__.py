@@ -12,7 +12,7 @@ from bayespp.predictive.class_blocks import (
 )
 from bayespp.predictive.classes import ClassPredictive
 from bayespp.predictive.distribution import Distribution, Support, Tails
-from bayespp.predictive.expectation import Functions, in_order
+from bayespp.predictive.expectation import FAR_LEVELS, Functions, expectations
 from bayespp.predictive.mixture import Mixture
 from bayespp.predictive.notes import Audit, Note, per_row
 from bayespp.predictive.numbers import NumericPredictive, Seed

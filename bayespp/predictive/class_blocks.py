@@ -32,14 +32,12 @@ class ClassBlock(Block):
         mean, shares = batch_errors(self.probabilities, weights)
         return mean / mean.sum(axis=1, keepdims=True), shares
 
-    def regrets(self, costs: Array) -> tuple[Array, Array]:
-        """Each draw's mean of `costs` (rows, options, classes), in the rows where one is negative.
-
-        Returns those rows, and their means (rows, options, draws).
-        """
-        averages = costs @ self.probabilities
-        rows = np.flatnonzero(averages.min(axis=(1, 2)) < 0)
-        return rows, averages[rows]
+    def least_risks(self, costs: Array) -> tuple[Array, Array]:
+        """The rows where some draw gives `costs` (rows, options, classes) a negative mean, and
+        each draw's least mean there (rows, draws). Only the negative ones need be exact."""
+        least = (costs @ self.probabilities).min(axis=1)
+        rows = np.flatnonzero(least.min(axis=1) < 0)
+        return rows, least[rows]
 
     def log_likelihood(self, response: Response) -> Array:
         observed = self.probabilities[np.arange(len(self)), response.classes]
@@ -135,7 +133,7 @@ class BinaryBlock(ClassBlock):
         mean, shares = batch_errors(self.rare, None)
         return self._by_class(mean, 1 - mean), self._by_class(shares, -shares)
 
-    def regrets(self, costs: Array) -> tuple[Array, Array]:
+    def least_risks(self, costs: Array) -> tuple[Array, Array]:
         of_rare, of_common = np.moveaxis(
             np.where(self.second_is_rare[:, None, None], costs[..., ::-1], costs), 2, 0
         )
@@ -143,10 +141,16 @@ class BinaryBlock(ClassBlock):
         extreme = np.where(
             slope > 0, self.rare.min(axis=1)[:, None], self.rare.max(axis=1)[:, None]
         )
-        rows = np.flatnonzero((of_common + slope * extreme < 0).any(axis=1))
-        averages = slope[rows, :, None] * self.rare[rows, None]
-        averages += of_common[rows, :, None]
-        return rows, averages
+        rows, options = np.nonzero(of_common + slope * extreme < 0)
+        means = self.rare[rows]
+        means *= slope[rows, options, None]
+        means += of_common[rows, options, None]
+        is_first = np.diff(rows, prepend=-1) > 0
+        if is_first.all():
+            return rows, means
+        for at in np.flatnonzero(~is_first)[::-1]:
+            np.minimum(means[at - 1], means[at], out=means[at - 1])
+        return rows[is_first], means[is_first]
 
     def _by_class(self, of_rare: Array, of_common: Array) -> Array:
         both = np.stack([of_rare, of_common], axis=1)

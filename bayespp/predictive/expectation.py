@@ -17,46 +17,69 @@ type Functions = Callable[[Array], Array]  # outcomes (rows, points) to (rows, f
 
 GRID = 96  # of the nodes, at which f is compared with its pieces
 STEEPEST = 16  # further pairs of nodes, between which f changes most
-FAR_TAILS = 10.0 ** -np.arange(3, 12.1, 0.5)  # further points, where nodes are few or none
+_TAILS = 10.0 ** -np.arange(3, 12.1, 0.5)  # for further points, where nodes are few or none
+FAR_LEVELS = np.append(_TAILS, 1 - _TAILS)
 BISECTIONS = 22
 TOLERANCE = 0.005  # of the pieces' error, over f's mean absolute deviation
 MOST_KNOTS = 80
 
 
-def expectations(of: Functions, components: Distribution, nodes: Array, weights: Array) -> Array:
-    """(rows, functions, draws). `nodes` and `weights` are the mixture's quadrature."""
-    nodes, weights = in_order(nodes, weights)
+def expectations(
+    of: Functions,
+    components: Distribution,
+    quadrature: tuple[Array, Array],
+    far: Array,
+    stepwise: bool = False,
+) -> Array:
+    """(rows, functions, draws); NaN in a row where one is infinite or out of reach.
+
+    `far` (rows, levels) has the quantiles at FAR_LEVELS. If `stepwise`, only the CDF is used.
+    """
+    nodes, weights = _in_order(*quadrature)
     at_nodes, discrete = of(nodes), components.support.discrete
     deviations = abs(at_nodes - average(at_nodes, weights[:, None])[..., None])
     spread = average(deviations + 1e-12 * abs(at_nodes), weights[:, None])[..., None] + 1e-100
-    points, tails = _grid(components, nodes, weights, abs(np.diff(at_nodes / spread)).sum(axis=1))
+    # Far beyond every node, a function may be undefined, as the log of a normal outcome is.
+    far = np.where(np.isnan(of(far)).any(axis=1), nodes[:, [0]], far.round() if discrete else far)
+    grid, tails = _grid(nodes, weights, far, abs(np.diff(at_nodes / spread)).sum(axis=1))
+    sizes = abs(of(grid))
     # Where f varies only beyond the nodes, rounding errors must not look large beside its spread.
-    spread = np.maximum(
-        spread, 1e-10 * abs(of(points) * tails[:, None] ** 0.25).max(axis=2, keepdims=True)
-    )
-    points = _with_jumps(lambda y: of(y) / spread, points, discrete)
-    values = of(points)
-    importance = tails.repeat(3, axis=1)[:, None, :-2] ** 0.75 / spread
+    spread = np.maximum(spread, 1e-10 * (sizes * tails[:, None] ** 0.25).max(axis=2, keepdims=True))
+    points = _with_jumps(lambda y: of(y) / spread, grid, discrete)
+    values, importance = of(points), tails.repeat(3, axis=1)[:, None, :-2] ** 0.75 / spread
     if not discrete:  # both ends of a jump must be knots, to make it a step
         before, across, after = (abs(np.diff(values))[..., start::3] for start in range(3))
         for end in (1, 2):
             importance[..., end::3] *= np.where(across > 10 * (before + after), 1e4, 1)
     at = _knots(points, values, importance)
+    if stepwise:
+        at = np.sort(np.hstack([at, np.tile(np.arange(0, points.shape[1], 3), (len(at), 1))]))
     knots, heights = np.take_along_axis(points, at, 1), np.take_along_axis(values, at[:, None], 2)
+    is_step = (np.diff(at) == 1) & (at[:, :-1] % 3 == 1)
+    if stepwise:  # each line becomes a step at its middle
+        knots[:, :-1] += np.where(is_step, 0, np.diff(knots) / 2)
 
-    means = _of_pieces(
-        components, knots, heights, (np.diff(at) == 1) & (at[:, :-1] % 3 == 1), nodes.shape[1]
-    )
+    means = _of_pieces(components, knots, heights, is_step | stepwise, nodes.shape[1])
     for row, function in np.ndindex(means.shape[:2]):
-        pieces = np.interp(nodes[row], knots[row], heights[row, function])
+        y, x, height = nodes[row], knots[row], heights[row, function]
+        pieces = height[x[:-1].searchsorted(y)] if stepwise else np.interp(y, x, height)
         means[row, function] += weights[row] @ (at_nodes[row, function] - pieces)
-    # Where the last points still matter, so may whatever lies beyond them.
-    beyond = abs(values[..., [0, -1]]).max(axis=(1, 2)) * FAR_TAILS[-1]
-    means[~(beyond <= TOLERANCE * abs(means).mean(axis=2).max(axis=1))] = np.nan
+    means[_is_unbounded(sizes, tails, values)] = np.nan
     return means
 
 
-def in_order(points: Array, weights: Array) -> tuple[Array, Array]:
+def _is_unbounded(sizes: Array, tails: Array, values: Array) -> Array:
+    """The rows with a pole, or whose last points matter so much that what lies beyond may too."""
+    inside = np.minimum(abs(values[..., 1::3]), abs(values[..., 2::3]))
+    has_pole = inside > 1e4 * np.maximum(sizes[..., :-1], sizes[..., 1:]) + 1e-9 * sizes.max(
+        axis=2, keepdims=True
+    )
+    shares = (sizes * tails[:, None]).max(axis=1)
+    goes_on = ~(shares[:, [0, -1]].max(axis=1) <= 4 * TOLERANCE * shares.max(axis=1))
+    return has_pole.any(axis=(1, 2)) | goes_on & (shares * (tails > 1e-6)).any(axis=1)
+
+
+def _in_order(points: Array, weights: Array) -> tuple[Array, Array]:
     order = np.argsort(points, axis=1)
     return np.take_along_axis(points, order, axis=1), np.take_along_axis(weights, order, axis=1)
 
@@ -76,23 +99,14 @@ def _of_pieces(
     return means
 
 
-def _grid(
-    components: Distribution, nodes: Array, weights: Array, changes: Array
-) -> tuple[Array, Array]:
+def _grid(nodes: Array, weights: Array, far: Array, changes: Array) -> tuple[Array, Array]:
     """Points in order, and roughly the probability of the tail beyond each."""
-    crowded_at_ends = np.sin(np.linspace(0, np.pi / 2, GRID)) ** 2 * changes.shape[1]
-    steepest = np.argsort(changes, axis=1)[:, -STEEPEST:]
-    picked = np.hstack(
-        [np.tile(crowded_at_ends.round().astype(int), (len(nodes), 1)), steepest, steepest + 1]
-    )
-    below = np.take_along_axis(weights.cumsum(axis=1) - weights / 2, picked, axis=1)
-    few = components.apply(lambda values: values[:, None, :: max(values.shape[1] // 16, 1)])
-    low, high = (few.quantile(levels[:, None]) for levels in (FAR_TAILS, 1 - FAR_TAILS))
-    points = np.hstack(
-        [np.take_along_axis(nodes, picked, axis=1), low.min(axis=2), high.max(axis=2)]
-    )
-    tails = np.hstack([abs(np.minimum(below, 1 - below)), np.tile(FAR_TAILS, (len(nodes), 2))])
-    return in_order(points.round() if components.support.discrete else points, tails)
+    crowded_at_ends = (np.sin(np.linspace(0, np.pi / 2, GRID)) ** 2 * changes.shape[1]).round()
+    steep, rows = np.argsort(changes, axis=1)[:, -STEEPEST:], np.arange(len(nodes))[:, None]
+    picked = np.hstack([np.tile(crowded_at_ends.astype(int), (len(nodes), 1)), steep, steep + 1])
+    below = (weights.cumsum(axis=1) - weights / 2)[rows, picked]
+    levels = np.hstack([below, np.broadcast_to(FAR_LEVELS, far.shape)])
+    return _in_order(np.hstack([nodes[rows, picked], far]), abs(np.minimum(levels, 1 - levels)))
 
 
 def _with_jumps(of: Functions, points: Array, discrete: bool) -> Array:

@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp, ndtr
 from bayespp.predictive.averages import average, average_and_error
 from bayespp.predictive.block import Block
 from bayespp.predictive.distribution import Distribution, Support
-from bayespp.predictive.expectation import Functions, expectations
+from bayespp.predictive.expectation import FAR_LEVELS, Functions, expectations
 from bayespp.predictive.response import Response
 from bayespp.predictive.roots import least_count, newton
 from bayespp.support import Array
@@ -139,7 +139,12 @@ class Mixture(Block):
 
     def expectations(self, functions: Functions) -> Array:
         """Each function's mean under each draw, (rows, functions, draws)."""
-        return expectations(functions, self.components, *self.quadrature())
+        few = self.components.apply(
+            lambda values: values[:, None, :: max(values.shape[1] // 16, 1)]
+        )
+        far = few.quantile(FAR_LEVELS[:, None])
+        far = np.where(FAR_LEVELS < 0.5, far.min(axis=2), far.max(axis=2))
+        return expectations(functions, self.components, self.quadrature(), far)
 
     def _density(self, y: Array) -> Array:
         return self.average(np.exp(self.components.logpdf(y[:, None])))

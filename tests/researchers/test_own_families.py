@@ -69,11 +69,12 @@ def test_it_decides_as_scipys_mixture_does():
 
     named = bp.Policy(beta_fit(), bp.CustomLoss({"act": 1, "wait": "2.5 * outcome"})).decide(rows)
     margins = (2.5 * each.mean() - 1) * np.where(named.action == "act", 1, -1)[:, None]
-    assert (abs(named.margin - margins.mean(axis=1)) < 4 * named.margin_mcse).all()
-    # The simulated mean has an error of its own, so the draws are compared about it.
-    moved = margins + (named.margin.to_numpy() - margins.mean(axis=1))[:, None]
-    np.testing.assert_allclose(named.p_best, (moved > 0).mean(axis=1), atol=0.03)
+    assert (abs(named.margin - margins.mean(axis=1)) < named.margin_mcse).all()
+    np.testing.assert_allclose(named.p_best, (margins > 0).mean(axis=1), atol=0.02)
     assert named.p_best.min() < 0.9
+    rare = bp.CustomLoss({"act": 1, "wait": "1e5 * (outcome > 0.99)"})
+    found = bp.expected_losses(beta_fit().predict(rows), rare).wait
+    np.testing.assert_allclose(found, 1e5 * each.sf(0.99).mean(axis=1), rtol=1e-4, atol=1e-3)
 
 
 def test_it_evaluates_reports_and_saves(tmp_path):
@@ -105,6 +106,8 @@ def test_a_built_in_family_written_this_way_has_the_same_posterior_in_any_units(
         (lambda: bp.CustomFamily("sample", draws="log"), SpecError, "not one of PyMC's"),
         (lambda: bp.CustomFamily("Beta", mu="logti", nu=3), SpecError, "Did you mean 'logit'"),
         (lambda: bp.CustomFamily("Beta", mu="logit"), SpecError, "does not accept"),
+        (lambda: bp.CustomFamily("Normal", mu="identity"), SpecError, "also takes 'sigma'"),
+        (lambda: bp.CustomFamily("Normal", mu="identity", sd="log"), SpecError, "'sd'"),
         (lambda: bp.CustomFamily("Beta", mu=0.5, nu=2), SpecError, "a link"),
         (lambda: bp.CustomFamily("Bernoulli", p="logit"), SpecError, "use logistic"),
         (lambda: bp.fit("y", shares(20), family=BETA), SpecError, "Write 'y ~ .'"),
@@ -221,3 +224,48 @@ def test_an_array_density_with_an_atom_is_fast_and_calibrated(monkeypatch):
     median, at_zero = predictive.quantile(0.5), predictive.cdf(0)
     np.testing.assert_allclose(predictive.cdf(median), np.maximum(at_zero, 0.5), atol=1e-6)
     assert list(median == 0) == list(at_zero >= 0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "links", "truth"),
+    [
+        ("SkewNormal", {"mu": "identity", "sigma": "log", "alpha": "identity"}, stats.skewnorm(4)),
+        ("LogNormal", {"mu": "identity", "sigma": "log"}, stats.lognorm(0.5)),
+        ("HurdleGamma", {"mu": "log", "sigma": "log", "psi": "logit"}, stats.gamma(3)),
+    ],
+)
+def test_default_priors_follow_the_targets_units(name, links, truth):
+    family, y = bp.CustomFamily(name, **links).likelihood, truth.rvs(200, random_state=0)
+    plain = family.defaults(y, np.ones(200), 0)
+    for scale in (1e-6, 1e4):
+        scaled, factor = (
+            family.defaults(scale * y, np.ones(200), 0),
+            scale ** (name == "SkewNormal"),
+        )
+        assert scaled.unit == pytest.approx(factor * plain.unit, rel=0.05)
+        last = (each.parameters[-1].prior.arguments for each in (scaled, plain))
+        assert next(last) == pytest.approx(next(last), rel=0.1)
+
+
+def test_arguments_that_constrain_each_other_accept_what_is_possible():
+    family = bp.CustomFamily("Beta", mu="logit", sigma="log").likelihood
+    assert list(family.accepts(np.array([0.2, 0.25, -0.1, 0.6]))) == [True, True, False, True]
+
+
+@pytest.mark.slow
+def test_weibull_starts_where_its_density_is_usable():
+    rng = np.random.default_rng(0)
+    data = {"x": (x := rng.normal(size=150)), "y": 30 * np.exp(0.3 * x) * rng.weibull(4, 150)}
+    fit = bp.fit("y ~ x", data, family=bp.CustomFamily("Weibull", beta="log", alpha="log"), seed=0)
+    assert fit.diagnostics.ok
+    assert fit.summary().loc["alpha", "mean"] == pytest.approx(4, abs=0.8)
+
+
+@pytest.mark.slow
+def test_nuts_agrees_on_terms_for_students_nu():
+    fits = [
+        bp.fit("y ~ z + nu(z)", table("normal"), family="student", sampler=sampler, seed=0)
+        for sampler in ("auto", "nuts")
+    ]
+    assert all(fit.diagnostics.ok for fit in fits)
+    assert_same_posterior(*(fit.model.parameters(fit.posterior) for fit in fits))

@@ -115,3 +115,16 @@ def test_it_is_never_silently_replaced_by_another_rule(tmp_path):
         bp.KnownClasses({0: [1, 0], 1: [0, 1]}).solve(bp.ZeroOne(), Dearest(), {0: 0.5, 1: 0.5})
     with pytest.raises(SpecError, match="Dearest cannot be saved"):
         bp.Policy(loan_fit(), LOSS, Dearest()).save(tmp_path / "policy.nc")
+
+
+@pytest.mark.parametrize("name", ["expected", "by_draw", "weights"])
+def test_it_cannot_change_the_risks_that_the_table_shows(name):
+    rule = type(
+        "Meddling", (bp.Rule,), {"choose": lambda self, risks: getattr(risks, name).fill(0)}
+    )()
+    for fit, loss, rows in (
+        (loan_fit(), LOSS, loans(2)),
+        (fitted("normal"), NAMED, table("normal", 2)),
+    ):
+        with pytest.raises(ValueError, match="read-only"):
+            bp.Policy(fit, loss, rule).decide(rows)

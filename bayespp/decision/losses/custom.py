@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,12 @@ class CustomLoss(NumericLoss, ClassLoss):
             raise SpecError("A dict names the actions, so leave out actions and bounds.")
         if not all(isinstance(name, str | int | float) for name in self.action_names):
             raise SpecError(f"Name actions by text or numbers, not {listing(self.action_names)}.")
+        for function in (part for part in self._parts if not isinstance(part, Expression)):
+            if (
+                isfunction(function)
+                and function.__code__.co_argcount - len(function.__defaults__ or ()) > 1
+            ):
+                raise SpecError("A named action's function takes just the outcome.")
         if "action" in columns_of(*self._expressions):
             raise SpecError("A named loss may use `outcome` and columns, but not `action`.")
 

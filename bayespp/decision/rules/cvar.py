@@ -27,8 +27,8 @@ class CVaR(Rule):
 
     def choose(self, risks: Risks) -> Array:
         losses, weights = risks.outcomes()
-        tails = self._tail_mean(losses, np.broadcast_to(weights[:, None], losses.shape))
-        return _safest(tails, risks.expected)
+        edge = self._value_at_risk(losses, np.broadcast_to(weights[:, None], losses.shape))
+        return _safest(edge + risks.mean_excess(edge) / self.worst, risks.expected)
 
     def aim(self) -> str:
         return f"Each action is the cheapest over its worst {as_stated(self.worst)} of outcomes"
@@ -44,8 +44,7 @@ class CVaR(Rule):
 
         def excess(action: Array) -> Array:
             """Node by node; its average is the tail mean (Rockafellar and Uryasev)."""
-            ordered, masses = self._tail(losses(action), weights)
-            edge = np.where(masses > 0, ordered, np.inf).min(axis=1, keepdims=True)
+            edge = self._value_at_risk(losses(action), weights)[:, None]
             return edge + np.maximum(losses(action) - edge, 0) / self.worst
 
         if len(allowed := loss.numeric_actions()):
@@ -63,6 +62,11 @@ class CVaR(Rule):
     def _tail_mean(self, losses: Array, weights: Array) -> Array:
         ordered, masses = self._tail(losses, weights)
         return (ordered * masses).sum(axis=-1) / self.worst
+
+    def _value_at_risk(self, losses: Array, weights: Array) -> Array:
+        """v, the least loss in the tail. The tail's mean is v + E max(loss - v, 0) / worst."""
+        ordered, masses = self._tail(losses, weights)
+        return np.where(masses > 0, ordered, np.inf).min(axis=-1)
 
     def _tail(self, losses: Array, weights: Array) -> tuple[Array, Array]:
         """The losses from worst to best, and how much of each one's weight is in the tail."""

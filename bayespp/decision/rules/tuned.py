@@ -64,7 +64,7 @@ class RandomisedRule(Record):
 
     @property
     def mean_prices(self) -> Array:
-        return np.tensordot(self.shares, self.prices, 1)
+        return np.einsum("r,rac->ac", self.shares, self.prices)
 
     def action_probabilities(self, probabilities: Array, costs: Array) -> Array:
         """(rows, actions), from the model's class probabilities; all zero where a cost is NaN."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,8 @@ class Strategy(Record, ABC):
     rule: Rule
     id: str | None = None
     seed: int = 0
+
+    no_action: ClassVar[str] = "the expected loss is not finite, or has no minimum"
 
     @property
     def findings(self) -> Mapping[str, Any]:
@@ -58,8 +60,6 @@ class Strategy(Record, ABC):
             missing = pd.isna(columns["action"]) & np.isnan(values)
             notes.append(Note(name, f"no action: a cost needs {name}, which is missing", missing))
             unexplained &= ~missing
-        notes.append(
-            Note("", "no action: the expected loss is not finite, or has no minimum", unexplained)
-        )
+        notes.append(Note("", f"no action: {self.no_action}", unexplained))
         columns["notes"] = pd.array(per_row(notes, len(predictive)), dtype="str")
         return pd.DataFrame(columns).set_axis(predictive.index)

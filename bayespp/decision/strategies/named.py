@@ -22,6 +22,8 @@ class NamedStrategy(FiniteStrategy):
 
     loss: NumericLoss
 
+    no_action = "an expected loss is not finite, or rests on outcomes too extreme to compute"
+
     @property
     def labels(self) -> Labels:
         return Labels(self.loss.action_names or tuple(self.loss.numeric_actions().tolist()), ())
@@ -48,13 +50,13 @@ class NamedStrategy(FiniteStrategy):
         return of_block
 
     def realised(self, table: Table, response: Response) -> Array:
-        return self._losses(response.value[:, None], self.loss.read(table))[..., 0]
+        losses = self._losses(response.value[:, None], self.loss.read(table))[..., 0]
+        return np.where(np.isfinite(losses), losses, np.nan)
 
     def _losses(self, outcomes: Array, columns: Columns) -> Array:
-        """(rows, actions, points), with NaN for any that cannot be computed."""
+        """(rows, actions, points)."""
         actions, columns = self.loss.numeric_actions(), per_node(columns)
-        losses = np.stack([self.loss(each, outcomes, columns) for each in actions], axis=1)
-        return np.where(np.isfinite(losses), losses, np.nan)
+        return np.stack([self.loss(each, outcomes, columns) for each in actions], axis=1)
 
     def _summary(self, predictive: Any, block: Mixture) -> dict[str, Array]:
         return predictive.block_summary(block)

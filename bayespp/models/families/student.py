@@ -33,7 +33,10 @@ class Student(NumericFamily):
 
     @classmethod
     def in_pymc(cls, pm: Any, eta: Any, *parameters: Any) -> tuple[Any, dict[str, Any]]:
-        return pm.StudentT, {"mu": eta[:, 0], "sigma": parameters[0], "nu": parameters[1]}
+        sigma, nu = parameters
+        # Terms can take nu to where PyMC's density loses all its digits.
+        nu = pm.math.minimum(nu, 1e8) if nu.ndim else nu
+        return pm.StudentT, {"mu": eta[:, 0], "sigma": sigma, "nu": nu}
 
     @classmethod
     def tails(cls, infima: Mapping[str, float]) -> Tails:

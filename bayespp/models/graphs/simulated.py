@@ -10,12 +10,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
 
-from bayespp.errors import SpecError
+from bayespp.errors import NoDrawsError, SpecError
 from bayespp.models.graphs.reading import LOCK
-from bayespp.predictive import Functions, PointMasses, Sample, average, in_order
+from bayespp.predictive import FAR_LEVELS, Functions, PointMasses, Sample, expectations
 from bayespp.support import Array
-
-SLICES = 48
 
 
 @dataclass(eq=False)
@@ -64,6 +62,16 @@ class Simulator:
                 logs[row] = self._logp(values[row], *self._arguments(parameters, row))
         return np.where(values == y, logs, np.where(np.isnan(y), np.nan, -np.inf))
 
+    def cdf(self, parameters: Sequence[Array], y: Array) -> Array:
+        y = np.broadcast_to(y, (len(parameters[0]), parameters[0].shape[-1]))
+        is_whole = self.rv.dtype.startswith("int")
+        values = (np.floor(y).clip(-1e15, 1e15) if is_whole else y).astype(self.rv.dtype, order="C")
+        logs = np.full(y.shape, np.nan)
+        with LOCK:
+            for row in np.flatnonzero(np.isfinite(y).all(axis=1)).tolist():
+                logs[row] = self._logcdf(values[row], *self._arguments(parameters, row))
+        return np.exp(logs)
+
     def _arguments(self, parameters: Sequence[Array], row: int) -> list[Any]:
         pairs = zip(parameters, self.inputs, strict=True)
         arrays = [np.moveaxis(each[row], -1, 0).astype(to.dtype, order="C") for each, to in pairs]
@@ -76,9 +84,21 @@ class Simulator:
 
     @cached_property
     def _logp(self) -> Any:
+        return self._compiled(pm.logp)
+
+    @cached_property
+    def _logcdf(self) -> Any:
+        try:
+            return self._compiled(pm.logcdf)
+        except NotImplementedError:
+            raise NoDrawsError(
+                "PyMC has no CDF for this distribution, to give each draw's risks."
+            ) from None
+
+    def _compiled(self, function: Callable[[Any, Any], Any]) -> Any:
         y = pt.vector(dtype=self.rv.dtype)
         inputs = [y, self.size, *self.inputs]
-        return pm.compile(inputs, pm.logp(self.rv, y), on_unused_input="ignore")
+        return pm.compile(inputs, function(self.rv, y), on_unused_input="ignore")
 
 
 class Simulated(PointMasses):
@@ -95,6 +115,11 @@ class Simulated(PointMasses):
         return type(self)(change(self.outcome), self.simulator, list(map(change, self.parameters)))
 
 
+class _WithCdf(Simulated):
+    def cdf(self, y: Array) -> Array:
+        return self.simulator.cdf(self.parameters, y)
+
+
 class SimulatedSample(Sample):
     components: Simulated
 
@@ -104,14 +129,18 @@ class SimulatedSample(Sample):
         return self.components.simulator.outcomes(self.components.parameters, seeds.tolist())
 
     def expectations(self, functions: Functions) -> Array:
-        """By importance sampling: each draw weighs slices of the pooled sample by its density."""
-        nodes, weights = in_order(*self.quadrature())
-        values, totals, masses = functions(nodes) * weights[:, None], np.zeros(1), np.zeros(1)
-        for part in np.array_split(np.arange(nodes.shape[1]), min(SLICES, nodes.shape[1])):
-            logs = self.components.logpdf(nodes[:, [part[len(part) // 2]]])
-            ratios = np.exp(logs - self.log_average_exp(logs)[:, None])[:, None] + 1e-300
-            totals = totals + values[..., part].sum(axis=2, keepdims=True) * ratios
-            masses = masses + weights[:, None, part].sum(axis=2, keepdims=True) * ratios
-        means = totals / masses
-        shares = None if self.weights is None else self.weights[:, None]
-        return means + (values.sum(axis=2) - average(means, shares))[..., None]
+        """From PyMC's exact CDF, since a sample misses rare outcomes however much they cost."""
+        own = self.components
+        exact = _WithCdf(own.outcome, own.simulator, own.parameters)
+        # Each level is sought under a draw of its own, by bisection.
+        picked = np.linspace(0, own.outcome.shape[1] - 1, len(FAR_LEVELS)).astype(int)
+        few = exact.apply(lambda values: values[..., picked])
+        centre = np.median(own.outcome, axis=1, keepdims=True)
+        unit = abs(own.outcome - centre).mean(axis=1, keepdims=True) + 1e-100
+        inner, outer = np.zeros(few.outcome.shape), np.sign(FAR_LEVELS - 0.5) * 32
+        for _ in range(24):
+            middle = (inner + outer) / 2
+            within = (few.cdf(centre + unit * np.sinh(middle)) > FAR_LEVELS) == (FAR_LEVELS < 0.5)
+            inner, outer = np.where(within, middle, inner), np.where(within, outer, middle)
+        far = centre + unit * np.sinh(inner)
+        return expectations(functions, exact, self.quadrature(), far, stepwise=True)

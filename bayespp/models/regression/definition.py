@@ -17,7 +17,7 @@ from bayespp.models.regression.coefficients import ETA
 from bayespp.models.regression.model import Regression
 
 
-def define(problem: RegressionProblem, partly_centred: bool = False) -> Any:
+def define(problem: RegressionProblem, for_nuts: bool = False) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -31,7 +31,9 @@ def define(problem: RegressionProblem, partly_centred: bool = False) -> Any:
             elif isinstance(prior, Prior):
                 bounded = subset.scale_variable if subset.learns_scale else name
                 free[bounded] = prior.bounded_variable(bounded, subset.link)
-            if subset.learns_scale and partly_centred:
+                if for_nuts and prior.name == "LogNormal":  # PyMC would start at its mean
+                    definition.set_initval(free[bounded], np.exp(prior.arguments.get("mu", 0)))
+            if subset.learns_scale and for_nuts:
                 power = pm.Data(f"{name}_power", np.full(shape, 0.5))
                 sd = (subset.scale(free) / pm.Data(f"{name}_origin", 1.0)) ** power
                 moved = pm.Normal(f"{name}_moved", 0, sd, shape=shape)
@@ -67,7 +69,7 @@ def define(problem: RegressionProblem, partly_centred: bool = False) -> Any:
 
 
 def centring(model: Regression, draws: xr.Dataset) -> dict[str, Any]:
-    """The partly centred model's powers and origins that suit these draws."""
+    """The powers and origins that suit these draws."""
     data, powers = {}, np.linspace(0, 1, 11)
     for subset in (each for each in model.sets if each.learns_scale):
         z, logs = pooled(draws[subset.variable]), np.log(pooled(draws[subset.scale_variable]))

@@ -75,7 +75,7 @@ def sample(
         if settings.allows("nuts"):
             scales = [each.scale_variable for each in model.sets if each.learns_scale]
             names = [*(each.variable for each in model.sets if not each.is_fixed), *scales]
-            nuts = Nuts(define(problem, partly_centred=True), names)
+            nuts = Nuts(define(problem, for_nuts=True), names)
             yield from nuts.runs(settings, rng, adapt=partial(centring, model) if scales else None)
 
     posteriors = (
