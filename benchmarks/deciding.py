@@ -1,5 +1,7 @@
 """Time the decision table beside plain NumPy and Bambi: python benchmarks/deciding.py"""
 
+from functools import partial
+
 import bambi as bmb
 import numpy as np
 from common import logistic_table, seconds, show
@@ -7,7 +9,7 @@ from scipy.special import expit
 
 import bayespp as bp
 
-ROWS, BAMBI_ROWS, BLOCK = 200_000, 20_000, 1000
+ROWS, BAMBI_ROWS, NAMED_ROWS, BLOCK = 200_000, 20_000, 5000, 1000
 
 training, rows = logistic_table(5000), logistic_table(ROWS, seed=1).drop(columns="y")
 fit = bp.fit("y ~ .", training, seed=0)
@@ -47,3 +49,19 @@ show(
         for name, taken in times.items()
     ],
 )
+
+
+def gauss_hermite(cost):
+    """Each draw's risk from 20 fixed nodes, which is good for a curve and wrong at a step."""
+    nodes, shares = np.polynomial.hermite_e.hermegauss(20)
+    for block in np.split(rows.to_numpy()[:NAMED_ROWS], NAMED_ROWS // 10):
+        cost((block @ weights.T)[..., None] + nodes) @ shares
+
+
+named = []
+for text, cost in {"exp(outcome)": np.exp, "outcome > 1": lambda y: 1.0 * (y > 1)}.items():
+    policy = bp.Policy(numeric_policy.fit, bp.CustomLoss({"act": 0.5, "wait": text}))
+    taken = seconds(partial(policy.decide, rows[:NAMED_ROWS]))
+    peer = seconds(partial(gauss_hermite, cost))
+    named.append({"cost of waiting": text, "seconds": taken, "of plain NumPy": taken / peer})
+show(f"Named actions on a normal fit, {NAMED_ROWS:,} rows", named)
