@@ -251,3 +251,10 @@ def test_init_names_a_path_that_the_locale_cannot_decode(tmp_path):
         capture_output=True,
     )
     assert (done.returncode, b"PYTHONUTF8=1" in done.stderr) == (2, True)
+
+
+def test_the_progress_bar_says_what_is_being_done(saved, monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert main(["decide", "policy.nc", "loans.csv"]) == 0
+    assert "Deciding" in capsys.readouterr().err

@@ -165,7 +165,7 @@ def _write_decisions(policy: Policy, batch: Batch, path: Path | None, reasons: i
 
     def counted(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         nonlocal totals, actions
-        with progress.task("PolicyLike") as advance:
+        with progress.task("Deciding") as advance:
             for chunk in chunks:
                 totals += [len(chunk), chunk["action"].isna().sum(), (chunk["notes"] != "").sum()]
                 if is_finite:
