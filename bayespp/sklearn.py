@@ -162,10 +162,8 @@ class DecisionClassifier(_Decisions, ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Rows by `classes_`, at the class priors that the decisions are made at."""
-        probabilities, target = (
-            self.decide(X).filter(regex=r"^p\[").to_numpy(),
-            self.fit_.model.target,
-        )
+        probabilities = self.decide(X).filter(regex=r"^p\[").to_numpy()
+        target = self.fit_.model.target
         return probabilities[:, target.read(Table.of({target.name: self.classes_})).astype(int)]
 
 

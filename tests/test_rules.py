@@ -15,6 +15,7 @@ from bayespp.decision.rules.minimax import bayes_reply
 from bayespp.decision.rules.tuned import Cases, RandomisedRule
 from bayespp.deployment.batch import Stream
 from bayespp.errors import DataError, SpecError
+from bayespp.predictive import BinaryBlock
 from bayespp.tables import Table
 
 LOSS = bp.CostMatrix(LOAN_COSTS)
@@ -246,3 +247,14 @@ def test_an_action_that_is_never_taken_changes_nothing():
         bp.Policy(loan_fit(), loss, rule, tune_on=rows).decide(rows) for loss in (LOSS, wider)
     )
     assert list(first.action) == list(second.action)
+
+
+def test_the_two_class_shortcut_finds_each_draws_best_of_several_rivals():
+    rng = np.random.default_rng(0)
+    block, costs = BinaryBlock(rng.normal(0, 1, (200, 50))), rng.normal(0.5, 1, (200, 4, 2))
+    by_draw = costs @ block.probabilities
+    assert set((by_draw < 0).any(axis=2).sum(axis=1)) >= {0, 1, 2, 3}
+    rows, least = block.least_risks(costs)
+    found = np.zeros((200, 50))
+    found[rows] = np.minimum(least, 0)
+    np.testing.assert_allclose(found, np.minimum(by_draw.min(axis=1), 0), atol=1e-12)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayespp.decision.actions import NO_ACTION, TIE, conditional_risks, least
+from bayespp.decision.actions import NO_ACTION, TIE, bayes_actions, conditional_risks, least
 from bayespp.errors import NoDrawsError
 from bayespp.predictive import Block, ClassBlock, Functions, Mixture, average, batch_errors
 from bayespp.support import Array
@@ -148,7 +148,7 @@ class ClassRisks(Risks):
         return self.costs, _read_only(self.block.marginal[0])
 
     def bayes_actions(self) -> Array:
-        return least(self.expected, conditional_risks(self.block.marginal[0], abs(self.costs)))
+        return bayes_actions(self.block.marginal[0], self.costs)
 
     def _excess(self, action: Array, rivals: Array, prices: Array) -> _Excess:
         extra = _less_chosen(self.costs + (self.prices + prices[:, None]), action, rivals)

@@ -45,9 +45,10 @@ class ClassEvaluation(Evaluation):
         cases = cases_of(fit, strategy, rows, probabilities)
         believed = strategy.deployed(probabilities)
         if isinstance(rule, TunedRule):
-            chosen = strategy.lottery.action_probabilities(probabilities, cases.costs)
             if strategy.tuned_on == rows.fingerprint(fit.model.columns):
                 chosen = cross_fitted_actions(fit, strategy, rule, cases, unseen.groups)
+            else:
+                chosen = strategy.lottery.action_probabilities(probabilities, cases.costs)
             if not rule.takes_class_priors:  # its own are a precaution, and not a forecast
                 believed = probabilities
         stated = strategy.class_priors if unseen.is_training else None

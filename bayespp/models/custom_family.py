@@ -172,10 +172,8 @@ class _Symbolic(Family):
             )
             return sizes[at] if at < len(sizes) else 1.0
 
-        fixed, pairs = (
-            {"log": 1.0, "logit": LOGIT_UNIT},
-            zip(cls.links.values(), np.eye(len(point)), strict=True),
-        )
+        fixed = {"log": 1.0, "logit": LOGIT_UNIT}
+        pairs = zip(cls.links.values(), np.eye(len(point)), strict=True)
         return np.array([fixed.get(link) or unit(axis) for link, axis in pairs])
 
     @classmethod

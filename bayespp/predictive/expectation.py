@@ -71,9 +71,8 @@ def expectations(
 def _is_unbounded(sizes: Array, tails: Array, values: Array) -> Array:
     """The rows with a pole, or whose last points matter so much that what lies beyond may too."""
     inside = np.minimum(abs(values[..., 1::3]), abs(values[..., 2::3]))
-    has_pole = inside > 1e4 * np.maximum(sizes[..., :-1], sizes[..., 1:]) + 1e-9 * sizes.max(
-        axis=2, keepdims=True
-    )
+    around = np.maximum(sizes[..., :-1], sizes[..., 1:])
+    has_pole = inside > 1e4 * around + 1e-9 * sizes.max(axis=2, keepdims=True)
     shares = (sizes * tails[:, None]).max(axis=1)
     goes_on = ~(shares[:, [0, -1]].max(axis=1) <= 4 * TOLERANCE * shares.max(axis=1))
     return has_pole.any(axis=(1, 2)) | goes_on & (shares * (tails > 1e-6)).any(axis=1)

@@ -8,9 +8,8 @@ from bayespp.models.automatic.forest import Forest
 from bayespp.models.design import Basis, Values
 from bayespp.support import Array
 
-OUT_OF_BAG = (
-    "out of bag"  # training rows carry their forest summaries in `values`, under this and a name
-)
+# Training rows carry their forest summaries in `values`, under this and a name.
+OUT_OF_BAG = "out of bag"
 NOISE_RANGE = 2.5
 
 

@@ -62,7 +62,7 @@ class Features:
                     terms.append(Term((Dummies(name, column.key, column.level_names, True),)))
             elif isinstance(column, NumberColumn):
                 if column.had_missing:
-                    terms.append(Term((MissingIndicator(f"{column.name}[(missing)]", column.key),)))
+                    terms.append(Term((MissingIndicator.of(column),)))
                 if column.sd:
                     values = registry.values[column.key]
                     low, high = column.mean - reach * column.sd, column.mean + reach * column.sd

@@ -75,6 +75,10 @@ class MissingIndicator(Basis):
 
     key: str
 
+    @classmethod
+    def of(cls, column: NumberColumn) -> Self:
+        return cls(f"{column.name}[(missing)]", column.key)
+
     @property
     def names(self) -> list[str]:
         return [self.label]

@@ -50,9 +50,7 @@ def learn_terms(
             if isinstance(column, CategoryColumn):
                 spanned.add(rest)
             elif isinstance(column, NumberColumn) and column.had_missing:
-                missing.setdefault(
-                    column.name, Term((MissingIndicator(f"{column.name}[(missing)]", column.key),))
-                )
+                missing.setdefault(column.name, Term((MissingIndicator.of(column),)))
         spanned.add(whole)
         match factors[0].function:
             case "offset":

@@ -116,6 +116,8 @@ class Simulated(PointMasses):
 
 
 class _WithCdf(Simulated):
+    """Each draw's whole distribution, where a `Sample` needs the CDF of its single point."""
+
     def cdf(self, y: Array) -> Array:
         return self.simulator.cdf(self.parameters, y)
 
