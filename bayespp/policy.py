@@ -4,13 +4,14 @@ import sys
 from collections.abc import Collection, Iterator, Mapping
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
 from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Bayes, Rule
 from bayespp.decision.strategies import AtEstimatedRates, Strategy, strategy_for
+from bayespp.deployment.actions import check_actions
 from bayespp.deployment.batch import Batch, Stream
 from bayespp.deployment.class_priors import at_batch_rates
 from bayespp.deployment.decider import Decider
@@ -52,6 +53,7 @@ class Policy:
         if not isinstance(fit, Fit) or not isinstance(rule, Rule | None):
             raise SpecError("Policy takes a Fit, a loss and, optionally, a rule such as Minimax().")
         untuned = strategy_for(loss, rule or Bayes(), fit.classes, id, fit.provenance.recipe.seed)
+        check_actions(fit, untuned)
         self._fit, self._strategy = settle(fit, untuned, class_priors, tune_on)
 
     @property
@@ -107,20 +109,31 @@ class Policy:
         return decisions.filter(regex=r"^(action|runner_up|(reason|column|push)_\d+)$")
 
     def evaluate(
-        self, rows: Rows | None = None, *, groups: str | Collection[Any] | None = None
+        self,
+        rows: Rows | None = None,
+        *,
+        groups: str | Collection[Any] | Literal[False] | None = None,
+        time: str | Collection[Any] | Literal[False] | None = None,
+        batch: int | None = None,
     ) -> AnyEvaluation:
-        """The cost per row: on held-out `rows`, or else by leaving each training row out.
+        """The cost per row of `rows`, or else of the training rows, each decided unseen.
 
-        `groups`, a column's name or one label per row, leaves out whole groups instead.
+        Parameters
+        ----------
+        groups, time
+            A column's name, or a value for each row. Whole groups are left out, and later rows
+            are predicted from earlier ones. They default to the fit's, and False turns one off.
+        batch
+            How many rows will be decided together, if a rule limits an action to a number of rows.
         """
         self._fit.diagnostics.require_ok("be evaluated")
-        return evaluate(self._fit, self._strategy, rows, groups)
+        return evaluate(self._fit, self._strategy, rows, groups, time, batch)
 
-    def report(self, path: str | Path, rows: Rows | None = None) -> None:
-        """Write one self-contained HTML page on the policy and its evaluation."""
+    def report(self, path: str | Path, rows: Rows | None = None, **options: Any) -> None:
+        """Write one self-contained HTML page on the policy. The `options` are `evaluate`'s."""
         from bayespp.report import write_report
 
-        write_report(self._fit, self._strategy, self.evaluate(rows), path)
+        write_report(self._fit, self._strategy, self.evaluate(rows, **options), path)
 
     def save(self, path: str | Path) -> None:
         """Write one NetCDF file, which holds no code and no training rows."""

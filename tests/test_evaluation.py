@@ -52,11 +52,9 @@ def test_on_pure_noise_leave_one_out_matches_fresh_rows(classes):
             bp.fit("x0 ~ .", data, priors=FIXED, seed=seed),
             bp.ZeroOne() if classes else bp.Squared(),
         )
-        costs.append([policy.evaluate(rows).cost for rows in (None, fresh, data[:-1])])
-    left_out, fresh, in_sample = np.transpose(costs)
-    print("left out, fresh, in sample:", np.mean(costs, axis=0))
+        costs.append([policy.evaluate(rows).cost for rows in (None, fresh)])
+    left_out, fresh = np.transpose(costs)
     assert left_out.mean() == pytest.approx(fresh.mean(), abs=3 * stats.sem(left_out - fresh))
-    assert in_sample.mean() < 0.5 * fresh.mean()
 
 
 @pytest.mark.parametrize("family", ALL_FAMILIES)
@@ -65,8 +63,13 @@ def test_every_family_is_evaluated_worse_than_in_sample_but_near_it(family):
     fit = bp.fit("y ~ x + z + colour", data, family=family, seed=0, draws=500, chains=2)
     policy = bp.Policy(fit, bp.ZeroOne() if fit.classes else bp.Absolute())
     evaluation = policy.evaluate()
-    in_sample = policy.evaluate(pd.concat([data, data]))  # doubled, so that it is not recognised
-    assert in_sample.log_score - 0.4 < evaluation.log_score < in_sample.log_score
+    predictive = fit.predict(data)
+    if fit.classes:
+        in_sample = np.log(predictive.probabilities().to_numpy()[range(60), evaluation.cases.y])
+    else:
+        in_sample = predictive.logpdf(data.y)
+    assert in_sample.mean() - 0.4 < evaluation.log_score < in_sample.mean()
+    assert policy.evaluate(pd.concat([data, data])).cost == pytest.approx(evaluation.cost, rel=0.02)
     assert evaluation.baselines.loc["perfect information", "cost"] == pytest.approx(0, abs=1e-9)
     assert json.loads(json.dumps(evaluation.to_dict(), allow_nan=False))["cost"] == evaluation.cost
 

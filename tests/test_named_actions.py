@@ -94,11 +94,14 @@ def test_they_save_stream_explain_evaluate_and_report(rule, tmp_path):
     evaluation, waiting = loaded.evaluate(ROWS), 360 * np.exp(ROWS.y)
     assert evaluation.cost == pytest.approx(waiting.where(whole.action == "wait", 700).mean())
     assert evaluation.promised == pytest.approx(whole.expected_loss.mean())
+    is_limited = isinstance(rule, bp.Capacity)
+    savings = (waiting - 700).clip(lower=0).nlargest(12 if is_limited else 120)
     assert evaluation.baselines.cost["perfect information"] == pytest.approx(
-        waiting.clip(upper=700).mean()
+        waiting.mean() - savings.sum() / 120
     )
     policy.report(tmp_path / "report.html")
-    assert "Always “remediate”" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    blind = "At random, within the limits" if is_limited else "Always “remediate”"
+    assert blind in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_capacity_goes_to_the_rows_that_gain_most():

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, fields
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from bayespp.models.recipe import Recipe
 from bayespp.tables import ReadOptions
 
 _READ_OPTIONS = [option.name for option in fields(ReadOptions)]
-_MODEL_KEYS = ["formula", "family", "priors", "case_weights", "draws", "chains", "sampler", "seed"]
+_MODEL_KEYS = list(signature(Recipe.of).parameters)
 
 
 @dataclass(frozen=True)

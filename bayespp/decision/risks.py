@@ -85,7 +85,7 @@ class Risks(ABC):
         return least(self.expected)
 
     def compare(self, action: Array, prices: Array) -> ActionComparison:
-        """An action against its rivals, each with its price added. NaN gives NO_ACTION."""
+        """An action against its rivals. Only `p_best` and `evpi` count the actions' prices."""
         rows, others = np.arange(len(self)), np.arange(len(self.actions) - 1)
         rivals = others + (others >= action[:, None] % len(self.actions))
         margins, shares, p_best, evpi = self._excess(action, rivals, prices)
@@ -109,7 +109,7 @@ class Risks(ABC):
 
     def _excess(self, action: Array, rivals: Array, prices: Array) -> _Excess:
         values, weights = self._estimates
-        mean, shares = batch_errors(_less_chosen(values + prices[:, None], action, rivals), weights)
+        mean, shares = batch_errors(_less_chosen(values, action, rivals), weights)
         try:
             priced = self.by_draw + prices[:, None]
         except NoDrawsError:
@@ -160,7 +160,8 @@ class ClassRisks(Risks):
         p_best, evpi = np.ones(len(self)), np.zeros(len(self))
         weights = None if self.block.weights is None else self.block.weights[rows]
         p_best[rows], evpi[rows] = _p_best_and_evpi(lead, weights)
-        return _Excess(conditional_risks(probabilities, extra), extra @ shares, p_best, evpi * unit)
+        plain = _less_chosen(self.costs, action, rivals)
+        return _Excess(conditional_risks(probabilities, plain), plain @ shares, p_best, evpi * unit)
 
 
 class NumericRisks(Risks):

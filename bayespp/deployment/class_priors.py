@@ -1,11 +1,14 @@
 """Estimating a batch's class priors from its unlabelled rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayespp.decision.label_shift import rate_draws
 from bayespp.decision.rules import at_class_priors
 from bayespp.decision.strategies import AtEstimatedRates, ClassStrategy, Strategy
 from bayespp.deployment.batch import Batch
+from bayespp.deployment.roll import Roll
 from bayespp.fitting.result import Fit
 from bayespp.models.rows import LabelledRows
 from bayespp.support import Array
@@ -20,13 +23,21 @@ def at_batch_rates[S: Strategy](fit: Fit, strategy: S, batch: Batch) -> S | Clas
     """The strategy for this batch: the same one, unless it estimates the class priors."""
     if not isinstance(strategy, ClassStrategy) or (shares := strategy.share_draws) is None:
         return strategy
-    whole = np.concatenate(list(batch.map(lambda table, _: fit.predictive(table).marginal())))
-    whole, step = whole / shares.mean(axis=1), -(-max(len(whole), 1) // MOST_ROWS_BY_DRAW)
-    by_draw = batch.map(
-        lambda table, start: _by_draw(fit, table.take(slice(-start % step, None, step)))
-    )
-    part, rng = np.concatenate(list(by_draw)) / shares, np.random.default_rng(strategy.seed)
-    rates = rate_draws(whole, whole[::step], part, RATE_DRAWS, rng)
+    nameless = replace(strategy, id=None)  # labelled rows need not have the id
+    roll, [whole] = Roll.call(fit, nameless, batch, lambda table: fit.predictive(table).marginal())
+    # Sorted by key, so that the order of the rows changes nothing.
+    order = np.argsort(roll.keys, kind="stable")
+    sampled = order[:: -(-max(len(order), 1) // MOST_ROWS_BY_DRAW)]
+
+    def sample(table: Table, start: int) -> tuple[Array, Array]:
+        positions = roll.positions(table, start)
+        own = np.flatnonzero(np.isin(positions, sampled))
+        return roll.keys[positions[own]], _by_draw(fit, table.take(own))
+
+    keys, part = (np.concatenate(each) for each in zip(*batch.map(sample), strict=True))
+    whole, part = whole / shares.mean(axis=1), part[np.argsort(keys, kind="stable")] / shares
+    rng = np.random.default_rng(strategy.seed)
+    rates = rate_draws(whole[order], whole[sampled], part, RATE_DRAWS, rng)
     return AtEstimatedRates.of(strategy, rates, rates.mean(axis=1) / shares.mean(axis=1))
 
 

@@ -1,12 +1,14 @@
 """Deciding on Dask. Chunks are decided by pure functions, so a lost worker's are simply redone."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayespp.decision.strategies import Strategy
@@ -14,8 +16,9 @@ from bayespp.deployment.batch import Batch
 from bayespp.deployment.decider import Decider
 from bayespp.errors import BayesppError
 from bayespp.fitting.result import Fit
-from bayespp.models.design import Inputs
+from bayespp.models.design import Column, Inputs
 from bayespp.predictive import Audit
+from bayespp.support import Array
 from bayespp.tables import Table
 
 try:
@@ -28,23 +31,26 @@ except ImportError:
     ) from None
 
 
+SAMPLED_LABELS = 1000  # the least hashes of each partition
+
+
 def decide_partitions(fit: Fit, strategy: Strategy, rows: Any) -> Any:
     """A lazy Dask DataFrame. The input is audited, and any rule about the batch solved, first."""
     parts, columns = rows.to_delayed(), fit.model.columns
-    audits = _Partitions(parts, [0] * len(parts)).map(
-        lambda table, _: Audit.of(Inputs.read(columns, table).notes, len(table))
-    )
+    surveys = _Partitions(parts, [0] * len(parts)).map(partial(_survey, columns))
+    audits, labels = zip(*surveys, strict=True)
     sum(audits, Audit()).conclude()
-    batch = _Partitions(parts, list(accumulate((audit.rows for audit in audits), initial=0))[:-1])
-    decider = Decider.of(fit, strategy, batch)
+    *starts, total = accumulate((audit.rows for audit in audits), initial=0)
+    decider = Decider.of(fit, strategy, _Partitions(parts, starts), rows=total)
+    is_labelled = pd.Index(np.concatenate(labels)).is_unique
     shared = dask.delayed(_Opaque(decider))
     tables = [
-        dask.delayed(_decisions)(shared, part, start)
-        for part, start in zip(parts, batch.starts, strict=True)
+        dask.delayed(_decisions)(shared, part, start, is_labelled)
+        for part, start in zip(parts, starts, strict=True)
     ]
     return dask.dataframe.from_delayed(
         tables,
-        meta=_decisions(_Opaque(decider), rows._meta, 0),
+        meta=_decisions(_Opaque(decider), rows._meta, 0, is_labelled),
         divisions=rows.divisions if rows.known_divisions else None,
         verify_meta=False,
     )
@@ -107,5 +113,17 @@ def _apply[T](shared: _Opaque[T], rows: Any, start: int) -> T:
     return shared.work(Table.of(rows), start)
 
 
-def _decisions(shared: _Opaque[tuple[pd.DataFrame, Audit]], rows: Any, start: int) -> pd.DataFrame:
-    return _apply(shared, rows, start)[0]
+def _survey(columns: Sequence[Column], table: Table, _: int) -> tuple[Audit, Array]:
+    """The audit, and enough hashes of index labels to show if any are repeated."""
+    hashes = np.sort(pd.util.hash_pandas_object(table.index).to_numpy())
+    repeated = hashes[1:][np.diff(hashes) == 0][:1].repeat(2)
+    labels = np.concatenate([hashes[:SAMPLED_LABELS], repeated])
+    return Audit.of(Inputs.read(columns, table).notes, len(table)), labels
+
+
+def _decisions(
+    shared: _Opaque[tuple[pd.DataFrame, Audit]], rows: Any, start: int, is_labelled: bool
+) -> pd.DataFrame:
+    """Where labels repeat, as when each partition counts from 0, lots go by position."""
+    numbered = rows if is_labelled else rows.set_axis(range(start, start + len(rows)))
+    return _apply(shared, numbered, start)[0].set_axis(rows.index)

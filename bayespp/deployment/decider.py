@@ -1,6 +1,7 @@
 """From a batch to what decides each chunk of it."""
 
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,35 +9,53 @@ import pandas as pd
 
 from bayespp.decision.rules import Allocation, BatchRule
 from bayespp.decision.strategies import FiniteStrategy, Strategy
+from bayespp.decision.strategies.finite import id_texts
 from bayespp.deployment.batch import Batch
 from bayespp.deployment.class_priors import at_batch_rates
 from bayespp.deployment.reasons import reason_columns
+from bayespp.deployment.roll import Roll
 from bayespp.fitting.result import Fit
 from bayespp.predictive import Audit
+from bayespp.support import Array
 from bayespp.tables import Table
+
+FEWEST_FIXED_LOTS = 30  # with fewer, every request would draw the same few lots
+LONGEST_ID = 64  # characters that are compared
+FRESH_LOT = "drawn by a fresh lot: give the policy an id to make it repeatable"
 
 
 @dataclass(frozen=True)
 class Decider:
     fit: Fit
     strategy: Strategy
-    allocation: Allocation | None
+    allocation: tuple[Roll, Allocation] | None
     reasons: int
+    rows: int | None  # in the whole batch, if that is known
 
     @classmethod
-    def of(cls, fit: Fit, strategy: Strategy, batch: Batch, reasons: int = 0) -> Self:
+    def of(
+        cls, fit: Fit, strategy: Strategy, batch: Batch, reasons: int = 0, rows: int | None = None
+    ) -> Self:
         """Goes over the batch first, if the class priors or the rule depend on all of it."""
         strategy, allocation = at_batch_rates(fit, strategy, batch), None
         if isinstance(strategy, FiniteStrategy) and isinstance(strategy.rule, BatchRule):
-            expected = batch.map(lambda table, _: strategy.expected_losses(fit.predictive(table)))
-            allocation = strategy.rule.allocate(np.concatenate(list(expected)), strategy.labels)
-        return cls(fit, strategy, allocation, reasons)
+            allocation = _allocated(fit, strategy, strategy.rule, batch)
+        return cls(fit, strategy, allocation, reasons, rows)
 
     def __call__(self, table: Table, start: int) -> tuple[pd.DataFrame, Audit]:
-        fit, strategy, whole = self.fit, self.strategy, self.allocation
+        fit, strategy, allocation = self.fit, self.strategy, None
         predictive = fit.predictive(table)
-        allocation = whole and whole._replace(actions=whole.actions[start:])
+        if self.allocation:
+            roll, whole = self.allocation
+            allocation = whole._replace(actions=whole.actions[roll.positions(table, start)])
+        if is_anonymous := start == 0 and self._is_anonymous(table):
+            strategy = replace(strategy, seed=secrets.randbits(62))
         decisions = strategy.decide(predictive, allocation)
+        if is_anonymous and "action_probability" in decisions:
+            noted = (decisions["notes"] + f"; {FRESH_LOT}").str.removeprefix("; ")
+            decisions["notes"] = noted.where(
+                decisions["action_probability"] < 1, decisions["notes"]
+            )
         if self.reasons:
             reasons = reason_columns(fit, strategy, table, decisions, self.reasons)
             decisions = decisions.assign(**reasons)
@@ -44,3 +63,29 @@ class Decider:
             name = f"{strategy.id}_id" if strategy.id in decisions else strategy.id
             decisions.insert(0, name, table.raw(strategy.id).array)
         return decisions, Audit.of(predictive.notes, len(table))
+
+    def _is_anonymous(self, table: Table) -> bool:
+        """Whether this is a small request whose rows are known only by their positions."""
+        if self.strategy.id is not None or (self.rows or len(table)) >= FEWEST_FIXED_LOTS:
+            return False
+        return not table.index.is_unique or table.index.equals(pd.RangeIndex(len(table)))
+
+
+def _allocated(
+    fit: Fit, strategy: FiniteStrategy, rule: BatchRule, batch: Batch
+) -> tuple[Roll, Allocation]:
+    """Of equal rows, the lower id wins a place; without ids, the earlier row."""
+
+    def expected_losses(table: Table) -> Array:
+        return strategy.expected_losses(fit.predictive(table)).to_numpy()
+
+    def ids(table: Table) -> Array:
+        if strategy.id is None:
+            return np.zeros(len(table), "S1")
+        texts = id_texts(table.raw(strategy.id)).astype(f"U{LONGEST_ID}")
+        return np.strings.encode(texts, errors="replace")
+
+    roll, (expected, texts) = Roll.call(fit, strategy, batch, expected_losses, ids)
+    order = np.lexsort([texts, np.strings.str_len(texts)])  # so 9 comes before 10
+    allocation = rule.allocate(expected[order], strategy.labels, len(order))
+    return roll, allocation._replace(actions=allocation.actions[np.argsort(order)])

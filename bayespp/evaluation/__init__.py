@@ -7,8 +7,9 @@ from bayespp.evaluation.baselines import CONSTANT, PERFECT
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.numbers import NumericEvaluation
 from bayespp.evaluation.ranking import compare
-from bayespp.evaluation.unseen import UnseenRows
 from bayespp.fitting.result import Fit
+from bayespp.fitting.unseen import UnseenRows
+from bayespp.support import whole_number
 from bayespp.tables import Rows
 
 
@@ -16,6 +17,9 @@ class AnyEvaluation(ClassEvaluation, NumericEvaluation):  # type: ignore[misc]
     """For type checkers, which cannot know the target: it has the members of either kind."""
 
 
-def evaluate(fit: Fit, strategy: Any, rows: Rows | None, groups: Any) -> AnyEvaluation:
+def evaluate(
+    fit: Fit, strategy: Any, rows: Rows | None, groups: Any, time: Any, batch: int | None
+) -> AnyEvaluation:
     kind = ClassEvaluation if fit.classes else NumericEvaluation
-    return cast(AnyEvaluation, kind.of(UnseenRows.of(fit, rows, groups), strategy))
+    size = None if batch is None else whole_number(batch, "batch", 1)
+    return cast(AnyEvaluation, kind.of(UnseenRows.of(fit, rows, groups, time), strategy, size))

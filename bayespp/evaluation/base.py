@@ -13,11 +13,18 @@ import pandas as pd
 from bayespp.decision.strategies import Strategy
 from bayespp.errors import DataError, SpecError
 from bayespp.evaluation.baselines import PERFECT, Scores
-from bayespp.evaluation.unseen import UnseenRows
+from bayespp.evaluation.precision import (
+    error_for_next_period,
+    mean_and_error,
+    shares_of_error,
+    skewed_interval,
+)
 from bayespp.fitting.cross_validation import LeftOut
+from bayespp.fitting.giveaways import giveaway_remark, giveaways
+from bayespp.fitting.unseen import UnseenRows
 from bayespp.models.rows import LabelledRows
 from bayespp.support import Array
-from bayespp.support.formatting import estimate, figure
+from bayespp.support.formatting import FEWEST_ROWS, estimate, figure, roughly
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,6 +38,9 @@ class Evaluation(ABC):
     rows: LabelledRows
     weights: Array  # of each row in an average: its cases, reweighted to any stated class priors
     groups: Array | None
+    periods: Array | None
+    remarks: tuple[str, ...]  # what was assumed, or found in the rows
+    giveaways: tuple[str, ...]  # columns that alone predict the target almost exactly
     actions: pd.Series
     losses: pd.Series
     expected_losses: pd.Series  # what the predictive promised for those actions
@@ -38,7 +48,9 @@ class Evaluation(ABC):
     scores: Scores
 
     @classmethod
-    def _of(cls, unseen: UnseenRows, found: LeftOut, scores: Scores, **own: Any) -> Self:
+    def _of(
+        cls, unseen: UnseenRows, found: LeftOut, scores: Scores, remarks: Sequence[str], **own: Any
+    ) -> Self:
         if np.isnan(scores.losses).all():
             raise DataError(
                 "No row has a cost that can be computed. Check the columns that the loss uses."
@@ -47,7 +59,10 @@ class Evaluation(ABC):
         for name in ("actions", "losses", "expected_losses"):
             own[name] = pd.Series(getattr(scores, name), name=name).set_axis(rows.table.index)
         own |= {"method": found.method, "refitted_rows": found.refitted_rows, "rows": rows}
-        return cls(is_held_out=not unseen.is_training, groups=unseen.groups, scores=scores, **own)
+        own |= {"groups": unseen.groups, "periods": unseen.periods}
+        own["giveaways"] = giveaways(rows, unseen.fit.model.columns, unseen.groups)
+        own["remarks"] = (*unseen.remarks, *remarks)
+        return cls(is_held_out=unseen.is_held_out, scores=scores, **own)
 
     @property
     def cost(self) -> float:
@@ -56,7 +71,20 @@ class Evaluation(ABC):
 
     @property
     def se(self) -> float:
-        return self.mean_and_error(self.losses)[1]
+        return self.forecast(self.losses)[1]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """A 95% interval for the cost of new rows. It allows for few, skewed and rare losses."""
+        losses, weights, counts, groups = self._used(self.losses)
+        unit_shares = shares_of_error(losses, weights, counts, groups)
+        degrees = self.independent_units - 1
+        if self.periods is not None:
+            degrees = min(degrees, len(np.unique(self.periods)) - 1)
+        low, high = skewed_interval(self.cost, self.se, *unit_shares, degrees)
+        reach = 2 * self.forecast_error
+        low, high = min(low, self.cost - reach), max(high, self.cost + reach)
+        return max(low, 0) if losses.min() >= 0 else low, high
 
     @property
     def promised(self) -> float:
@@ -83,8 +111,8 @@ class Evaluation(ABC):
         own = self.losses.to_numpy()
         table = {
             name: (
-                *self.mean_and_error(losses),
-                *self.mean_and_error(np.where(np.isclose(losses, own, 1e-9, 0), 0, losses - own)),
+                *self.forecast(losses),
+                *self.forecast(np.where(np.isclose(losses, own, 1e-9, 0), 0, losses - own)),
             )
             for name, losses in self.scores.baseline_losses.items()
         }
@@ -108,33 +136,65 @@ class Evaluation(ABC):
 
     def mean_and_error(self, values: Any, among: Array | None = None) -> tuple[float, float]:
         """The weighted mean over decided rows. Its error takes cases or groups as independent."""
-        values = np.asarray(values, dtype=float)
-        used = (
-            self.losses.notna().to_numpy() & (self.weights > 0) & (True if among is None else among)
-        )
-        if not used.any():
-            return np.nan, np.nan
-        values, weights, counts = values[used], self.weights[used], self.rows.counts[used]
-        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            mean = weights @ values / weights.sum() if np.ptp(values) else values[0]
-            shares = weights * (values - mean) / weights.sum()
-            if self.groups is None:
-                variance, units = (shares**2 / counts).sum(), counts.sum()
-            else:
-                variance = (np.bincount(self.groups[used], shares) ** 2).sum()
-                units = len(np.unique(self.groups[used]))
-            error = np.sqrt(variance * units / (units - 1)) if units > 1 else np.nan
-        return float(mean), float(error)
+        return mean_and_error(*self._used(values, among))
+
+    def forecast(self, values: Any, among: Array | None = None) -> tuple[float, float]:
+        """The same as a forecast. In time, its error is that for the next period's mean."""
+        mean, error = self.mean_and_error(values, among)
+        if self.periods is None:
+            return mean, error
+        members = (self.periods == each for each in np.unique(self.periods))
+        by_period = [
+            self.mean_and_error(values, own if among is None else own & among) for own in members
+        ]
+        return mean, error_for_next_period(error, *np.transpose(by_period))
+
+    @property
+    def independent_units(self) -> float:
+        """How many cases, or groups, were decided."""
+        _, _, counts, groups = self._used(self.losses)
+        return float(counts.sum() if groups is None else len(np.unique(groups)))
+
+    @property
+    def effective_cases(self) -> float:
+        """As many equally weighted cases would give the same precision (Kish)."""
+        _, weights, counts, _ = self._used(self.losses)
+        return float(weights.sum() ** 2 / (weights**2 / counts).sum())
+
+    @property
+    def is_revealing(self) -> bool:
+        """Whether exact totals could spell out some row's own figures."""
+        return len(self.losses) < FEWEST_ROWS
+
+    def _used(
+        self, values: Any, among: Array | None = None
+    ) -> tuple[Array, Array, Array, Array | None]:
+        used = self.losses.notna().to_numpy() & (self.weights > 0)
+        used = used if among is None else used & among
+        groups = None if self.groups is None else self.groups[used]
+        return np.asarray(values, float)[used], self.weights[used], self.rows.counts[used], groups
 
     def to_dict(self) -> dict[str, Any]:
-        """The totals as strict JSON data. No row's own result is included."""
+        """The totals as strict JSON data. Any that could give a row away are rounded or null."""
+
+        def shown(value: float, error: float) -> float:
+            return roughly(value, error) if self.is_revealing else value
+
+        baselines = self.baselines
+        for mean, error in (("cost", "se"), ("saving", "saving_se")):
+            for name in (mean, error):
+                baselines[name] = list(map(shown, baselines[name], baselines[error]))
         totals = {
             "method": self.method,
+            "remarks": self.remarks,
+            "giveaways": self.giveaways,
             "rows": len(self.losses),
             "undecided_rows": self.undecided,
             "refitted_rows": self.refitted_rows,
-            **{name: getattr(self, name) for name in ("cost", "se", "promised", "log_score")},
-            "baselines": self.baselines.to_dict("index"),
+            **{name: shown(getattr(self, name), self.se) for name in ("cost", "se", "promised")},
+            "interval": [shown(end, self.se) for end in self.interval],
+            "log_score": self.log_score,
+            "baselines": baselines.to_dict("index"),
             **self._details(),
         }
         return json.loads(json.dumps(totals), parse_constant=lambda _: None)
@@ -154,6 +214,9 @@ class Evaluation(ABC):
             saving = f" (the policy saves {estimate(row.saving, row.saving_se)})"
             cost = figure(row.cost, self.se)
             lines.append(f"  {name}: {cost}{'' if name == PERFECT else saving}")
+        lines += self.remarks
+        if self.giveaways:
+            lines.append(giveaway_remark(self.giveaways))
         if self.undecided:
             lines.append(f"{self.undecided:,} rows have no action, so are not counted.")
         return "\n".join(lines)
@@ -161,4 +224,4 @@ class Evaluation(ABC):
     def _repr_html_(self) -> str:
         cost, method, *rest = (escape(line) for line in repr(self).splitlines() if line[0] != " ")
         table = self.baselines.to_html(float_format="{:.4g}".format)
-        return f"<p><b>{cost}</b><br>{method}</p>{table}{''.join(rest)}"
+        return f"<p><b>{cost}</b><br>{method}</p>{table}{'<br>'.join(rest)}"

@@ -14,12 +14,14 @@ from bayespp.decision.rules import Cases, TunedRule, at_class_priors
 from bayespp.decision.strategies import ClassStrategy
 from bayespp.deployment.batch import Stream
 from bayespp.deployment.class_priors import at_batch_rates
-from bayespp.deployment.tuning import cases_of, cross_fitted_actions, pooled_over_ties
+from bayespp.deployment.ties import shared_by_common_kinds, with_ties_kept
+from bayespp.deployment.tuning import cases_of, cross_fitted_actions, was_tuned_on
 from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
-from bayespp.evaluation.baselines import finite_scores
-from bayespp.evaluation.unseen import UnseenRows
+from bayespp.evaluation.baselines import Limits, finite_scores
+from bayespp.fitting.unseen import UnseenRows
 from bayespp.support import Array
+from bayespp.support.formatting import FEWEST_ROWS
 
 MOST_BINS, FEWEST_ROWS_PER_BIN = 10, 20
 
@@ -29,9 +31,11 @@ class ClassEvaluation(Evaluation):
     strategy: ClassStrategy
     cases: Cases  # with the model's own probabilities
     probabilities: pd.DataFrame  # at any stated or estimated class priors
+    tied: Array  # the same, but equal for rows that look alike: these are for sorting by
+    limits: Limits
 
     @classmethod
-    def of(cls, unseen: UnseenRows, strategy: ClassStrategy) -> Self:
+    def of(cls, unseen: UnseenRows, strategy: ClassStrategy, batch: int | None) -> Self:
         fit, rows, rule = unseen.fit, unseen.rows, strategy.rule
         strategy = at_batch_rates(fit, strategy, Stream.of(rows.table))
 
@@ -40,43 +44,59 @@ class ClassEvaluation(Evaluation):
 
         found = unseen.run(lambda predictive, _: strategy.risks(predictive).collect(of_block))
         probabilities, chosen = found.results
-        if isinstance(rule, TunedRule) and unseen.is_training and unseen.groups is None:
-            probabilities = pooled_over_ties(fit, rows, probabilities)
-        cases = cases_of(fit, strategy, rows, probabilities)
-        believed = strategy.deployed(probabilities)
-        if isinstance(rule, TunedRule):
-            if strategy.tuned_on == rows.fingerprint(fit.model.columns):
-                chosen = cross_fitted_actions(fit, strategy, rule, cases, unseen.groups)
-            else:
-                chosen = strategy.lottery.action_probabilities(probabilities, cases.costs)
-            if not rule.takes_class_priors:  # its own are a precaution, and not a forecast
-                believed = probabilities
-        stated = strategy.class_priors if unseen.is_training else None
-        weights = at_class_priors(
-            cases.y, rows.counts, np.array(list(stated.values())) if stated else None
+        cases = cases_of(fit, strategy, rows, with_ties_kept(probabilities, unseen))
+        # A rule's own class priors are a precaution, and not a forecast.
+        is_precaution = isinstance(rule, TunedRule) and not rule.takes_class_priors
+        believed, tied = (
+            each if is_precaution else strategy.deployed(each)
+            for each in (probabilities, cases.probabilities)
         )
+        stated = None if unseen.is_held_out else strategy.class_priors
+        weights = at_class_priors(
+            cases.y, rows.counts, np.array([*stated.values()]) if stated else None
+        )
+        limits = Limits.of(unseen, strategy, weights, batch)
+        if limits.are_on_the_batch:
+            chosen = limits.obeyed(conditional_risks(tied, cases.costs))
+        elif not isinstance(rule, TunedRule):
+            chosen = shared_by_common_kinds(chosen, unseen, strategy.loss)
+        elif was_tuned_on(fit, strategy, unseen.given):
+            chosen = cross_fitted_actions(unseen, strategy, rule, cases)
+        else:
+            chosen = strategy.lottery.action_probabilities(cases.probabilities, cases.costs)
         at, expected = np.arange(len(rows)), conditional_risks(believed, cases.costs)
-        baseline = "most probable class", cases.costs[at, :, believed.argmax(axis=1)]
-        chosen = strategy.within_limits(expected, chosen)
+        baseline = "most probable class", cases.costs[at, :, tied.argmax(axis=1)]
         return cls._of(
             unseen,
             found,
-            finite_scores(strategy, rows, weights, expected, chosen, baseline),
+            finite_scores(limits, rows, expected, chosen, baseline),
+            limits.remarks(),
             strategy=strategy,
             cases=cases,
+            limits=limits,
             weights=weights,
             probabilities=pd.DataFrame(believed, rows.table.index, list(strategy.classes)),
+            tied=tied,
             log_scores=np.log(believed[at, cases.y] + 1e-300),
         )
 
     @property
     def forecast_error(self) -> float:
         """Unlike `se`, this allows for mistakes too rare to have occurred."""
-        taken = self.strategy.labels.positions(self.actions)
-        costs = self.cases.costs[np.arange(len(taken)), taken]
-        squares = (costs - self.scores.expected_losses[:, None]) ** 2
-        variances = np.vecdot(self.probabilities.to_numpy(), squares)
-        return math.sqrt(self.mean_and_error(variances)[0] / self.rows.counts.sum())
+        costs = np.einsum("ra,rac->rc", self.scores.action_shares, self.cases.costs)
+        return math.sqrt(self.variances_by_chance(costs).sum())
+
+    def variances_by_chance(self, values: Array) -> Array:
+        """Each row's part in the variance of a mean of `values` (rows, classes), by the model."""
+        weights, y = self.weights * self.losses.notna().to_numpy(), self.cases.y
+        weights, probabilities = weights / weights.sum(), self.probabilities.to_numpy()
+        # Under stated class priors, a case's weight depends on the class that it turns out to be.
+        totals, cases = (
+            np.bincount(y, each, values.shape[1]) for each in (weights, self.rows.counts)
+        )
+        per_case = np.where(cases > 0, totals / np.maximum(cases, 1e-300), 1 / cases.sum())
+        deviations = np.nan_to_num(values - np.vecdot(probabilities, values)[:, None])
+        return weights * ((probabilities * deviations**2) @ per_case)
 
     @property
     def class_risks(self) -> pd.Series:
@@ -104,9 +124,9 @@ class ClassEvaluation(Evaluation):
         table, levels = [], np.arange(1, bins) / bins
         for position, label in enumerate(self.strategy.classes):
             predicted = self.probabilities.iloc[:, position].to_numpy()
-            occurred = self.cases.y == position
-            edges = np.quantile(predicted, levels, weights=self.rows.counts, method="inverted_cdf")
-            member = np.searchsorted(edges, predicted)
+            occurred, tied = self.cases.y == position, self.tied[:, position]
+            edges = np.quantile(tied, levels, weights=self.rows.counts, method="inverted_cdf")
+            member = np.searchsorted(edges, tied)
             for among in (member == number for number in np.unique(member)):
                 mean = self.mean_and_error(predicted, among)[0]
                 table.append((label, mean, *self._mean_error_and_cases(occurred, among)))
@@ -130,7 +150,7 @@ class ClassEvaluation(Evaluation):
         first, second = self.rows.class_counts()
         default = int(not isinstance(classes[0], str) or second <= first)
         position = default if positive is None else self.strategy.labels.class_(positive)
-        risk, occurred = self.probabilities.iloc[:, position].to_numpy(), self.cases.y == position
+        risk, occurred = self.tied[:, position], self.cases.y == position
         table = []
         for level in levels:
             benefit = np.where(occurred, 1, -level / (1 - level))
@@ -152,9 +172,9 @@ class ClassEvaluation(Evaluation):
 
         def chosen(costs: Array) -> Array:
             risks = self.strategy.mean_risks(cases.probabilities, costs)
-            return self.strategy.within_limits(
-                risks.expected, self.strategy.action_probabilities(risks)
-            )
+            if self.limits.are_on_the_batch:
+                return self.limits.obeyed(risks.expected)
+            return self.strategy.action_probabilities(risks)
 
         present, table = chosen(cases.costs), []
         for action, truth in np.argwhere(np.nan_to_num(cases.costs).any(axis=0)):
@@ -172,10 +192,25 @@ class ClassEvaluation(Evaluation):
     def _mean_error_and_cases(self, values: Any, among: Array) -> tuple[float, float, float]:
         return *self.mean_and_error(values, among), self.rows.counts[among].sum()
 
+    @property
+    def withheld(self) -> Array:
+        """The classes too small to show, and enough others that subtraction does not help."""
+        sizes = self.rows.class_counts()
+        order = np.argsort(sizes, kind="stable")
+        smaller = (sizes[order].cumsum() - sizes[order])[np.argsort(order)]
+        return (sizes > 0) & ((sizes < FEWEST_ROWS) | ((smaller > 0) & (smaller < FEWEST_ROWS)))
+
+    @property
+    def is_revealing(self) -> bool:
+        return super().is_revealing or bool(self.strategy.loss.columns and self.withheld.any())
+
     def _details(self) -> dict[str, Any]:
+        hidden = pd.Series(self.withheld, self.by_class.index)
+        by_class, confusion = self.by_class.mask(hidden, axis=0), self.confusion.astype(object)
+        confusion.loc[:, hidden] = None
         return {
-            "class_risks": self.class_risks.to_dict(),
-            "class_risk_errors": self.by_class["se"].to_dict(),
-            "actions_by_class": self.confusion.to_dict("index"),
+            "class_risks": by_class["cost"].to_dict(),
+            "class_risk_errors": by_class["se"].to_dict(),
+            "actions_by_class": confusion.to_dict("index"),
             "rule": dict(self.strategy.findings),
         }

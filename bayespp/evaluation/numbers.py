@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.strategies import NamedStrategy, NumericStrategy
+from bayespp.deployment.ties import shared_by_common_kinds, with_ties_kept
 from bayespp.evaluation.base import Evaluation
-from bayespp.evaluation.baselines import finite_scores, numeric_scores
-from bayespp.evaluation.unseen import UnseenRows
+from bayespp.evaluation.baselines import Limits, finite_scores, numeric_scores
+from bayespp.fitting.unseen import UnseenRows
 from bayespp.predictive import Mixture, Response
 from bayespp.support import Array
 
@@ -23,7 +24,9 @@ class NumericEvaluation(Evaluation):
     at_most: Array
 
     @classmethod
-    def of(cls, unseen: UnseenRows, strategy: NumericStrategy | NamedStrategy) -> Self:
+    def of(
+        cls, unseen: UnseenRows, strategy: NumericStrategy | NamedStrategy, batch: int | None
+    ) -> Self:
         rows = unseen.rows
 
         def forecasts(mixture: Mixture, response: Response) -> list[Array]:
@@ -37,16 +40,24 @@ class NumericEvaluation(Evaluation):
 
         found = unseen.run(summarise)
         chosen, expected, log_scores, means, below, at_most = found.results
+        remarks: list[str] = []
         with np.errstate(all="ignore"):
             if isinstance(strategy, NumericStrategy):
                 scores = numeric_scores(strategy.loss, rows, chosen, expected, means)
             else:
                 at_means = strategy.realised(rows.table, replace(rows.response, value=means))
                 baseline = "predictive mean", at_means
-                chosen = strategy.within_limits(expected, chosen)
-                scores = finite_scores(strategy, rows, rows.counts, expected, chosen, baseline)
+                limits = Limits.of(unseen, strategy, rows.counts, batch)
+                if limits.are_on_the_batch:
+                    chosen = limits.obeyed(with_ties_kept(expected, unseen, strategy.loss))
+                else:
+                    chosen = shared_by_common_kinds(chosen, unseen, strategy.loss)
+                scores = finite_scores(limits, rows, expected, chosen, baseline)
+                remarks = limits.remarks()
         own = {"log_scores": log_scores, "below": below, "at_most": at_most}
-        return cls._of(unseen, found, scores, strategy=strategy, weights=rows.counts, **own)
+        return cls._of(
+            unseen, found, scores, remarks, strategy=strategy, weights=rows.counts, **own
+        )
 
     @property
     def coverage(self) -> float:

@@ -1,20 +1,25 @@
 """From a formula and a table to a `Fit`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
+from bayespp.fitting.dependence import Dependence
+from bayespp.fitting.giveaways import giveaway_remark, giveaways
 from bayespp.fitting.result import Fit
 from bayespp.models.custom_family import CustomFamily, likelihood_of
 from bayespp.models.design import LeftSide, Target, holds_classes, learn_classes, parse_left
 from bayespp.models.families import FAMILIES, ClassFamily
 from bayespp.models.priors import Prior
-from bayespp.models.recipe import Kind, Recipe
+from bayespp.models.recipe import ColumnOrNot, Kind, Recipe
 from bayespp.models.rows import LabelledRows
 from bayespp.models.training import GENERATIVE, train
 from bayespp.tables import Rows, Table
+
+LEAST_MEAN_WEIGHT = 0.4
 
 
 def fit(
@@ -24,6 +29,8 @@ def fit(
     family: str | CustomFamily | None = None,
     priors: Mapping[str, Prior | float] | None = None,
     case_weights: str | None = None,
+    groups: ColumnOrNot = None,
+    time: ColumnOrNot = None,
     draws: int = 1000,
     chains: int = 4,
     sampler: str = "auto",
@@ -44,13 +51,20 @@ def fit(
         By term, ``"Intercept"``, ``"weights"`` or a family's parameter. A number fixes it.
     case_weights
         The name of a column that counts the cases each row stands for.
+    groups, time
+        The name of a column, if new rows will be of new groups, or later than these. Rules are
+        tuned, and costs estimated, that way. With neither, the table is searched for dates and
+        near-copies; False turns that off.
     draws, chains
         The number of draws in each chain, and of chains.
     sampler
         ``"auto"`` takes the quickest exact route; ``"nuts"`` samples the PyMC model itself.
     """
     return fit_recipe(
-        Recipe.of(formula, family, priors, case_weights, draws, chains, sampler, seed), data
+        Recipe.of(
+            formula, family, priors, case_weights, draws, chains, sampler, seed, groups, time
+        ),
+        data,
     )
 
 
@@ -59,20 +73,30 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     if recipe.case_weights is not None:
         recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.case_weights)))
     left = parse_left(recipe.formula, table)
+    if recipe.groups and not _mentions(recipe.formula, recipe.groups):  # `.` must leave it out
+        recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.groups)))
     kind: Kind = "automatic" if left.is_alone else "formula"
     recipe = replace(recipe, kind="generative" if recipe.family in GENERATIVE else kind)
     rows = LabelledRows.read(table, _target(left, table, recipe.family), recipe.case_weights)
+    _require_counts(rows, recipe.case_weights)
+    Dependence.declared(rows.table, recipe.groups, recipe.time)  # refuses before the work
     trained = train(recipe, rows)
 
     remarks = trained.model.remarks
     if blank := int(np.isnan(rows.target.read(table)).sum()):
         lacking = f"{blank:,} of {len(table):,} rows have no {left.target!r}, so were left out."
         remarks = lacking, *remarks
+    if not trained.diagnostics.ok and (names := giveaways(rows, trained.model.columns, None)):
+        remarks = *remarks, giveaway_remark(names)  # the likely cause, and it cannot be evaluated
     if remarks:
         warn(" ".join(remarks))
     if not trained.diagnostics.ok:
         warn(str(trained.diagnostics))
     return Fit.of(replace(trained, model=replace(trained.model, remarks=remarks)), recipe, rows)
+
+
+def _mentions(formula: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula, re.IGNORECASE))
 
 
 def _target(left: LeftSide, table: Table, family: str | CustomFamily | None) -> Target:
@@ -99,3 +123,16 @@ def _target(left: LeftSide, table: Table, family: str | CustomFamily | None) -> 
             "ordered Categorical."
         )
     return target
+
+
+def _require_counts(rows: LabelledRows, name: str | None) -> None:
+    """Shares in place of counts would leave the priors to decide."""
+    total = rows.counts.sum()
+    effective_rows = total**2 / (rows.counts @ rows.counts)  # Kish's
+    if len(rows) > 1 and total < max(LEAST_MEAN_WEIGHT * effective_rows, 1.01):
+        raise DataError(
+            f"The case weights {name!r} sum to {total:.3g} over {len(rows):,} rows. They count "
+            f"cases, so the model would learn from only {total:.3g}. If they are shares, rescale "
+            "them to sum to the number of cases. For one case a row, multiply them by "
+            f"{len(rows) / total:.6g}."
+        )

@@ -21,7 +21,7 @@ from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import Audit, ClassPredictive, NumericPredictive, Seed
 from bayespp.storage import file as storage
-from bayespp.support import Array
+from bayespp.support import Array, Sketch
 from bayespp.tables import Label, Rows, Table
 
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ class Fit:
         """
         idata, recipe = self.idata.copy(), self.provenance.recipe
         entropy = recipe.seed if seed is None else np.random.default_rng(seed).integers(2**62)
-        makers = self._simulation.groups(self.labelled_rows()[0], int(entropy))
+        makers = self._simulation.groups(self.labelled_rows(), int(entropy))
         for group in set(groups) - makers.keys():
             raise SpecError(f"There is no group {group!r} to add. {suggestion(group, makers)}")
         if "log_likelihood" in groups and recipe.selects:
@@ -190,7 +190,7 @@ class Fit:
 
         All rows share one draw of the parameters, from the posterior or from the prior.
         """
-        table = self.labelled_rows()[0].table if rows is None else Table.of(rows)
+        table = self.labelled_rows().table if rows is None else Table.of(rows)
         if not prior:
             self.diagnostics.require_ok("simulate")
         return self._simulation.table(table, np.random.default_rng(seed), prior)
@@ -209,20 +209,25 @@ class Fit:
             )
         return self.define()
 
-    def labelled_rows(self, rows: Rows | None = None) -> tuple[LabelledRows, bool]:
-        """Rows with their targets, and whether they are the training rows (the default)."""
+    def labelled_rows(self, rows: Rows | None = None) -> LabelledRows:
+        """Rows with their targets; by default, the training rows."""
         if rows is None:
             if self.training is None:
                 raise DataError(
                     "A saved file holds no training rows. Pass labelled rows: held-out ones, or "
                     "the training table for leave-one-out figures."
                 )
-            return self.training, True
+            return self.training
         table, weights = Table.of(rows), self.provenance.recipe.case_weights
         weights = weights if weights and table.has(weights) else None
-        found, known = LabelledRows.read(table, self.model.target, weights), self.provenance
-        same_size = len(found) == known.rows
-        return found, same_size and found.fingerprint(self.model.columns) == known.fingerprint
+        return LabelledRows.read(table, self.model.target, weights)
+
+    @cached_property
+    def _lasting_provenance(self) -> Provenance:
+        """With a sketch to stand in for the training rows."""
+        if self.training is None:
+            return self.provenance
+        return replace(self.provenance, sketch=Sketch.of(self.training.values(self.model.columns)))
 
     def save(self, path: str | Path) -> None:
         """Write one NetCDF file, which holds no code and no training rows."""
@@ -230,7 +235,8 @@ class Fit:
 
     def saved_parts(self) -> dict[str, Any]:
         self.diagnostics.require_ok("be saved")
-        return {"model": self.model, "diagnostics": self.diagnostics, "provenance": self.provenance}
+        provenance = self._lasting_provenance
+        return {"model": self.model, "diagnostics": self.diagnostics, "provenance": provenance}
 
     @classmethod
     def load(cls, path: str | Path) -> "Fit":
@@ -242,7 +248,7 @@ class Fit:
         return cls(parts["model"], posterior, parts["diagnostics"], parts["provenance"])
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Fit, (self.model, self.posterior, self.diagnostics, self.provenance)
+        return Fit, (self.model, self.posterior, self.diagnostics, self._lasting_provenance)
 
     def __repr__(self) -> str:
         classes = f" ({', '.join(map(str, self.classes))})" if self.classes else ""

@@ -10,8 +10,9 @@ from bayespp.errors import SpecError
 from bayespp.inference import Settings
 from bayespp.models.custom_family import CustomFamily
 from bayespp.models.priors import Prior
-from bayespp.support import Array, Record, number, whole_number
+from bayespp.support import Array, Record, Sketch, number, whole_number
 
+type ColumnOrNot = str | Literal[False] | None  # None leaves it to the table; False says no
 type Kind = Literal["formula", "automatic", "generative", "external"]
 
 
@@ -28,6 +29,8 @@ class Recipe(Record):
     ignored: tuple[str, ...] = ()  # columns that are never features
     held_back: float = 0.0  # the share of each class that a rule keeps from the model
     kind: Kind = "formula"  # of model; `fit` works it out from the formula and the family
+    groups: ColumnOrNot = None  # new rows will be of new groups
+    time: ColumnOrNot = None  # new rows will be later
 
     @property
     def selects(self) -> bool:
@@ -45,7 +48,12 @@ class Recipe(Record):
         chains: int = 4,
         sampler: str = "auto",
         seed: int | np.random.Generator | None = None,
+        groups: ColumnOrNot = None,
+        time: ColumnOrNot = None,
     ) -> Self:
+        for name, given in {"groups": groups, "time": time}.items():
+            if not (isinstance(given, str | None) or given is False):
+                raise SpecError(f"{name} is the name of a column, or False. Add it to the table.")
         if not isinstance(case_weights, str | None):
             raise SpecError("case_weights is the name of a column. Add the weights to the table.")
         if not isinstance(priors, Mapping | None):
@@ -59,7 +67,8 @@ class Recipe(Record):
         if seed is None or isinstance(seed, np.random.Generator):
             seed = int(np.random.default_rng(seed).integers(2**62))
         settings = Settings(draws, chains, sampler)
-        return cls(formula, family, checked, case_weights, settings, whole_number(seed, "seed", 0))
+        seed = whole_number(seed, "seed", 0)
+        return cls(formula, family, checked, case_weights, settings, seed, groups=groups, time=time)
 
 
 @dataclass(frozen=True)
@@ -71,3 +80,4 @@ class Provenance(Record):
     rows: int
     class_counts: tuple[float, ...]
     diverging: Array | None
+    sketch: Sketch | None = None  # made when the fit is parted from its rows

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from bayespp.errors import DataError
 from bayespp.models.design import Column, Inputs, Target
 from bayespp.predictive import Response
-from bayespp.support import Array
+from bayespp.support import Array, row_hashes
 from bayespp.tables import Table
 
 
@@ -48,22 +47,26 @@ class LabelledRows:
     def counted(self, counts: Array) -> Self:
         """The same rows with other counts. Those counted zero times are dropped."""
         kept = np.flatnonzero(counts > 0)
-        table = self.table if len(kept) == len(counts) else self.table.take(kept)
-        return type(self)(table, self.target, replace(self.response, counts=counts)[kept])
+        return replace(self, response=replace(self.response, counts=counts)).take(kept)
+
+    def take(self, positions: Array) -> Self:
+        if np.array_equal(positions, np.arange(len(self))):
+            return self
+        return type(self)(self.table.take(positions), self.target, self.response[positions])
 
     def class_counts(self) -> Array:
         """Empty for a numeric target."""
         count = len(self.target.classes or ())
         return np.bincount(self.response.classes, self.counts, count) if count else np.empty(0)
 
+    def values(self, columns: Sequence[Column]) -> Array:
+        """The target and then the columns, as (rows, any). Every file format gives the same."""
+        own = Inputs.read(columns, self.table).values.values()
+        return np.array([self.response.value, *own], dtype=float).T
+
     def hashes(self, columns: Sequence[Column], counted: bool = True) -> Array:
-        """One for each row, the same from any file format."""
-        hashes, values = np.zeros(len(self), np.uint64), Inputs.read(columns, self.table).values
-        for column in (self.response.value, self.counts**counted, *values.values()):
-            rounded = np.nan_to_num(column.astype(np.float32), nan=1e-30) + np.float32(0)
-            hashes = pd.util.hash_array(hashes + rounded.view(np.uint32))
-        return hashes
+        return row_hashes(np.insert(self.values(columns), 1, self.counts**counted, axis=1))
 
     def fingerprint(self, columns: Sequence[Column]) -> str:
-        """Recognises these rows in any order, and reveals none of them."""
+        """Recognises exactly these rows, in any order."""
         return hashlib.sha256(np.sort(self.hashes(columns)).tobytes()).hexdigest()

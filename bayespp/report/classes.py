@@ -8,7 +8,7 @@ import numpy as np
 from bayespp import plots
 from bayespp.errors import NoDrawsError
 from bayespp.evaluation import ClassEvaluation
-from bayespp.report.context import FEWEST_ROWS, ReportContext
+from bayespp.report.context import ReportContext
 from bayespp.report.panels import Grid, Panel, Picture, Remarks
 from bayespp.report.policy import loss_in_words
 from bayespp.support.formatting import count, estimate, figure, share
@@ -47,8 +47,10 @@ def risk_curve(context: Context) -> Iterator[Panel]:
 
 def by_class(context: Context) -> Iterator[Panel]:
     rows = [
-        [label, count(cases), estimate(cost, error) if cases >= FEWEST_ROWS else "too few"]
-        for label, (cost, error, cases) in context.evaluation.by_class.iterrows()
+        [label, count(cases), "too few" if hidden or not cases else estimate(cost, error)]
+        for (label, (cost, error, cases)), hidden in zip(
+            context.evaluation.by_class.iterrows(), context.evaluation.withheld, strict=True
+        )
     ]
     yield Grid("By true class", [context.target, "Cases", "Cost per case"], rows)
 

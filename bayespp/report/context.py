@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp.decision.strategies import Strategy
+from bayespp.decision.strategies import FiniteStrategy, Strategy
 from bayespp.evaluation import CONSTANT, PERFECT, Evaluation
 from bayespp.fitting.result import Fit
 from bayespp.models.design import CategoryColumn, GroupColumn, NumberColumn
 from bayespp.plots.slices import Slice
+from bayespp.support.formatting import FEWEST_ROWS
 
-FEWEST_ROWS = 5  # a figure from fewer comes too close to one row's own
 MOST_CATEGORIES = 20
 
 
@@ -36,16 +36,19 @@ class ReportContext[E: Evaluation]:
         return self.evaluation.rows.counts[self.evaluation.losses.notna()].sum()
 
     @property
-    def constant_action(self) -> str:
-        """The best one, in words. A number is not named: it may be some row's own outcome."""
-        label = self.evaluation.scores.constant_action
-        return "the same number" if label is None else f"“{label}”"
+    def blind_rule(self) -> tuple[str, str]:
+        """The best rule that reads no column: its name, and how a sentence puts it."""
+        if (label := self.evaluation.scores.constant_action) is not None:
+            return f"Always “{label}”", f"always choosing “{label}”"
+        if isinstance(self.strategy, FiniteStrategy):
+            return "At random, within the limits", "choosing at random within the limits"
+        return "Always the same number", "always choosing the same number"  # it may be a row's own
 
     @cached_property
     def baselines(self) -> pd.DataFrame:
         """The evaluation's baselines, each with a `name` in plain words."""
         names = {
-            CONSTANT: f"Always {self.constant_action}",
+            CONSTANT: self.blind_rule[0],
             "most probable class": "Act on the likeliest outcome",
             "predictive mean": "Act on the average forecast",
             PERFECT: "With perfect foresight",

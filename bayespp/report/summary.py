@@ -47,7 +47,7 @@ def _headline(context: ReportContext) -> str:
     evaluation, constant = context.evaluation, context.baselines.loc[CONSTANT]
     saving, error = constant["saving"], constant["saving_se"]
     opening = f"The policy costs {figure(evaluation.cost, evaluation.se)} per case"
-    rival = f"always choosing {context.constant_action}"
+    rival = context.blind_rule[1]
     if not abs(saving) > 2 * error:
         return f"{opening}, which is not clearly different from {rival}."
     # A percentage means nothing where gains are negative costs.
@@ -57,20 +57,25 @@ def _headline(context: ReportContext) -> str:
 
 
 def _basis(context: ReportContext) -> str:
-    tested = count(len(context.evaluation.losses))
-    if context.evaluation.is_held_out:
-        test = f"on {tested} held-out ones"
+    evaluation = context.evaluation
+    if evaluation.is_held_out:
+        test = f"on {count(len(evaluation.losses))} held-out ones"
+    elif evaluation.periods is not None:
+        test = f"by deciding the latest {count(len(evaluation.losses))} from earlier ones"
+    elif evaluation.groups is not None:
+        test = "by deciding each as if its whole group were new"
     else:
         test = "by deciding each as if its outcome were unknown"
-    return f"Learned from {count(context.fit.provenance.rows)} rows, and tested {test}."
+    learned = f"Learned from {count(context.fit.provenance.rows)} rows, and tested {test}."
+    return " ".join([learned, *evaluation.remarks])
 
 
 def _cost_notes(context: ReportContext) -> Iterator[str]:
     evaluation, strategy = context.evaluation, context.strategy
-    cost, error = evaluation.cost, evaluation.se
-    if error > 0:
-        low = max(cost - 2 * error, 0 if evaluation.losses.min() >= 0 else -np.inf)
-        yield f"Likely between {figure(low, error)} and {figure(cost + 2 * error, error)}"
+    (low, high), error = evaluation.interval, evaluation.se
+    if high > low:
+        unit = error or (high - low) / 4
+        yield f"Likely between {figure(low, unit)} and {figure(high, unit)}"
     if "worst_cost" in strategy.findings:
         yield f"About {figure(strategy.findings['worst_cost'], error)} at the worst rates"
 

@@ -23,7 +23,7 @@ from bayespp.models.priors import Prior
 from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.models.regression.model import Regression
-from bayespp.support import Array, Record
+from bayespp.support import Array, Record, Sketch
 
 TAGS: dict[str, type[Record]] = {
     "Recipe": Recipe,
@@ -31,6 +31,7 @@ TAGS: dict[str, type[Record]] = {
     "Prior": Prior,
     "CustomFamily": CustomFamily,
     "Provenance": Provenance,
+    "Sketch": Sketch,
     "Diagnostics": Diagnostics,
     "Target": Target,
     "NumberColumn": columns.NumberColumn,

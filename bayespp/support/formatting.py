@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 NOTHING = "–"
+FEWEST_ROWS = 5  # a figure from fewer comes too close to one row's own
 
 
 def figure(value: float, error: float | None = None) -> str:
@@ -23,6 +24,12 @@ def estimate(value: float, error: float) -> str:
     if not _is_real(error, value):
         return figure(value)
     return f"{figure(value, error)} ± {figure(error, error)}"
+
+
+def roughly(value: float, error: float = 0) -> float:
+    """To the error's first digit, or else to one digit."""
+    unit = error if _is_real(error, value) else abs(value)
+    return round(value, -math.floor(math.log10(unit))) if unit and math.isfinite(value) else value
 
 
 def share(value: float, decimals: int = 0) -> str:

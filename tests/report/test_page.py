@@ -36,7 +36,7 @@ def warnings_of(policy, rows=None):
 
 def test_a_loaded_policy_is_reported_on_held_out_rows(classifier, lending, rows, page_of, tmp_path):
     bp.Policy(classifier, lending, bp.Minimax({"bad": (0.05, 0.4)})).save(tmp_path / "policy.nc")
-    policy, held_out = bp.Policy.load(tmp_path / "policy.nc"), rows[:200]
+    policy, held_out = bp.Policy.load(tmp_path / "policy.nc"), rows[:200].assign(noise=0.0)
     first_screen, rest = page_of(policy, held_out).split("<main>")
     evaluation = policy.evaluate(held_out)
     assert f"costs {numbers.figure(evaluation.cost, evaluation.se)} per case" in first_screen

@@ -1,6 +1,6 @@
 """What "best" means. A new rule is a file here, an entry in `RULES` and a storage tag."""
 
-from bayespp.decision.rules.base import Allocation, BatchRule, Bayes, Rule
+from bayespp.decision.rules.base import Allocation, BatchRule, Bayes, Population, Rule
 from bayespp.decision.rules.capacity import Capacity
 from bayespp.decision.rules.cvar import CVaR
 from bayespp.decision.rules.minimax import Minimax, bayes_reply

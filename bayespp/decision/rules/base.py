@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from bayespp.decision.actions import NO_ACTION, least, one_hot
 from bayespp.decision.expression import Columns
 from bayespp.decision.labels import Labels
 from bayespp.decision.losses import NumericLoss
@@ -11,6 +14,16 @@ from bayespp.decision.risks import Risks
 from bayespp.decision.search import Solution
 from bayespp.predictive import Mixture
 from bayespp.support import Array, Record
+
+MOST_COPIES = 200_000  # of weighted rows, to stand for their cases in a batch
+
+
+class Population(NamedTuple):
+    """Labelled rows that stand for the cases to come, in batches of `batch`."""
+
+    outcomes: Array
+    weights: Array
+    batch: int
 
 
 class Rule(Record, ABC):
@@ -37,6 +50,10 @@ class Rule(Record, ABC):
 
     def solve(self, loss: NumericLoss, mixture: Mixture, columns: Columns) -> Solution:
         raise NotImplementedError
+
+    def within_limits(self, expected: Array, labels: Labels, population: Population) -> Array:
+        """Action probabilities by these expected losses, kept to any limits. Baselines use it."""
+        return one_hot(least(expected), len(labels.actions))
 
     def check(self, labels: Labels) -> None:
         """Refuse settings that name an unknown action or class."""
@@ -81,6 +98,24 @@ class BatchRule(Rule):
     def choose(self, risks: Risks) -> Array:
         return risks.bayes_actions()
 
+    @property
     @abstractmethod
-    def allocate(self, expected: Array, labels: Labels) -> Allocation:
-        """From every row's expected losses (rows, actions)."""
+    def depends_on_size(self) -> bool:
+        """Whether the cost per row depends on how large a batch is."""
+
+    @abstractmethod
+    def allocate(self, expected: Array, labels: Labels, batch: int) -> Allocation:
+        """From the expected losses (rows, actions) of rows that stand for a batch of this size."""
+
+    def within_limits(self, expected: Array, labels: Labels, population: Population) -> Array:
+        outcomes, weights, batch = population
+        if (weights % 1).any() or weights.sum() > max(MOST_COPIES, len(weights)):
+            weights = weights * np.clip(20 * len(weights), 2000, MOST_COPIES) / weights.sum()
+        copies = np.maximum(weights.round(), 1).astype(int)
+        # Earlier rows win ties, so tied rows are dealt evenly over their outcomes.
+        rows = np.repeat(order := np.lexsort([outcomes, *expected.T]), copies[order])
+        rows = rows[np.argsort(np.arange(len(rows)) * (np.sqrt(5) - 1) / 2 % 1)]
+        taken = self.allocate(expected[rows], labels, batch).actions
+        shares = np.zeros(expected.shape)
+        np.add.at(shares, (rows, taken), taken != NO_ACTION)
+        return shares / copies[:, None]

@@ -38,12 +38,11 @@ class Capacity(BatchRule):
         for action in self.limits:
             labels.action(action)
 
-    def allocate(self, expected: Array, labels: Labels) -> Allocation:
+    def allocate(self, expected: Array, labels: Labels, batch: int) -> Allocation:
         room = np.full(len(labels.actions), np.inf)
         for action, limit in self.limits.items():
-            room[labels.action(action)] = (
-                limit if _is_count(limit) else math.floor(limit * len(expected) + 1e-9)
-            )
+            places = limit if _is_count(limit) else math.floor(limit * batch + 1e-9)
+            room[labels.action(action)] = math.ceil(places * len(expected) / max(batch, 1) - 1e-9)
         actions = least(expected)
         valid = np.flatnonzero(actions != NO_ACTION)
         if room.sum() < len(valid):
@@ -53,6 +52,10 @@ class Capacity(BatchRule):
             )
         actions[valid], prices = cheapest_assignment(expected[valid], room)
         return Allocation(actions.astype(np.int16), prices)
+
+    @property
+    def depends_on_size(self) -> bool:
+        return any(limit and _is_count(limit) for limit in self.limits.values())
 
     def aim(self) -> str:
         limits = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bayespp.decision.labels import Labels
 from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule, at_class_priors
 from bayespp.errors import DataError, SpecError
 from bayespp.support import Array, number
-from bayespp.support.formatting import as_stated
+from bayespp.support.formatting import FEWEST_ROWS, as_stated, roughly
 from bayespp.tables import Label
 
 CORRECTION_ROUNDS = 5
@@ -89,7 +90,7 @@ class Minimax(TunedRule):
                 break
             bias += (discrepancy - bias) / (1 + done / 2)
         worst = game.corners[(game.corners @ realised - allowances).argmax()]
-        findings = {
+        findings: dict[str, Any] = {
             "least_favourable_priors": labels.by_class(solved.least_favourable),
             "class_risks": labels.by_class(realised),
             "class_risk_errors": labels.by_class(errors),
@@ -99,6 +100,12 @@ class Minimax(TunedRule):
             "worst_case_error": float(np.linalg.norm(worst * errors)),
             "duality_gap": solved.gap,
         }
+        if np.bincount(cases.y).min() < FEWEST_ROWS and np.ptp(cases.costs, axis=0).any():
+            # Exact figures would spell out the costs of that class's few rows.
+            for name in findings.keys() - {"least_favourable_priors", "duality_gap"}:
+                own = findings[name]
+                is_one = isinstance(own, float)
+                findings[name] = roughly(own) if is_one else {c: roughly(x) for c, x in own.items()}
         return replace(adopted(solved), findings=findings)
 
     def _corners(self, labels: Labels) -> Array:

@@ -8,6 +8,7 @@ from scipy.special import bdtr
 
 from bayespp.decision.actions import conditional_risks
 from bayespp.decision.labels import Labels
+from bayespp.decision.rules.base import Population
 from bayespp.decision.rules.tuned import Cases, RandomisedRule, TunedRule
 from bayespp.errors import DataError
 from bayespp.support import Array, number
@@ -49,6 +50,17 @@ class NeymanPearson(TunedRule):
             f"{as_stated(self.confidence)} confidence"
         )
 
+    def within_limits(self, expected: Array, labels: Labels, population: Population) -> Array:
+        """Where the limited action is the cheapest, it is taken by lot as often as allowed."""
+        action, given = labels.action(self.action), population.outcomes == labels.class_(self.given)
+        free = super().within_limits(expected, labels, population)
+        allowed = self.at_most * population.weights[given].sum()
+        if (wanted := population.weights[given] @ free[given, action]) <= allowed:
+            return free
+        barred = expected + np.where(np.arange(len(labels.actions)) == action, np.inf, 0)
+        kept = allowed / wanted
+        return kept * free + (1 - kept) * super().within_limits(barred, labels, population)
+
     def share_to_hold_back(self, labels: Labels, class_counts: Array) -> float:
         available = class_counts[labels.class_(self.given)]
         if self.rows_needed > LARGEST_SHARE * available:
@@ -61,7 +73,7 @@ class NeymanPearson(TunedRule):
     ) -> RandomisedRule:
         action, given = labels.action(self.action), labels.class_(self.given)
         cases = cases.take(np.flatnonzero(cases.y == given))
-        count = int(cases.counts.sum())
+        count = int(cases.counts.sum() + 1e-6)
         if count < self.rows_needed:
             raise self._too_few(f"and there are {count:,}")
         allowed = _most_exceedances(count, self.at_most, self.confidence)
@@ -71,7 +83,7 @@ class NeymanPearson(TunedRule):
         rival = np.delete(risks, action, axis=1).min(axis=1)
         break_even = (rival - risks[:, action]) / weights[:, given]
         order = np.argsort(-break_even)
-        edge = order[np.searchsorted(cases.counts[order].cumsum(), allowed, "right")]
+        edge = order[np.searchsorted(cases.counts[order].cumsum(), allowed + 1e-9, "right")]
         price = break_even[edge]
         # Ties at the price are broken at random, so their share is a uniform order statistic.
         margin = 1e-7 * (abs(rival[edge]) + abs(risks[edge, action])) / weights[edge, given]

@@ -15,7 +15,7 @@ from bayespp.decision.rules import Allocation, RandomisedRule, Rule, TunedRule
 from bayespp.decision.strategies.finite import FiniteStrategy
 from bayespp.errors import SpecError, listing
 from bayespp.predictive import ClassBlock, MarginalBlock, Predictive, Response, bayes_rule
-from bayespp.support import Array
+from bayespp.support import Array, Sketch
 from bayespp.support.formatting import one_line, rates
 from bayespp.tables import Label, Table
 
@@ -28,6 +28,7 @@ class ClassStrategy(FiniteStrategy):
     class_priors: Mapping[Label, float] | None = None
     share_draws: Array | None = None  # of the training classes, if priors are estimated by batch
     tuned_on: str = ""  # the fingerprint of those rows
+    tuning_sketch: Sketch | None = None
 
     @classmethod
     def untuned(

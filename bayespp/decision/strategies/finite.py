@@ -12,7 +12,7 @@ import pandas as pd
 from bayespp.decision.actions import NO_ACTION, one_hot, sample_actions
 from bayespp.decision.labels import Labels, as_labels
 from bayespp.decision.risks import Risks
-from bayespp.decision.rules import Allocation, BatchRule
+from bayespp.decision.rules import Allocation
 from bayespp.decision.strategies.base import Pushes, Strategy
 from bayespp.errors import SpecError
 from bayespp.predictive import Predictive, Response
@@ -76,19 +76,13 @@ class FiniteStrategy(Strategy):
         chosen = self.choose(risks)
         return chosen if chosen.ndim == 2 else one_hot(chosen, len(risks.actions))
 
-    def within_limits(self, expected: Array, action_probabilities: Array) -> Array:
-        """A whole batch's action probabilities, from those of each row by itself."""
-        if not isinstance(self.rule, BatchRule):
-            return action_probabilities
-        return one_hot(self.rule.allocate(expected, self.labels).actions, expected.shape[1])
-
     def uniforms(self, table: Table) -> Array:
-        """A uniform number per row, from the seed and the row's id alone."""
+        """A uniform number per row, from the seed and the row's id: else its label, or position."""
         has_id = self.id is not None and table.has(self.id)
-        ids = table.raw(self.id or "") if has_id else table.index.to_flat_index()
-        text = pd.Series(ids.array).astype("str").fillna("").str.strip().str.removesuffix(".0")
+        labels = table.index.to_flat_index() if table.index.is_unique else pd.RangeIndex(len(table))
+        ids = table.raw(self.id or "") if has_id else labels
         key = f"{self.seed % 2**64:016x}"
-        hashes = pd.util.hash_array(text.to_numpy(object), hash_key=key, categorize=False)
+        hashes = pd.util.hash_array(id_texts(ids), hash_key=key, categorize=False)
         return (hashes >> np.uint64(11)) / 2.0**53
 
     def expected_losses(self, predictive: Any) -> pd.DataFrame:
@@ -113,3 +107,9 @@ class FiniteStrategy(Strategy):
             return expected[rows, rival] - expected[rows, taken]
 
         return lead
+
+
+def id_texts(ids: pd.Series | pd.Index) -> Array:
+    """The same from any file format."""
+    text = pd.Series(ids.array).astype("str").fillna("").str.strip().str.removesuffix(".0")
+    return text.to_numpy(object)

@@ -1,0 +1,78 @@
+"""Signs that a loss does not describe the decision that its user has in mind."""
+
+import numpy as np
+import pandas as pd
+
+from bayespp.decision.rules import Rule
+from bayespp.decision.strategies import FiniteStrategy, Strategy
+from bayespp.errors import SpecError, listing, warn
+from bayespp.fitting.result import Fit
+from bayespp.models.design import CategoryColumn
+from bayespp.predictive import Response
+from bayespp.tables import Table, match_label
+
+GENERIC_LABELS = {"yes", "no", "y", "n", "true", "false", "none", "other"}
+MOST_ROWS = 200  # whose costs are compared
+MOST_ACTIONS = 50
+OUTCOMES = np.outer([-1, 1], np.logspace(-6, 12, 200)).ravel()
+
+
+def check_actions(fit: Fit, strategy: Strategy) -> None:
+    _refuse_a_treatment(fit, strategy)
+    if isinstance(strategy, FiniteStrategy) and (idle := idle_actions(fit, strategy)):
+        warn(" ".join(idle))
+
+
+def idle_actions(fit: Fit, strategy: FiniteStrategy) -> list[str]:
+    """A sentence for each action that another beats whatever happens. Limits give those a use."""
+    actions, loss, training = strategy.labels.actions, strategy.loss, fit.training
+    if type(strategy.rule).within_limits is not Rule.within_limits or len(actions) > MOST_ACTIONS:
+        return []
+    if training and all(map(training.table.has, loss.columns)):
+        table = training.table.take(slice(None, None, -(-len(training) // MOST_ROWS)))
+    elif loss.columns:
+        return []
+    else:
+        table = Table.of(pd.DataFrame(index=[0]))
+    if fit.classes:
+        outcomes = np.arange(len(fit.classes))
+    else:
+        outcomes = np.append(OUTCOMES, training.response.value[:MOST_ROWS] if training else [])
+    rows = np.arange(len(table) if loss.columns else 1).repeat(len(outcomes))
+    tried = Response(np.resize(outcomes, len(rows)).astype(float), np.ones(len(rows)))
+    with np.errstate(all="ignore"):
+        costs = strategy.realised(table.take(rows), tried)
+    costs = costs[~np.isnan(costs).any(axis=1)].T
+    found = []
+    for action, own in zip(actions, costs, strict=True):
+        if (better := (costs <= own).all(axis=1) & (costs < own).any(axis=1)).any():
+            found.append(
+                f"The action {action!r} is never the best: whatever the outcome, "
+                f"{actions[better.argmax()]!r} costs no more. Check its costs."
+            )
+    return found
+
+
+def _refuse_a_treatment(fit: Fit, strategy: Strategy) -> None:
+    """The model would hold such a column fixed, so no action would seem to have any effect."""
+    labels = strategy.labels.actions if isinstance(strategy, FiniteStrategy) else ()
+    names = [
+        label
+        for label in labels
+        if isinstance(label, str)
+        and label.casefold() not in GENERIC_LABELS
+        and match_label(label, fit.classes or ()) is None
+    ]
+    for column in fit.model.columns:
+        levels = column.labels if isinstance(column, CategoryColumn) else ()
+        shared = [name for name in names if match_label(name, levels) is not None]
+        if len(shared) < len(levels):  # a few single letters may well match by chance
+            shared = [name for name in shared if len(name) > 1]
+        if len(shared) > 1 or column.name.casefold() == "action":
+            sign = f"has the actions {listing(shared)} as levels" if shared else "is called that"
+            raise SpecError(
+                f"The model's column {column.name!r} seems to be the action itself: it {sign}. A "
+                "policy holds every column fixed, so it would miss what an action changes. That "
+                "needs fit(..., treatment=), which this version lacks. If the column records some "
+                f"earlier choice, rename {'the actions' if shared else 'it'}."
+            )
