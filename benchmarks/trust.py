@@ -85,7 +85,13 @@ def remembered(refit):
 
 
 def measured(policy, evaluation, its, rule):
-    actions = policy.decide(its.fresh).action.to_numpy()[:, None]
+    # Named actions are slow, and a few draws choose nearly the same ones.
+    quick = (
+        policy
+        if policy.fit.classes
+        else bp.Policy(policy.fit.thinned(100), policy.loss, policy.rule)
+    )
+    actions = quick.decide(its.fresh).action.to_numpy()[:, None]
     record = dict(zip(["low", "high"], evaluation.interval, strict=True))
     record |= {"cost": evaluation.cost, "se": evaluation.se, "method": evaluation.method}
     found = checks(ReportContext(policy.fit, policy.strategy, evaluation))

@@ -1,6 +1,7 @@
 """An evaluation keeps per-row results, and derives every total from them."""
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ from bayespp.evaluation.baselines import PERFECT, Scores
 from bayespp.evaluation.precision import (
     error_for_next_period,
     mean_and_error,
+    reach,
     shares_of_error,
-    skewed_interval,
 )
 from bayespp.fitting.cross_validation import LeftOut
 from bayespp.fitting.giveaways import giveaway_remark, giveaways
@@ -46,6 +47,7 @@ class Evaluation(ABC):
     expected_losses: pd.Series  # what the predictive promised for those actions
     log_scores: Array
     scores: Scores
+    tuning_error: float = 0.0  # from a rule's settings, which other rows would have set otherwise
 
     @classmethod
     def _of(
@@ -71,20 +73,31 @@ class Evaluation(ABC):
 
     @property
     def se(self) -> float:
-        return self.forecast(self.losses)[1]
+        return math.hypot(self.forecast(self.losses)[1], self.tuning_error)
 
     @property
     def interval(self) -> tuple[float, float]:
         """A 95% interval for the cost of new rows. It allows for few, skewed and rare losses."""
-        losses, weights, counts, groups = self._used(self.losses)
-        unit_shares = shares_of_error(losses, weights, counts, groups)
-        degrees = self.independent_units - 1
+        shares, _ = shares_of_error(*self._used(self.losses))
+        shares, degrees = np.append(shares, self._possible_shares()), self.independent_units - 1
         if self.periods is not None:
             degrees = min(degrees, len(np.unique(self.periods)) - 1)
-        low, high = skewed_interval(self.cost, self.se, *unit_shares, degrees)
-        reach = 2 * self.forecast_error
-        low, high = min(low, self.cost - reach), max(high, self.cost + reach)
-        return max(low, 0) if losses.min() >= 0 else low, high
+        error = max(self.se, self.forecast_error)
+        low = self.cost - reach(error, -shares.min(), degrees)
+        high = self.cost + reach(error, shares.max(), degrees)
+        return max(low, 0) if self.losses.min() >= 0 else low, high
+
+    @property
+    def interval_in_words(self) -> str:
+        low, high = self.interval
+        if not high > low:
+            return "There is no spread to judge its error by"
+        unit = self.se or (high - low) / 4
+        return f"Likely between {figure(low, unit)} and {figure(high, unit)}"
+
+    def _possible_shares(self) -> Array:
+        """What one case could add to the mean's error, even if none did."""
+        return np.zeros(1)
 
     @property
     def promised(self) -> float:
@@ -147,7 +160,7 @@ class Evaluation(ABC):
         by_period = [
             self.mean_and_error(values, own if among is None else own & among) for own in members
         ]
-        return mean, error_for_next_period(error, *np.transpose(by_period))
+        return mean, error_for_next_period(mean, error, *np.transpose(by_period))
 
     @property
     def independent_units(self) -> float:
@@ -208,7 +221,8 @@ class Evaluation(ABC):
         lines = [
             f"Cost per row: {estimate(self.cost, self.se)} "
             f"(the model expected {figure(self.promised, self.se)})",
-            f"Measured on {count:,} rows{refits}, by {self.method}. For comparison:",
+            f"Measured on {count:,} rows{refits}, by {self.method}. {self.interval_in_words}. "
+            "For comparison:",
         ]
         for name, row in self.baselines.iterrows():
             saving = f" (the policy saves {estimate(row.saving, row.saving_se)})"

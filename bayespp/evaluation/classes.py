@@ -11,12 +11,12 @@ import pandas as pd
 from bayespp.decision.actions import conditional_risks, one_hot
 from bayespp.decision.risks import ClassRisks
 from bayespp.decision.rules import Cases, TunedRule, at_class_priors
-from bayespp.decision.strategies import ClassStrategy
+from bayespp.decision.strategies import AtEstimatedRates, ClassStrategy
 from bayespp.deployment.batch import Stream
 from bayespp.deployment.class_priors import at_batch_rates
 from bayespp.deployment.ties import shared_by_common_kinds, with_ties_kept
 from bayespp.deployment.tuning import cases_of, cross_fitted_actions, was_tuned_on
-from bayespp.errors import SpecError
+from bayespp.errors import NoDrawsError, SpecError
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.baselines import Limits, finite_scores
 from bayespp.fitting.unseen import UnseenRows
@@ -24,6 +24,7 @@ from bayespp.support import Array
 from bayespp.support.formatting import FEWEST_ROWS
 
 MOST_BINS, FEWEST_ROWS_PER_BIN = 10, 20
+RATES_TRIED = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -55,16 +56,22 @@ class ClassEvaluation(Evaluation):
         weights = at_class_priors(
             cases.y, rows.counts, np.array([*stated.values()]) if stated else None
         )
-        limits = Limits.of(unseen, strategy, weights, batch)
+        limits, others = Limits.of(unseen, strategy, weights, batch), []
         if limits.are_on_the_batch:
             chosen = limits.obeyed(conditional_risks(tied, cases.costs))
         elif not isinstance(rule, TunedRule):
             chosen = shared_by_common_kinds(chosen, unseen, strategy.loss)
         elif was_tuned_on(fit, strategy, unseen.given):
             chosen = cross_fitted_actions(unseen, strategy, rule, cases)
+            others = [strategy.lottery.action_probabilities(cases.probabilities, cases.costs)]
         else:
             chosen = strategy.lottery.action_probabilities(cases.probabilities, cases.costs)
+        if isinstance(strategy, AtEstimatedRates) and not (
+            unseen.is_held_out or limits.are_on_the_batch
+        ):
+            others = _at_other_rates(strategy, cases)
         at, expected = np.arange(len(rows)), conditional_risks(believed, cases.costs)
+        changes = [weights @ np.nan_to_num(np.vecdot(other - chosen, expected)) for other in others]
         baseline = "most probable class", cases.costs[at, :, tied.argmax(axis=1)]
         return cls._of(
             unseen,
@@ -77,26 +84,42 @@ class ClassEvaluation(Evaluation):
             weights=weights,
             probabilities=pd.DataFrame(believed, rows.table.index, list(strategy.classes)),
             tied=tied,
+            tuning_error=float(
+                np.linalg.norm(changes) / max(len(changes), 1) ** 0.5 / weights.sum()
+            ),
             log_scores=np.log(believed[at, cases.y] + 1e-300),
         )
 
     @property
     def forecast_error(self) -> float:
         """Unlike `se`, this allows for mistakes too rare to have occurred."""
-        costs = np.einsum("ra,rac->rc", self.scores.action_shares, self.cases.costs)
-        return math.sqrt(self.variances_by_chance(costs).sum())
+        return math.sqrt(self.variances_by_chance(self._losses_by_class).sum())
 
     def variances_by_chance(self, values: Array) -> Array:
         """Each row's part in the variance of a mean of `values` (rows, classes), by the model."""
-        weights, y = self.weights * self.losses.notna().to_numpy(), self.cases.y
+        weights = self.weights * self.losses.notna().to_numpy()
         weights, probabilities = weights / weights.sum(), self.probabilities.to_numpy()
-        # Under stated class priors, a case's weight depends on the class that it turns out to be.
-        totals, cases = (
-            np.bincount(y, each, values.shape[1]) for each in (weights, self.rows.counts)
-        )
-        per_case = np.where(cases > 0, totals / np.maximum(cases, 1e-300), 1 / cases.sum())
         deviations = np.nan_to_num(values - np.vecdot(probabilities, values)[:, None])
-        return weights * ((probabilities * deviations**2) @ per_case)
+        return weights * ((probabilities * deviations**2) @ self._weight_of_a_case)
+
+    @property
+    def _weight_of_a_case(self) -> Array:
+        """By its class, on which it depends under stated class priors."""
+        totals = np.bincount(self.cases.y, self.weights, len(self.strategy.classes))
+        cases = self.rows.class_counts()
+        return np.where(cases > 0, totals / np.maximum(cases, 1e-300), 1) / totals.sum()
+
+    @property
+    def _losses_by_class(self) -> Array:
+        """(rows, classes): what each row's action would have cost."""
+        return np.einsum("ra,rac->rc", self.scores.action_shares, self.cases.costs)
+
+    def _possible_shares(self) -> Array:
+        """For each class, the typical loss of a mistake that the actions risked."""
+        losses = np.nan_to_num(self._losses_by_class)
+        risked = abs(losses) * self.probabilities.to_numpy() * self.weights[:, None]
+        typical = (risked * losses).sum(axis=0) / np.maximum(risked.sum(axis=0), 1e-300)
+        return (typical - self.cost) * self._weight_of_a_case
 
     @property
     def class_risks(self) -> pd.Series:
@@ -214,3 +237,14 @@ class ClassEvaluation(Evaluation):
             "actions_by_class": confusion.to_dict("index"),
             "rule": dict(self.strategy.findings),
         }
+
+
+def _at_other_rates(strategy: AtEstimatedRates, cases: Cases) -> list[Array]:
+    """The actions at other plausible estimates. The training rows' own is too good."""
+    rates = strategy.rate_draws[:, :: strategy.rate_draws.shape[1] // RATES_TRIED]
+    ratios = rates.T / rates.mean(axis=1)
+    try:
+        risks = (strategy.mean_risks(cases.probabilities * each, cases.costs) for each in ratios)
+        return [strategy.action_probabilities(each) for each in risks]
+    except NoDrawsError:
+        return []

@@ -29,25 +29,27 @@ def shares_of_error(
     return by_group, np.ones(len(by_group))
 
 
-def error_for_next_period(error: float, means: Array, errors: Array) -> float:
-    """From each period's mean and error. What chance does not explain will also move the next."""
-    known = ~np.isnan(means)
-    if known.sum() < 2:
+def error_for_next_period(mean: float, error: float, means: Array, errors: Array) -> float:
+    """From each period's mean and error.
+
+    What chance does not explain will move the next period too: both the spread between periods,
+    and the last one's distance from the mean, which may persist.
+    """
+    means, chance = means[~np.isnan(means)], np.nan_to_num(errors[~np.isnan(means)]) ** 2
+    if len(means) < 2:
         return error
-    between = means[known].var(ddof=1)
-    own = max(between - np.mean(np.nan_to_num(errors[known]) ** 2), 0)
-    return float(np.sqrt(max(error**2, between / known.sum()) + own))
+    between = means.var(ddof=1)
+    unexplained = max(between - chance.mean(), 0) + max((means[-1] - mean) ** 2 - chance[-1], 0)
+    return float(np.sqrt(max(error**2, between / len(means)) + unexplained))
 
 
-def skewed_interval(
-    mean: float, error: float, shares: Array, copies: Array, degrees: float
-) -> tuple[float, float]:
-    """Student's 95% interval, stretched on the side of a long tail by its Edgeworth term."""
-    with np.errstate(all="ignore"):
-        standard = shares / np.sqrt(copies @ shares**2)
-        skew, t = np.nan_to_num(copies @ standard**3), stdtrit(degrees, 0.975)
-    stretch = skew * (2 * 1.96**2 + 1) / 6
-    return mean - error * (t - min(stretch, 0)), mean + error * (t + max(stretch, 0))
+def reach(error: float, step: float, degrees: float) -> float:
+    """How far a 95% interval goes to one side, where one more case could move the mean by `step`.
+
+    It is the score interval for a count of such steps, which is Student's when they are small.
+    """
+    t = stdtrit(degrees, 0.975)
+    return float(1.96**2 * step / 2 + np.hypot(t * error, 1.96**2 * step / 2))
 
 
 def _mean(values: Array, weights: Array) -> float:

@@ -24,7 +24,8 @@ REFIT_DRAWS = (500, 1000)  # the fewest and most in each of two chains
 FEWEST_FOLDS, MOST_FOLDS, MOST_FOLDS_OF_A_SEARCH = 5, 100, 10
 
 
-FOLDS_OF_GROUPS, FOLDS_OF_GROUPS_IN_A_PERIOD = (10, 20), 4
+FOLDS_OF_GROUPS, FOLDS_OF_GROUPS_IN_A_PERIOD = 10, 4
+FEW_GROUPS = 20  # are left out one by one
 
 type Summarise = Callable[[Any, Array], list[Array]]  # a predictive, and its rows' positions
 
@@ -68,7 +69,7 @@ class Validation:
             method = f"predicting later rows from earlier ones, in {len(folds)} refits"
             method = method.replace("later rows", "later groups") if groups is not None else method
         elif groups is not None and not is_whole:
-            folds = list(self._by_group(twins))
+            folds = list(self._by_group(twins, groups))
             method = f"leaving out whole groups, in {len(folds)} refits"
         elif recipe.selects:
             count = min(self._affordable_folds, MOST_FOLDS_OF_A_SEARCH, len(training))
@@ -115,8 +116,10 @@ class Validation:
         for fold in np.unique(own[own >= 0]):
             yield _Fold(np.flatnonzero(own == fold), self.training.counts - units * (folds == fold))
 
-    def _by_group(self, twins: Array) -> Iterator[_Fold]:
-        folds = self._group_folds(int(np.clip(self._affordable_folds, *FOLDS_OF_GROUPS)))
+    def _by_group(self, twins: Array, groups: Array) -> Iterator[_Fold]:
+        is_few = groups.max() < min(FEW_GROUPS, self._affordable_folds)
+        is_few &= not self.fit.provenance.recipe.selects
+        folds = groups if is_few else self._group_folds(FOLDS_OF_GROUPS)
         for fold in np.unique(folds[twins]):
             yield _Fold(
                 np.flatnonzero(folds[twins] == fold), self.training.counts * (folds != fold)
@@ -137,8 +140,6 @@ class Validation:
     def _group_folds(self, count: int) -> Array:
         if (groups := self.dependence.groups) is None:
             return np.zeros(len(self.training), int)
-        if self.fit.provenance.recipe.selects:
-            count = min(count, MOST_FOLDS_OF_A_SEARCH)
         return np.argsort(np.argsort(-np.bincount(groups), kind="stable"))[groups] % count
 
     @property

@@ -72,12 +72,9 @@ def _basis(context: ReportContext) -> str:
 
 def _cost_notes(context: ReportContext) -> Iterator[str]:
     evaluation, strategy = context.evaluation, context.strategy
-    (low, high), error = evaluation.interval, evaluation.se
-    if high > low:
-        unit = error or (high - low) / 4
-        yield f"Likely between {figure(low, unit)} and {figure(high, unit)}"
+    yield evaluation.interval_in_words
     if "worst_cost" in strategy.findings:
-        yield f"About {figure(strategy.findings['worst_cost'], error)} at the worst rates"
+        yield f"About {figure(strategy.findings['worst_cost'], evaluation.se)} at the worst rates"
 
 
 def _numeric_actions(context: ReportContext) -> list[Bar]:
