@@ -1,5 +1,6 @@
 """A formula to terms to a matrix. Whatever is learned from the training rows is a record."""
 
+from bayespp.models.design import privacy
 from bayespp.models.design.bases import Basis, CosineBasis, Dummies, MissingIndicator, Ranks
 from bayespp.models.design.columns import (
     IMPUTATIONS,

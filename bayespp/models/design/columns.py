@@ -1,6 +1,6 @@
 """What is remembered of each training column, and how new rows are read against it.
 
-Only aggregates are kept: a saved model must hold no training row.
+Only aggregates are kept, since all of it is saved.
 """
 
 import hashlib
@@ -22,6 +22,8 @@ IMPUTATIONS = 100  # values tried in turn, draw by draw, in place of an unknown 
 RANGE_MARGIN = 0.26  # of the training range; a value further out than this gets a note
 PROFILE_SLICES = 25
 FEWEST_ROWS_PER_SLICE = 5
+RARE = "(rare)"  # the level that stands for every label which is not kept
+USUAL_RARE_SHARE = 0.2  # from here on, labels that are not kept are no sign of a change in coding
 
 
 class Reading(NamedTuple):
@@ -50,6 +52,9 @@ class Column(Record, ABC):
     @abstractmethod
     def imputations(self) -> Array:
         """IMPUTATIONS values, spread like the training rows."""
+
+    def training_values(self, table: Table) -> Array:
+        return self.read(table).values
 
     def _note(self, text: str, rows: Array, table: Table, unknown: bool = False) -> list[Note]:
         if not rows.any():
@@ -143,6 +148,7 @@ class CategoryColumn(Column):
 
     levels: tuple[Label | None, ...]
     shares: Array
+    hides_rare: bool = False  # whether some training labels are not among the levels
 
     @classmethod
     def learn(cls, name: str, table: Table, counts: Array) -> Self:
@@ -152,13 +158,26 @@ class CategoryColumn(Column):
         totals = np.bincount(np.where(codes == MISSING, len(labels), codes), counts)
         return cls(name, levels, totals / totals.sum())
 
+    def hiding(self, rare: Array, pooled: bool) -> Self:
+        """Without the labels in this mask. Their rows share the level RARE, or else have none."""
+        count, rare = len(rare), rare | [label == RARE for label in self.labels]
+        kept = np.flatnonzero(~rare)
+        levels = (*(self.levels[at] for at in kept), *[RARE] * pooled, *self.levels[count:])
+        of_pool = [self.shares[:count][rare].sum()] * pooled
+        shares = np.concatenate([self.shares[kept], of_pool, self.shares[count:]])
+        return replace(self, levels=levels, shares=shares / (shares.sum() or 1), hides_rare=True)
+
     @property
     def key(self) -> str:
         return f"category:{self.name}"
 
     @property
     def labels(self) -> tuple[Label, ...]:
-        return tuple(level for level in self.levels if level is not None)
+        return self.levels[: len(self.levels) - self.had_missing - self.pools_rare]  # type: ignore[return-value]
+
+    @property
+    def pools_rare(self) -> bool:
+        return self.hides_rare and RARE in self.levels[-2:]
 
     @property
     def had_missing(self) -> bool:
@@ -175,12 +194,20 @@ class CategoryColumn(Column):
     def read(self, table: Table) -> Reading:
         codes, missing = self._codes(table)
         notes = self._missing_note(missing, table, self.had_missing)
-        for note in self._note("has a category not seen in training", codes == UNSEEN, table, True):
+        text = f"has a category {'that was rare or ' * self.hides_rare}not seen in training"
+        is_odd = not self.pools_rare or self.shares[len(self.labels)] < USUAL_RARE_SHARE
+        for note in self._note(text, codes == UNSEEN, table, is_odd):
             seen = str(table.raw(self.name).iloc[note.rows.argmax()])
             near = get_close_matches(seen, self.level_names, n=1)
             hint = f", {seen!r}" + (f", perhaps {near[0]!r}" if near else "")
-            notes.append(Note(note.column, note.text, note.rows, f"{note.example}{hint}"))
+            notes.append(replace(note, example=note.example and note.example + hint))
+        codes = self._pooled(codes)
         return Reading(np.maximum(codes, 0), codes < 0, notes)
+
+    def training_values(self, table: Table) -> Array:
+        """The few rows that have no level count as the commonest one."""
+        codes = self._pooled(self._codes(table)[0])
+        return np.where(codes < 0, self.shares.argmax(), codes)
 
     def imputations(self) -> Array:
         commonest_first = np.argsort(-self.shares, kind="stable")
@@ -191,6 +218,9 @@ class CategoryColumn(Column):
         codes = table.codes(self.name, self.labels).astype(np.int64)
         missing = codes == MISSING
         return np.where(missing & self.had_missing, len(self.levels) - 1, codes), missing
+
+    def _pooled(self, codes: Array) -> Array:
+        return np.where(codes == UNSEEN, len(self.labels), codes) if self.pools_rare else codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,7 +238,8 @@ class GroupColumn(CategoryColumn):
     def read(self, table: Table) -> Reading:
         codes, missing = self._codes(table)
         notes = self._note("is missing", missing, table)
-        notes += self._note("is a new group", codes == UNSEEN, table)
+        notes += self._note(f"is a {'rare or ' * self.hides_rare}new group", codes == UNSEEN, table)
+        codes = self._pooled(codes)
         if len(new := np.flatnonzero(codes < 0)):
             rows = table.take(new)
             labels = rows.levels(self.name)

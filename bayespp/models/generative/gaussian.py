@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from bayespp.inference import pooled
-from bayespp.models.design import Inputs
+from bayespp.models.design import Inputs, privacy
 from bayespp.models.generative.parts import Densities, Part, Removal, Variables
 from bayespp.models.generative.wishart import (
     NormalDraws,
@@ -22,7 +22,6 @@ from bayespp.models.generative.wishart import (
 )
 from bayespp.support import Array
 
-FEWEST_EXACT_CASES = 3  # fewer can be worked out from their mean and scatter
 FARTHEST = 1e50  # deviations; squares must not overflow
 
 
@@ -59,9 +58,13 @@ class GaussianPart(Part):
         return values.clip(-FARTHEST, FARTHEST)
 
     def recorded(self, values: Array, y: Array, counts: Array) -> Array:
-        cases = np.zeros((len(self.moments), *self.unit.shape))
-        np.add.at(cases, y, ~np.isnan(values) * np.maximum(counts, 1)[:, None, None])
-        return np.where((cases < FEWEST_EXACT_CASES)[y], values.round(), values)
+        columns = values.reshape(len(values), -1).copy()
+        for column in columns.T:
+            present = ~np.isnan(column)
+            exact = present & privacy.in_large_classes(present, y, counts)
+            if (hidden := present & ~exact).any():
+                column[hidden] = _blurred(column[hidden], column[exact])
+        return columns.reshape(values.shape)
 
     def given(self, moments: Array) -> NormalWishart:
         return NormalWishart.given(moments, self.pooled, self.mean_cases, self.spread_cases)
@@ -156,3 +159,12 @@ class GaussianPart(Part):
 
     def parameters(self, posterior: xr.Dataset) -> Iterator[tuple[str, xr.DataArray]]:
         return ((n, posterior[n]) for n in ("mean", "sd", "correlation") if n in posterior)
+
+
+def _blurred(values: Array, others: Array) -> Array:
+    """Rounded to 0, 1, 2, 3, 4, 6, 8, 12... deviations, so that an outlier is blurred too."""
+    distinct = np.unique(others)
+    if 1 < len(distinct) < len(others) / 2 and np.diff(distinct).min() > 1 / 3:
+        return np.zeros_like(values)  # rounding would not hide which of a few values it was
+    step = 2 ** (np.floor(np.log2(np.maximum(abs(values), 2))) - 1)
+    return (values / step).round() * step

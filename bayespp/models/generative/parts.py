@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bayespp.inference import pooled
-from bayespp.models.design import Inputs
+from bayespp.models.design import Inputs, privacy
 from bayespp.support import Array, Record
 
 type Variables = dict[str, Array]  # the PyMC model's free variables, each (chain, draw, ...)
@@ -38,7 +38,7 @@ class Part(Record, ABC):
 
     @abstractmethod
     def recorded(self, values: Array, y: Array, counts: Array) -> Array:
-        """The training values as they enter the statistics, which must not spell out a row."""
+        """The training values as they enter the statistics, which blur those of a tiny class."""
 
     @abstractmethod
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Variables:
@@ -89,7 +89,7 @@ class CategoryPart(Part):
         return codes
 
     def recorded(self, values: Array, y: Array, counts: Array) -> Array:
-        return np.where(np.bincount(y, np.maximum(counts, 1))[y] < 2, UNKNOWN, values)
+        return np.where(privacy.in_large_classes(counts > 0, y, counts), values, UNKNOWN)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Variables:
         return {self.variable: dirichlet(self.prior + self.counts, shape, rng)}
@@ -115,5 +115,6 @@ class CategoryPart(Part):
 
 
 def dirichlet(concentration: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    gammas = np.maximum(rng.gamma(concentration, size=shape + concentration.shape), 1e-290)
-    return gammas / gammas.sum(axis=-1, keepdims=True)
+    gammas = rng.gamma(concentration, size=shape + concentration.shape)
+    np.maximum(gammas, 1e-290, out=gammas)
+    return np.divide(gammas, gammas.sum(axis=-1, keepdims=True), out=gammas)

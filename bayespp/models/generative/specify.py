@@ -15,9 +15,10 @@ from bayespp.models.design import (
     NumberColumn,
     label,
     parse_right,
+    privacy,
 )
 from bayespp.models.generative.augmentation import MissingPatterns
-from bayespp.models.generative.gaussian import FEWEST_EXACT_CASES, GaussianPart
+from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.model import Generative
 from bayespp.models.generative.parts import UNKNOWN, CategoryPart, Part
 from bayespp.models.generative.wishart import is_partial, moments_of
@@ -41,11 +42,11 @@ STORED_VALUES = Limit(
 def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatterns | None]:
     """The model, and the rows that its statistics lack because they are missing in part."""
     family, given = str(recipe.family), _checked(recipe.priors)
-    registry = ColumnRegistry(rows.table, rows.counts)
+    registry = ColumnRegistry(rows.table, rows.counts, rows.response.classes)
     for factor in _factors(rows, recipe):
         registry.feature(factor)
     columns = tuple(registry.columns.values())
-    inputs = Inputs(rows.table, columns, registry.values, {}, ())
+    inputs = Inputs.read(columns, rows.table)
     numbers = [column for column in columns if isinstance(column, NumberColumn) and column.sd]
     discrete = _discrete(inputs)
 
@@ -62,7 +63,9 @@ def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatt
     parts: list[Part] = []
     gaps = None
     if numbers:
-        gaussian, gaps = _gaussian(numbers, width, family == "lda", given, inputs, rows)
+        units = [_within_class_sd(column, registry, y) for column in numbers]
+        unit = np.reshape(units, (-1, width))
+        gaussian, gaps = _gaussian(numbers, unit, family == "lda", given, inputs, rows)
         parts.append(gaussian)
         described["mean_cases"] = f"Normal about the overall means, worth {gaussian.mean_cases:g}"
         described["covariance_cases"] = (
@@ -75,11 +78,11 @@ def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatt
             f"Dirichlet({stated:g})" if stated else "Dirichlet, 1 for a typical class and level,"
         ) + " on the shares of a column's levels and gaps"
 
-    cases = np.bincount(y, np.maximum(rows.counts, 1), len(classes))
-    if tiny := [c for c, n in zip(classes, cases, strict=True) if 0 < n < FEWEST_EXACT_CASES]:
+    large = privacy.in_large_classes(rows.counts > 0, y, rows.counts)
+    if tiny := [classes[at] for at in np.unique(y[~large])]:
         registry.remark(
-            f"With under {FEWEST_EXACT_CASES} rows, class {listing(tiny)} is learned only roughly, "
-            "so that the model does not hold those rows."
+            f"With under {privacy.FEWEST_CASES} rows, class {listing(tiny)} is learned only "
+            "roughly: its numbers are rounded coarsely, and its categories are not counted."
         )
     model = Generative(
         family=family,
@@ -129,19 +132,19 @@ def _checked(priors: Mapping[str, Prior | float]) -> dict[str, float]:
 
 def _gaussian(
     columns: list[NumberColumn],
-    width: int,
+    unit: Array,
     pooled: bool,
     given: Mapping[str, float],
     inputs: Inputs,
     rows: LabelledRows,
 ) -> tuple[GaussianPart, MissingPatterns | None]:
     y, classes = rows.response.classes, len(rows.target.classes or ())
-    units = [_within_class_sd(column, inputs.values[column.key], rows) for column in columns]
+    width = unit.shape[1]
     part = GaussianPart(
         names=tuple(label(Factor(column.name, log=column.log), ()) for column in columns),
         keys=tuple(column.key for column in columns),
         origin=np.reshape([column.mean for column in columns], (-1, width)),
-        unit=np.reshape(units, (-1, width)),
+        unit=unit,
         pooled=pooled,
         mean_cases=given.get("mean_cases", MEAN_CASES),
         spread_cases=given.get("covariance_cases", width + 2.0),
@@ -154,10 +157,11 @@ def _gaussian(
     return part, MissingPatterns.of(values, y, rows.counts) if partial.any() else None
 
 
-def _within_class_sd(column: NumberColumn, values: Array, rows: LabelledRows) -> float:
+def _within_class_sd(column: NumberColumn, registry: ColumnRegistry, y: Array) -> float:
     """Pooled over the classes, with one more case at the overall spread, so never zero."""
-    present = ~np.isnan(values)
-    y, counts = rows.response.value[present].astype(int), rows.counts[present]
+    present = ~np.isnan(values := registry.values[column.key])
+    present &= registry.summarised(present)
+    y, counts = y[present], registry.counts[present]
     scaled, sizes = (values[present] - column.mean) / column.sd, np.bincount(y, counts)
     residuals = scaled - np.bincount(y, counts * scaled)[y] / sizes[y]
     return column.sd * np.sqrt((counts @ residuals**2 + 1) / ((sizes - 1).clip(min=0).sum() + 1))
@@ -190,11 +194,11 @@ def _category(
     part = CategoryPart(
         variable, name, keys, levels, isinstance(group[0], NumberColumn), counts, counts
     )
-    values = part.read(inputs)
-    np.add.at(counts, (y, values), rows.counts * (part.recorded(values, y, rows.counts) != UNKNOWN))
+    values = part.recorded(part.read(inputs), y, rows.counts)
+    np.add.at(counts, (y, values), rows.counts * (values != UNKNOWN))
     if concentration:
         return replace(part, prior=np.full(counts.shape, concentration))
     # Adding one to every count would make any rare level look like evidence of a rare class.
-    level_counts = np.bincount(values, rows.counts, len(levels))
+    level_counts = counts.sum(axis=0) if counts.any() else np.ones(len(levels))
     prior = np.add.outer(class_counts / class_counts.mean(), level_counts / level_counts.mean()) / 2
     return replace(part, prior=np.maximum(prior, LEAST_CONCENTRATION))

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayespp.errors import DataError
 from bayespp.models.custom_family import CustomFamily, likelihood_of
-from bayespp.models.design import ColumnRegistry, Design, Inputs, Values
+from bayespp.models.design import ColumnRegistry, Design, Values
 from bayespp.models.families import Defaults, Family, Parameter
 from bayespp.models.priors import Prior
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
@@ -36,7 +36,7 @@ class RegressionProblem:
     @classmethod
     def on(cls, model: Regression, rows: LabelledRows) -> "RegressionProblem":
         """The same terms and priors on other rows, which by themselves may not support them."""
-        values = Inputs.read(model.columns, rows.table).values
+        values = {column.key: column.training_values(rows.table) for column in model.columns}
         matrices = [design and design.matrix(values, len(rows)) for design in model.designs]
         return cls(model, rows, values, matrices, _defaults(model.likelihood, model.family, rows))
 
