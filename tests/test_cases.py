@@ -170,6 +170,30 @@ def test_memory_is_set_by_the_block(family, loss):
     assert peak < 25e6 * min(cores(), 8)
 
 
+def test_a_text_column_of_many_levels_stays_sparse():
+    rng = np.random.default_rng(0)
+    shop, effects = np.arange(10_000) % 1000, rng.normal(0, 3, 1000)
+    data = pd.DataFrame({"shop": [f"s{k}" for k in shop], "y": rng.normal(effects[shop])})
+    with pytest.warns(bp.BayesppWarning, match=r"fitted as \(1 \| shop\)"):
+        fit = bp.fit("y ~ .", data, draws=250, seed=0)
+    assert fit.model.design.width == 1
+    assert (fit.predict(data[:1000]).mean() - effects).std() == pytest.approx(0.1**0.5, rel=0.1)
+    assert bp.Policy(fit, bp.Squared()).decide({"shop": ["new"]}).notes[0] == "shop is a new group"
+
+
+def test_unknown_levels_of_a_wide_column_are_averaged_in_bounded_memory():
+    data = {"shop": [f"s{k % 300}" for k in range(1500)], "y": np.arange(1500) % 7}
+    priors = {"sd(weights)": 1, "sigma": 2}
+    fit = bp.fit("y ~ shop", data, priors=priors, sampler="metropolis", draws=100, chains=2, seed=0)
+    predictive = fit.predict({"shop": ["new"] * 250 + ["s0"] * 250})
+    tracemalloc.start()
+    means = predictive.mean()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert means[0] == pytest.approx(3, abs=0.1)
+    assert peak < 130e6
+
+
 def test_raw_scales_sample_as_well_as_standard_ones():
     data = loans().assign(income=lambda d: d.income * 1e9, debt=lambda d: d.debt + 1e9)
     fit = bp.fit("status ~ income + debt + home", data, seed=0)

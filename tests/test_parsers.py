@@ -146,7 +146,10 @@ def test_each_limit_refuses_under_a_cap_on_memory_and_time(tmp_path):
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(50_000, 30))).add_prefix("x")
     data.assign(
-        label=data.index.map("c{}".format), many=(data.index % 9000).map("m{}".format)
+        label=data.index.map("c{}".format),
+        many=(data.index % 9000).map("m{}".format),
+        some=(data.index % 4900).map("s{}".format),
+        few=(data.index % 400).map("f{}".format),
     ).to_parquet(tmp_path / "d.parquet")
     code = """
 import resource, pandas as pd, bayespp as bp
@@ -159,6 +162,11 @@ for attempt in [
     lambda: fit("x0 ~ " + "*".join(data.columns[1:30]), data),
     lambda: fit("x0 ~ many", data),
     lambda: fit("x0 ~ x1 + noise(many)", data),
+    lambda: fit("x0 ~ some", data),
+    lambda: fit("x0 ~ few * x1 + few * x2 + few * x3", data),
+    lambda: fit("x0 ~ x1 + noise(some)", data),
+    lambda: fit("y ~ .", data[["some"]].assign(y=data.index % 3), family="softmax"),
+    lambda: fit("y", data[["some"]].assign(y=data.index % 3), family="naive_bayes"),
     lambda: fit("label ~ x1", data),
     lambda: fit("x0 ~ poly(x1, 1000000000)", data),
     lambda: fit("x0 ~ x1", data, draws=10**9),
@@ -177,5 +185,6 @@ for attempt in [
 """
     result = run_python(code, cwd=tmp_path)
     messages = result.stdout.splitlines()
-    assert (len(messages), result.stderr) == (13, "")
-    assert sum("the limit is" in message for message in messages) >= 11
+    assert (len(messages), result.stderr) == (18, "")
+    assert sum("the limit is" in message for message in messages) >= 16
+    assert "Column 'some' has 4,900 levels: write (1 | some)" in messages[3]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,59 @@ def test_damaged_foreign_and_newer_files_get_clear_errors(tmp_path, monkeypatch)
         loan_fit().save(path)
     with pytest.raises(DataError, match=r"later release.*format \(99\).*Upgrade"):
         bp.Fit.load(path)
+
+
+def zeroed(content, at):
+    return content[:at] + bytes(len(content[at : at + 512])) + content[at + 512 :]
+
+
+def assert_refused(content, path):
+    path.write_bytes(content)
+    with pytest.raises(DataError, match="cut short or altered"):
+        bp.Fit.load(path)
+
+
+def test_damage_anywhere_is_refused_before_hdf5_sees_it(tmp_path, monkeypatch):
+    path = tmp_path / "policy.nc"
+    bp.Policy.load(FIXTURES / "format1_linex.nc").save(path)
+    whole = path.read_bytes()
+    monkeypatch.setattr(storage.netcdf, "read", lambda _: pytest.fail("It was parsed."))
+    for at in range(0, len(whole) - 512 - storage.SEAL_LENGTH, 512):
+        assert_refused(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :], path)
+        if zeroed(whole, at) != whole:
+            assert_refused(zeroed(whole, at), path)
+
+
+def test_a_file_without_its_seal_is_refused(tmp_path):
+    path = tmp_path / "fit.nc"
+    loan_fit().save(path)
+    whole = path.read_bytes()
+    bare = whole[: -storage.SEAL_LENGTH]
+    for content in (bare, zeroed(whole, len(bare)), whole[:-1], whole + b"\n"):
+        assert_refused(content, path)
+
+
+def test_a_damaged_file_of_format_1_is_refused_within_seconds(tmp_path):
+    whole, started = (FIXTURES / "format1_logged.nc").read_bytes(), time.monotonic()
+    label = whole.rindex(b"s(x)[1]")  # among the posterior's, which format 1's checksum omits
+    relabelled = whole[:label] + b"t" + whole[label + 1 :]
+    # HDF5 never returns from the first of these.
+    for content in (zeroed(whole, 7168), zeroed(whole, 512), whole[:-512], relabelled):
+        assert_refused(content, tmp_path / "old.nc")
+    assert time.monotonic() - started < 30
+
+
+def test_format_1_opens_where_no_child_process_can_start(monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.executable", str(tmp_path / "absent"))
+    assert bp.Policy.load(FIXTURES / "format1_linex.nc").fit.diagnostics.ok
+
+
+def test_arviz_opens_a_saved_file(tmp_path):
+    import arviz
+
+    loan_fit().save(tmp_path / "fit.nc")
+    with arviz.from_netcdf(tmp_path / "fit.nc") as tree:
+        assert tree["posterior"].to_dataset().identical(loan_fit().posterior)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Settings
 from bayespp.models.automatic import bases as automatic, forest
 from bayespp.models.custom_family import CustomFamily
-from bayespp.models.design import bases, columns, matrix
+from bayespp.models.design import bases, columns, combinations, matrix
 from bayespp.models.design.target import Target
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.model import Generative
@@ -39,6 +39,7 @@ TAGS: dict[str, type[Record]] = {
     "Design": matrix.Design,
     "Term": matrix.Term,
     "GroupTerm": matrix.GroupTerm,
+    "Combinations": combinations.Combinations,
     "Powers": bases.Polynomial,
     "Gap": bases.MissingIndicator,
     "Levels": bases.Dummies,

@@ -45,6 +45,16 @@ def _to_format_2(parts: Json) -> None:
         recipe["kind"] = "generative"
     elif any(line.startswith("Automatic model") for line in model["fields"]["choices"]):
         recipe["kind"] = "automatic"
+    if model["fields"]["family"] not in ("normal", "student"):
+        _mark_exposures(model)
+
+
+def _mark_exposures(model: Json) -> None:
+    offsets = (s for tag, s in _records(model) if tag == "Term" and s["role"] == "offset")
+    keys = {term["bases"][0]["fields"].get("key") for term in offsets}
+    for tag, state in _records(model):
+        if tag == "NumberColumn":
+            state["is_exposure"] = state["log"] and f"log:{state['name']}" in keys
 
 
 _STEPS = [_to_format_2]

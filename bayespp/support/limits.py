@@ -23,6 +23,7 @@ WEIGHTS = Limit(
     "weights (design columns times classes)",
     "Drop terms, or write a column with many levels as (1 | column).",
 )
+WORKING_MEMORY = Limit(1_500, "MB of dense arrays to fit", WEIGHTS.remedy)
 CLASSES = Limit(
     200, "classes", "Merge rare classes or, for a quantity, remove the text from the column."
 )

@@ -19,13 +19,14 @@ from bayespp.models.design import (
     NumberColumn,
     Ranks,
     Term,
+    check_size,
     formula,
     label,
     learn_group,
     standardise,
 )
 from bayespp.models.regression.builder import Builder
-from bayespp.support import Array, limits
+from bayespp.support import Array
 
 SHORT_REACH, LONG_REACH = 3, 12  # of a line, in deviations from its column's mean
 COSINES, COSINE_DECAY = 16, 1.25
@@ -74,7 +75,8 @@ class Features:
                     most = min(distinct, len(ranks[-1].knots)) - 2
                     smooths.append((f"s({column.name})", ranks[-1], most))
         taken = outputs * (1 + sum(term.width for term in terms))
-        limits.WEIGHTS.check(taken, "The model")
+        # With no formula to change, only the weights are limited, and not the rows.
+        check_size(terms, groups, outputs, 0, "The model")
         cases = int(registry.counts.sum())
         budget = min(max(FEWEST_WEIGHTS, WEIGHTS_PER_ROW * cases * outputs), MOST_WEIGHTS)
         affordable = min((budget - taken) // outputs // max(len(smooths), 1), COSINES)

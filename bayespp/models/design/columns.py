@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     values: Array
     unknown: Array
     notes: list[Note]
+    unexposed: Array | None = None  # the rows where an exposure is zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,8 @@ class NumberColumn(Column):
     low: float  # beyond these, a value is far outside the training range
     high: float
     profile: tuple[float, ...]  # the means of equal slices of the sorted rows
+    end: float | None = None  # of a date: a round one, later than all those of training
+    is_exposure: bool = False  # its log is an offset, so that at zero nothing can happen
 
     @classmethod
     def learn(cls, name: str, table: Table, counts: Array, log: bool = False) -> Self:
@@ -109,7 +112,8 @@ class NumberColumn(Column):
         low = mean - sd * math.ceil((mean - least + margin) / (sd or 1))
         high = mean + sd * math.ceil((most - mean + margin) / (sd or 1))
         profile = tuple((mean + _slice_means(values - mean, counts)).tolist())
-        return cls(name, log, date, whole, not present.all(), mean, sd, low, high, profile)
+        end = _end(values, whole) if date and not log else None
+        return cls(name, log, date, whole, not present.all(), mean, sd, low, high, profile, end)
 
     @property
     def key(self) -> str:
@@ -129,13 +133,17 @@ class NumberColumn(Column):
         missing = np.isnan(values)
         notes = self._missing_note(missing, table, self.had_missing)
         unknown = missing & (not self.had_missing)
+        unexposed = values == 0 if self.is_exposure else None
         if self.log:
-            notes += self._note("is not positive, so has no log", values <= 0, table, unknown=True)
-            unknown |= values <= 0
+            no_log = values < 0 if self.is_exposure else values <= 0
+            notes += self._note("is not positive, so has no log", no_log, table, unknown=True)
+            unknown |= no_log
             values = np.log(np.where(values > 0, values, np.nan))
         far = (values < self.low) | (values > self.high)
         notes += self._note("is far outside the training range", far, table)
-        return Reading(values, unknown, notes)
+        if self.end is not None:
+            notes += self._note("is after the last date in training", values >= self.end, table)
+        return Reading(values, unknown, notes, unexposed)
 
     def imputations(self) -> Array:
         slices = (np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS * len(self.profile)
@@ -252,6 +260,15 @@ def stable_hash(label: object) -> int:
     """62 bits that depend on the label alone, whatever its letter case."""
     digest = hashlib.blake2b(str(label).casefold().encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest) >> 2
+
+
+def _end(days: Array, whole: bool) -> float:
+    """Past the last date, on a grid about as coarse as the last rows are far apart."""
+    latest = np.sort(days)[-FEWEST_ROWS_PER_SLICE:]
+    spacing = max(np.ptp(latest) / max(len(latest) - 1, 1), 1 if whole else 2**-10)
+    step = 2.0 ** math.floor(math.log2(spacing))
+    step = max(step, 2) if spacing > 1 else step  # a day with a row to itself stays in doubt
+    return float((latest[-1] // step + 1) * step)
 
 
 def _slice_means(values: Array, counts: Array) -> Array:

@@ -82,6 +82,18 @@ def parse_right(text: str, table: Table, ignored: Names = (), parameters: Names 
     return _Parser(text, table, ignored, parameters).right()
 
 
+def logged_offsets(text: str, table: Table) -> list[str]:
+    """Each x in an offset(log(x)). They decide which rows count, so are needed before the terms."""
+    tokens = _TOKEN.findall(text)
+    return [
+        table.find(tokens[at + 5].strip("`"))
+        for at in range(len(tokens) - 6)
+        if tokens[at] != "-"
+        and tokens[at + 1 : at + 5] == ["offset", "(", "log", "("]
+        and tokens[at + 6] == ")"
+    ]
+
+
 def _every_column(table: Table, excluded: set[str]) -> Terms:
     names = [name for name in table.names if name not in excluded]
     return Terms(tuple((Factor(name, from_dot=True),) for name in names))

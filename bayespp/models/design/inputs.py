@@ -1,7 +1,7 @@
 """New rows as the arrays that a model reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Inputs:
     values: Values
     unknown: Mapping[str, Array]
     notes: tuple[Note, ...]
+    unexposed: Mapping[str, Array] = field(default_factory=dict)  # rows with an exposure of zero
 
     @classmethod
     def read(cls, columns: Sequence[Column], table: Table) -> "Inputs":
@@ -29,7 +30,8 @@ class Inputs:
         notes = {note.text: note for reading in readings.values() for note in reading.notes}
         values = {key: each.values for key, each in readings.items()}
         unknown = {key: each.unknown for key, each in readings.items() if each.unknown.any()}
-        return cls(table, columns, values, unknown, tuple(notes.values()))
+        unexposed = {k: r.unexposed for k, r in readings.items() if r.unexposed is not None}
+        return cls(table, columns, values, unknown, tuple(notes.values()), unexposed)
 
     def at(self, rows: slice | Array) -> Values:
         return {key: values[rows] for key, values in self.values.items()}
@@ -37,6 +39,10 @@ class Inputs:
     @cached_property
     def has_unknown(self) -> Array:
         return np.any([np.zeros(len(self.table), bool), *self.unknown.values()], axis=0)
+
+    @cached_property
+    def is_unexposed(self) -> Array:
+        return np.any([np.zeros(len(self.table), bool), *self.unexposed.values()], axis=0)
 
     def variants(self, rows: Array) -> Values:
         """IMPUTATIONS copies of these rows, one after another, with their unknown values filled."""
@@ -54,7 +60,9 @@ class Inputs:
         own, count = [column for column in self.columns if column.name == name], len(self.table)
         typical = {c.key: c.read(Table.of(typical_row([c]))).values.repeat(count) for c in own}
         unknown = {key: rows for key, rows in self.unknown.items() if key not in typical}
-        return replace(self, values={**self.values, **typical}, unknown=unknown)
+        unexposed = {key: rows for key, rows in self.unexposed.items() if key not in typical}
+        values = {**self.values, **typical}
+        return replace(self, values=values, unknown=unknown, unexposed=unexposed)
 
 
 def typical_row(columns: Sequence[Column]) -> pd.DataFrame:

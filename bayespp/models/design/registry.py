@@ -1,6 +1,7 @@
 """The training table's columns, learned as a model asks for them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class ColumnRegistry:
     table: Table
     counts: Array
     classes: Array | None = None  # each row's, if the model will hold totals by class
+    exposures: Collection[str] = ()  # the columns whose logs are offsets to a rate
     columns: dict[str, Column] = field(default_factory=dict)
     values: dict[str, Array] = field(default_factory=dict)
     remarks: dict[str, None] = field(default_factory=dict)
@@ -86,7 +88,7 @@ class ColumnRegistry:
         needed = factor.function == "offset" or (keep_constant and column.mean != 0)
         if not (column.sd or column.had_missing or needed):
             raise _UnusableError("is constant")
-        return column
+        return replace(column, is_exposure=factor.log and factor.column in self.exposures)
 
     def _category(self, factor: Factor) -> CategoryColumn:
         name, (table, counts) = factor.column, self._part(self.summarised(self.counts > 0))

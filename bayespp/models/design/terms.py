@@ -1,6 +1,7 @@
 """From a parsed formula and the training columns to terms."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from bayespp.errors import DataError
 from bayespp.models.design import formula
@@ -15,8 +16,12 @@ from bayespp.models.design.bases import (
 from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
 from bayespp.models.design.matrix import GroupTerm, Term
 from bayespp.models.design.registry import ColumnRegistry
+from bayespp.support import limits
 
 SMOOTH_COSINES = 20
+ORDINARY_WIDTH = 25  # design columns from one table column; memory then grows only as the table
+# Measured: how many arrays of each shape the samplers hold at once.
+MATRIX_COPIES, SQUARE_COPIES, CROSS_COPIES = 4, 24, 6
 
 
 def label(factor: formula.Factor, reserved: Collection[str]) -> str:
@@ -74,6 +79,26 @@ def learn_group(group: formula.Group, registry: ColumnRegistry) -> GroupTerm:
     # Groups' intercepts and slopes are independent at the pivot: zero, unless that is far away.
     pivot = 0.0 if number.low <= 0 <= number.high else number.mean
     return GroupTerm(f"{name}|{group.column}", column.key, column.level_names, slope, pivot)
+
+
+def check_size(
+    terms: Sequence[Term], groups: Sequence[GroupTerm], outputs: int, rows: int, subject: str
+) -> None:
+    """Refuse before any matrix is made, and name the widest term."""
+    width = sum(term.width for term in terms)
+    ordinary = sum(min(term.width, ORDINARY_WIDTH) for term in terms if len(term.bases) == 1)
+    dense, grouped = outputs * width, outputs * sum(group.width for group in groups)
+    values = MATRIX_COPIES * rows * (width - ordinary)
+    values += dense * (SQUARE_COPIES * dense + CROSS_COPIES * grouped)
+    remedy = limits.WEIGHTS.remedy
+    bases = max(terms, key=lambda term: term.width).bases if terms else ()
+    if categories := [basis for basis in bases if isinstance(basis, Dummies)]:
+        widest = max(categories, key=lambda basis: len(basis.levels))
+        if (levels := len(widest.levels)) > ORDINARY_WIDTH:
+            name = widest.key.partition(":")[2]
+            remedy = f"Column {name!r} has {levels:,} levels: write (1 | {name}), or leave it out."
+    replace(limits.WEIGHTS, remedy=remedy).check(dense, subject)
+    replace(limits.WORKING_MEMORY, remedy=remedy).check(8 * values // 10**6, subject)
 
 
 def _basis(

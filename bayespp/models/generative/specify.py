@@ -37,6 +37,11 @@ STORED_VALUES = Limit(
     "values (parameters times draws)",
     "Ask for fewer draws, drop columns, or share covariances with lda or naive_bayes.",
 )
+SHARES = Limit(
+    25_000_000,
+    "shares (levels times classes times draws)",
+    "Leave it out, ask for fewer draws, or write (1 | column) under logistic or softmax.",
+)
 
 
 def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatterns | None]:
@@ -55,7 +60,10 @@ def specify(recipe: Recipe, rows: LabelledRows) -> tuple[Generative, MissingPatt
     covariances = (1 if family == "lda" else len(classes)) * len(numbers) * (width + 1) // 2
     levels = sum(len(_levels(group[0])) for group in discrete)
     size = covariances + len(classes) * (1 + len(numbers) + levels)
-    STORED_VALUES.check(size * recipe.settings.draws * recipe.settings.chains, "The posterior")
+    draws = recipe.settings.draws * recipe.settings.chains
+    for column, *_ in discrete:
+        SHARES.check(len(classes) * len(_levels(column)) * draws, f"Column {column.name!r}")
+    STORED_VALUES.check(size * draws, "The posterior")
 
     class_counts = rows.class_counts()
     concentration = given.get("class_concentration", 1.0)

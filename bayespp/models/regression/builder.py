@@ -10,7 +10,7 @@ import numpy as np
 
 from bayespp.errors import DataError
 from bayespp.models.custom_family import CustomFamily, likelihood_of
-from bayespp.models.design import ColumnRegistry, Design, Values
+from bayespp.models.design import ColumnRegistry, Combinations, Design, Values
 from bayespp.models.families import Defaults, Family, Parameter
 from bayespp.models.priors import Prior
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
@@ -92,6 +92,7 @@ class Builder:
             *(self._parameter_set(*each) for each in enumerate(self.defaults.parameters)),
             *(subset for each in others.values() for subset in each.sets),
         )
+        terms = [term for each in self.submodels.values() for term in each.design.terms]
         model = Regression(
             family=str(self.family),
             custom_family=self.family if isinstance(self.family, CustomFamily) else None,
@@ -103,6 +104,7 @@ class Builder:
             submodels={self.parameters[at]: each.design for at, each in others.items()},
             sets=sets,
             ceiling=self.ceiling,
+            combinations=Combinations.learn(terms, self.registry.values),
         )
         matrices = [
             others[at].matrix if at in others else None for at in range(len(self.parameters))

@@ -10,6 +10,7 @@ from bayespp.support import Array, slices
 
 # Single precision errs by about 1e-7 of the terms summed; beyond this, that could reach 1e-4.
 LARGEST_SINGLE_SUM = 500
+IMPUTED_VALUES = 2**22  # of the design matrix, at once
 
 
 class LinearPredictor:
@@ -44,12 +45,15 @@ class LinearPredictor:
         matrix = np.zeros((count + size, self.design.width), self.dense.dtype)
         matrix[:count] = np.clip(self.design.matrix(values, count), -1e30, 1e30)
         unknown = inputs.has_unknown[span]
+        at_once = max(IMPUTED_VALUES // (IMPUTATIONS * self.design.width), 1)
         for rows in slices(count, size):
             eta = matrix[rows.start : rows.start + size] @ self.dense
             eta = eta.reshape(size, self.outputs, self.draws)[: rows.stop - rows.start]
             if unknown[rows].any():
                 positions = np.flatnonzero(unknown[rows])
-                eta[positions] = self._imputed(inputs, span.start + rows.start + positions)
+                for part in slices(len(positions), at_once):
+                    own = positions[part]
+                    eta[own] = self._imputed(inputs, span.start + rows.start + own)
             if self.design.groups:
                 eta += self._group_effects({key: column[rows] for key, column in values.items()})
             yield eta

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,13 +12,15 @@ import xarray as xr
 from bayespp.inference import as_dataset, flattened, pooled
 from bayespp.models.base import Model
 from bayespp.models.custom_family import CustomFamily, likelihood_of
-from bayespp.models.design import Design, Inputs
+from bayespp.models.design import Combinations, Design, Inputs, combination_notes
 from bayespp.models.families import Family
+from bayespp.models.families.unexposed import UNEXPOSED_ETA
 from bayespp.models.links import LINKS
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
+from bayespp.models.regression.exposure import with_certain_zeros
 from bayespp.models.regression.linear import LinearPredictor
 from bayespp.predictive import Predictive, block_rows
-from bayespp.support import Array
+from bayespp.support import Array, slices
 
 type Quantities = dict[str, tuple[tuple[str, ...], Any]]  # by name: dimensions and values
 
@@ -32,6 +34,7 @@ class Regression(Model):
     sets: tuple[CoefficientSet, ...]
     custom_family: CustomFamily | None = None
     ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
+    combinations: tuple[Combinations, ...] = ()
 
     @property
     def likelihood(self) -> type[Family]:
@@ -149,12 +152,18 @@ class Regression(Model):
 
         def blocks(span: slice) -> Iterator[Any]:
             streams = [each.blocks(inputs, span) for each in (of_eta, *of_parameters)]
-            for eta, *linked in zip(*streams, strict=True):
+            unexposed = inputs.is_unexposed[span]
+            for rows, eta, *linked in zip(slices(len(unexposed), size), *streams, strict=True):
+                eta[unexposed[rows]] = UNEXPOSED_ETA
                 pairs = zip(self.parameter_sets, linked, strict=True)
-                yield self.at(eta, *(each.parameter(at[:, 0]) for each, at in pairs)).block()
+                block = self.at(eta, *(each.parameter(at[:, 0]) for each, at in pairs)).block()
+                yield with_certain_zeros(block, unexposed[rows]) if unexposed[rows].any() else block
 
+        noted = replace(
+            inputs, notes=(*inputs.notes, *combination_notes(self.combinations, inputs))
+        )
         infima = {each.name: self._infimum(each, free[each.name]) for each in self.parameter_sets}
-        return self._predictive(posterior, inputs, blocks, tails=family.tails(infima))
+        return self._predictive(posterior, noted, blocks, tails=family.tails(infima))
 
     def _infimum(self, subset: CoefficientSet, draws: Array) -> float:
         """The floor, if the prior sets one or terms can approach it; otherwise the lowest draw."""

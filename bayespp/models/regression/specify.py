@@ -1,6 +1,7 @@
 """From a formula's terms and the user's priors to a regression ready to sample."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -9,10 +10,13 @@ import numpy as np
 from bayespp.errors import SpecError
 from bayespp.models.custom_family import CustomFamily
 from bayespp.models.design import (
+    CategoryColumn,
     ColumnRegistry,
     Design,
+    Group,
     Term,
     Terms,
+    check_size,
     label,
     learn_group,
     learn_terms,
@@ -31,17 +35,20 @@ from bayespp.models.regression.builder import (
     scale_prior,
 )
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
+from bayespp.models.regression.exposure import exposures
 from bayespp.models.rows import LabelledRows
-from bayespp.support import limits
 
 SUBMODEL_UNIT = 0.5  # the prior spread of a parameter's linear predictor
+MOST_DENSE_LEVELS = 500  # a larger category that `.` brings in becomes a group term
+MOST_UNASKED_EFFECTS = 6000  # beyond this their draws take gigabytes, so the user must ask
 
 
 def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> RegressionProblem:
-    registry = ColumnRegistry(rows.table, rows.counts)
+    registry = ColumnRegistry(rows.table, rows.counts, exposures=exposures(recipe, rows, family))
     builder = Builder(rows, family, recipe.priors, registry)
     given, defaults, outputs = builder.given, builder.defaults, builder.outputs
     side = parse_right(recipe.formula, rows.table, recipe.ignored, ["noise", *builder.parameters])
+    side = _with_wide_columns_grouped(side, builder)
     # Without an intercept, the weights must reach the target's level too.
     unit = defaults.unit if side.intercept else math.hypot(defaults.unit, defaults.centre)
     # A term that is left out, being constant in these rows, may still have a prior.
@@ -49,7 +56,7 @@ def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> R
 
     terms = learn_terms(side, registry, given.reserved)
     groups = tuple(learn_group(group, registry) for group in side.groups)
-    limits.WEIGHTS.check(outputs * sum(term.width for term in terms), "The model")
+    check_size(terms, groups, outputs, len(rows), "The model")
     if outputs > 1 and any(term.role == "offset" for term in terms):
         raise SpecError("An offset cannot favour one class of a softmax. Use it as a plain term.")
     own = {term: given.take(term.label, "weights") for term in terms if term.role == "weight"}
@@ -70,6 +77,26 @@ def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> R
     return problem
 
 
+def _with_wide_columns_grouped(side: Terms, builder: Builder) -> Terms:
+    """Group terms stay sparse. A column with a prior or a second role is left as it was asked."""
+    if not side.intercept:
+        return side
+    registry, uses = builder.registry, Counter(factor.column for factor in side.factors())
+    terms, groups = [], list(side.groups)
+    for term in side.terms:
+        name = term[0].column
+        is_free = len(term) == uses[name] == 1 and not {name, "weights"} & builder.priors.keys()
+        column = registry.feature(term[0]) if is_free and term[0].from_dot else None
+        levels = len(column.levels) if isinstance(column, CategoryColumn) else 0
+        if column and MOST_DENSE_LEVELS < levels <= MOST_UNASKED_EFFECTS / builder.outputs:
+            registry.remark(f"Column {name!r} has many levels, so it was fitted as (1 | {name}).")
+            registry.forget(column)
+            groups.append(Group(name))
+        else:
+            terms.append(term)
+    return replace(side, terms=tuple(terms), groups=tuple(groups))
+
+
 def _parameter_submodels(builder: Builder, side: Terms) -> Iterator[tuple[int, Submodel]]:
     registry, noise = builder.registry, builder.likelihood.noise
     if "noise" in side.submodels and noise is None:
@@ -80,7 +107,7 @@ def _parameter_submodels(builder: Builder, side: Terms) -> Iterator[tuple[int, S
     for name, inner in side.submodels.items():
         position = builder.parameters.index(noise if noise and name == "noise" else name)
         if terms := learn_terms(inner, registry, builder.given.reserved):
-            limits.WEIGHTS.check(sum(term.width for term in terms), f"{name}()")
+            check_size(terms, (), 1, len(builder.rows), f"{name}()")
             transform, matrix = standardise(terms, registry.values, registry.counts, (), True)
             design = Design(tuple(terms), transform)
             sets = tuple(_term_sets(builder, design, {}, SUBMODEL_UNIT, position))

@@ -18,6 +18,7 @@ from bayespp.models.families import ArrayFamily
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.builder import RegressionProblem
 from bayespp.models.regression.definition import centring, define
+from bayespp.models.regression.exposure import exposed, exposures
 from bayespp.models.regression.samplers import propriety
 from bayespp.models.regression.samplers.hamiltonian import hamiltonian
 from bayespp.models.regression.samplers.laplace import Laplace, approximate
@@ -34,10 +35,9 @@ MOST_SINGLE_CASES = 1e7
 
 
 def train(recipe: Recipe, rows: LabelledRows, like: Any = None) -> Trained:
-    if like is None:
-        problem = specify(recipe, rows, recipe.family or plain_family(recipe, rows))
-    else:
-        problem = RegressionProblem.on(like, rows)
+    family = recipe.family or plain_family(recipe, rows)
+    rows = exposed(rows, exposures(recipe, rows, family))
+    problem = specify(recipe, rows, family) if like is None else RegressionProblem.on(like, rows)
     return sample(problem, recipe.settings, np.random.default_rng(recipe.seed))
 
 
