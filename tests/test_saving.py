@@ -222,3 +222,7 @@ def test_a_file_of_format_1_is_refitted_as_its_kind_and_saves_again(name, kind, 
 def test_a_file_of_format_1_still_recognises_its_training_table():
     policy = bp.Policy.load(FIXTURES / "format1_listed.nc")
     assert policy.evaluate(table("negbin")).method == "leave-one-out"
+
+
+def test_a_file_of_format_1_predicts_no_events_without_exposure():
+    assert bp.Policy.load(FIXTURES / "format1_exposure.nc").decide({"x": [0]}).action[0] == 0

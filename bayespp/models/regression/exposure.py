@@ -17,16 +17,18 @@ from bayespp.support import Array
 
 
 def exposures(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> list[str]:
+    is_linked = likelihood_of(family).link != "identity"
+    return logged_offsets(recipe.formula, rows.table) if is_linked else []
+
+
+def require_family(recipe: Recipe, rows: LabelledRows) -> None:
     names = logged_offsets(recipe.formula, rows.table)
-    if likelihood_of(family).link != "identity":
-        return names
-    if names and recipe.family is None:
+    if names and recipe.family is None and rows.target.classes is None:
         raise SpecError(
             f"offset(log({names[0]})) scales a rate, but with no family {rows.target.name!r} would "
             "be normal, and the offset would be added to it. Give family='poisson' or 'negbin' "
             "for counts, 'gamma' or 'lognormal' for amounts, or 'normal' if you do mean to add it."
         )
-    return []
 
 
 def exposed(rows: LabelledRows, names: list[str]) -> LabelledRows:

@@ -35,7 +35,7 @@ from bayespp.models.regression.builder import (
     scale_prior,
 )
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
-from bayespp.models.regression.exposure import exposures
+from bayespp.models.regression.exposure import exposures, require_family
 from bayespp.models.rows import LabelledRows
 
 SUBMODEL_UNIT = 0.5  # the prior spread of a parameter's linear predictor
@@ -44,6 +44,7 @@ MOST_UNASKED_EFFECTS = 6000  # beyond this their draws take gigabytes, so the us
 
 
 def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> RegressionProblem:
+    require_family(recipe, rows)
     registry = ColumnRegistry(rows.table, rows.counts, exposures=exposures(recipe, rows, family))
     builder = Builder(rows, family, recipe.priors, registry)
     given, defaults, outputs = builder.given, builder.defaults, builder.outputs
