@@ -50,7 +50,7 @@ class Roll:
 def _keys(columns: Sequence[Column], strategy: Strategy, table: Table) -> Array:
     """Equal only for rows that can trade places."""
     costs = [table.numbers(name) for name in strategy.loss.columns if table.has(name)]
-    values = [*Inputs.read(columns, table).values.values(), *costs]
+    values = [*Inputs.read(columns, table).as_read(), *costs]
     cells = pd.DataFrame(dict(enumerate(values)), pd.RangeIndex(len(table)))
     cells["id"] = 0 if strategy.id is None else id_texts(table.raw(strategy.id))
     return pd.util.hash_pandas_object(cells, index=False).to_numpy()

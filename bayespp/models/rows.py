@@ -61,7 +61,7 @@ class LabelledRows:
 
     def values(self, columns: Sequence[Column]) -> Array:
         """The target and then the columns, as (rows, any). Every file format gives the same."""
-        own = Inputs.read(columns, self.table).values.values()
+        own = Inputs.read(columns, self.table).as_read()
         return np.array([self.response.value, *own], dtype=float).T
 
     def hashes(self, columns: Sequence[Column], counted: bool = True) -> Array:

@@ -1,6 +1,6 @@
 """What is remembered of each training column, and how new rows are read against it.
 
-Only aggregates are kept: a saved model must hold no training row.
+Only aggregates are kept, since all of it is saved.
 """
 
 import hashlib
@@ -22,12 +22,15 @@ IMPUTATIONS = 100  # values tried in turn, draw by draw, in place of an unknown 
 RANGE_MARGIN = 0.26  # of the training range; a value further out than this gets a note
 PROFILE_SLICES = 25
 FEWEST_ROWS_PER_SLICE = 5
+RARE = "(rare)"  # the level that stands for every label which is not kept
+USUAL_RARE_SHARE = 0.2  # from here on, labels that are not kept are no sign of a change in coding
 
 
 class Reading(NamedTuple):
     values: Array
     unknown: Array
     notes: list[Note]
+    unexposed: Array | None = None  # the rows where an exposure is zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,9 @@ class Column(Record, ABC):
     @abstractmethod
     def imputations(self) -> Array:
         """IMPUTATIONS values, spread like the training rows."""
+
+    def training_values(self, table: Table) -> Array:
+        return self.read(table).values
 
     def _note(self, text: str, rows: Array, table: Table, unknown: bool = False) -> list[Note]:
         if not rows.any():
@@ -78,6 +84,8 @@ class NumberColumn(Column):
     low: float  # beyond these, a value is far outside the training range
     high: float
     profile: tuple[float, ...]  # the means of equal slices of the sorted rows
+    end: float | None = None  # of a date: a round one, later than all those of training
+    is_exposure: bool = False  # its log is an offset, so that at zero nothing can happen
 
     @classmethod
     def learn(cls, name: str, table: Table, counts: Array, log: bool = False) -> Self:
@@ -104,7 +112,8 @@ class NumberColumn(Column):
         low = mean - sd * math.ceil((mean - least + margin) / (sd or 1))
         high = mean + sd * math.ceil((most - mean + margin) / (sd or 1))
         profile = tuple((mean + _slice_means(values - mean, counts)).tolist())
-        return cls(name, log, date, whole, not present.all(), mean, sd, low, high, profile)
+        end = _end(values, whole) if date and not log else None
+        return cls(name, log, date, whole, not present.all(), mean, sd, low, high, profile, end)
 
     @property
     def key(self) -> str:
@@ -124,13 +133,17 @@ class NumberColumn(Column):
         missing = np.isnan(values)
         notes = self._missing_note(missing, table, self.had_missing)
         unknown = missing & (not self.had_missing)
+        unexposed = values == 0 if self.is_exposure else None
         if self.log:
-            notes += self._note("is not positive, so has no log", values <= 0, table, unknown=True)
-            unknown |= values <= 0
+            no_log = values < 0 if self.is_exposure else values <= 0
+            notes += self._note("is not positive, so has no log", no_log, table, unknown=True)
+            unknown |= no_log
             values = np.log(np.where(values > 0, values, np.nan))
         far = (values < self.low) | (values > self.high)
         notes += self._note("is far outside the training range", far, table)
-        return Reading(values, unknown, notes)
+        if self.end is not None:
+            notes += self._note("is after the last date in training", values >= self.end, table)
+        return Reading(values, unknown, notes, unexposed)
 
     def imputations(self) -> Array:
         slices = (np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS * len(self.profile)
@@ -143,6 +156,7 @@ class CategoryColumn(Column):
 
     levels: tuple[Label | None, ...]
     shares: Array
+    hides_rare: bool = False  # whether some training labels are not among the levels
 
     @classmethod
     def learn(cls, name: str, table: Table, counts: Array) -> Self:
@@ -152,13 +166,26 @@ class CategoryColumn(Column):
         totals = np.bincount(np.where(codes == MISSING, len(labels), codes), counts)
         return cls(name, levels, totals / totals.sum())
 
+    def hiding(self, rare: Array, pooled: bool) -> Self:
+        """Without the labels in this mask. Their rows share the level RARE, or else have none."""
+        count, rare = len(rare), rare | [label == RARE for label in self.labels]
+        kept = np.flatnonzero(~rare)
+        levels = (*(self.levels[at] for at in kept), *[RARE] * pooled, *self.levels[count:])
+        of_pool = [self.shares[:count][rare].sum()] * pooled
+        shares = np.concatenate([self.shares[kept], of_pool, self.shares[count:]])
+        return replace(self, levels=levels, shares=shares / (shares.sum() or 1), hides_rare=True)
+
     @property
     def key(self) -> str:
         return f"category:{self.name}"
 
     @property
     def labels(self) -> tuple[Label, ...]:
-        return tuple(level for level in self.levels if level is not None)
+        return self.levels[: len(self.levels) - self.had_missing - self.pools_rare]  # type: ignore[return-value]
+
+    @property
+    def pools_rare(self) -> bool:
+        return self.hides_rare and RARE in self.levels[-2:]
 
     @property
     def had_missing(self) -> bool:
@@ -175,12 +202,20 @@ class CategoryColumn(Column):
     def read(self, table: Table) -> Reading:
         codes, missing = self._codes(table)
         notes = self._missing_note(missing, table, self.had_missing)
-        for note in self._note("has a category not seen in training", codes == UNSEEN, table, True):
+        text = f"has a category {'that was rare or ' * self.hides_rare}not seen in training"
+        is_odd = not self.pools_rare or self.shares[len(self.labels)] < USUAL_RARE_SHARE
+        for note in self._note(text, codes == UNSEEN, table, is_odd):
             seen = str(table.raw(self.name).iloc[note.rows.argmax()])
             near = get_close_matches(seen, self.level_names, n=1)
             hint = f", {seen!r}" + (f", perhaps {near[0]!r}" if near else "")
-            notes.append(Note(note.column, note.text, note.rows, f"{note.example}{hint}"))
+            notes.append(replace(note, example=note.example and note.example + hint))
+        codes = self._pooled(codes)
         return Reading(np.maximum(codes, 0), codes < 0, notes)
+
+    def training_values(self, table: Table) -> Array:
+        """The few rows that have no level count as the commonest one."""
+        codes = self._pooled(self._codes(table)[0])
+        return np.where(codes < 0, self.shares.argmax(), codes)
 
     def imputations(self) -> Array:
         commonest_first = np.argsort(-self.shares, kind="stable")
@@ -191,6 +226,9 @@ class CategoryColumn(Column):
         codes = table.codes(self.name, self.labels).astype(np.int64)
         missing = codes == MISSING
         return np.where(missing & self.had_missing, len(self.levels) - 1, codes), missing
+
+    def _pooled(self, codes: Array) -> Array:
+        return np.where(codes == UNSEEN, len(self.labels), codes) if self.pools_rare else codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,7 +246,8 @@ class GroupColumn(CategoryColumn):
     def read(self, table: Table) -> Reading:
         codes, missing = self._codes(table)
         notes = self._note("is missing", missing, table)
-        notes += self._note("is a new group", codes == UNSEEN, table)
+        notes += self._note(f"is a {'rare or ' * self.hides_rare}new group", codes == UNSEEN, table)
+        codes = self._pooled(codes)
         if len(new := np.flatnonzero(codes < 0)):
             rows = table.take(new)
             labels = rows.levels(self.name)
@@ -221,6 +260,15 @@ def stable_hash(label: object) -> int:
     """62 bits that depend on the label alone, whatever its letter case."""
     digest = hashlib.blake2b(str(label).casefold().encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest) >> 2
+
+
+def _end(days: Array, whole: bool) -> float:
+    """Past the last date, on a grid about as coarse as the last rows are far apart."""
+    latest = np.sort(days)[-FEWEST_ROWS_PER_SLICE:]
+    spacing = max(np.ptp(latest) / max(len(latest) - 1, 1), 1 if whole else 2**-10)
+    step = 2.0 ** math.floor(math.log2(spacing))
+    step = max(step, 2) if spacing > 1 else step  # a day with a row to itself stays in doubt
+    return float((latest[-1] // step + 1) * step)
 
 
 def _slice_means(values: Array, counts: Array) -> Array:
