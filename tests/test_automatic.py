@@ -72,7 +72,7 @@ def test_the_likelihood_suits_the_target(truth, suitable):
 
 @pytest.mark.parametrize("family", [name for name in ALL_FAMILIES if name not in GENERATIVE])
 def test_any_family_can_be_asked_for_and_its_pymc_model_gives_the_same_weights(family):
-    data = table(family, 250).assign(shop=np.arange(250) % 70).astype({"shop": "category"})
+    data = table(family, 320).assign(shop=np.arange(320) % 64).astype({"shop": "category"})
     fit = bp.fit("y", data, family=family, **QUICK)
     assert (fit.family, fit.diagnostics.ok) == (family, True)
     model, draw = fit.pymc_model, fit.posterior.isel(chain=0, draw=0)

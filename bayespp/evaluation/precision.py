@@ -40,7 +40,8 @@ def error_for_next_period(mean: float, error: float, means: Array, errors: Array
         return error
     between = means.var(ddof=1)
     unexplained = max(between - chance.mean(), 0) + max((means[-1] - mean) ** 2 - chance[-1], 0)
-    return float(np.sqrt(max(error**2, between / len(means)) + unexplained))
+    hidden = chance.mean() / 2  # so much could pass for chance in a few periods
+    return float(np.sqrt(max(error**2, between / len(means)) + max(unexplained, hidden)))
 
 
 def reach(error: float, step: float, degrees: float) -> float:
