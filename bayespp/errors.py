@@ -5,13 +5,22 @@ import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_LONGEST_MESSAGE = 4000
+
 
 class BayesppError(ValueError):
     """Anything a user can put right. The command line shows these without a traceback."""
 
+    def __str__(self) -> str:
+        return shortened(super().__str__(), _LONGEST_MESSAGE)
+
 
 class DataError(BayesppError):
     """A table or a saved file cannot be used as it stands."""
+
+
+class DiskError(DataError):
+    """An output could not be written through no fault of the input, as when the disk is full."""
 
 
 class SpecError(BayesppError):
@@ -33,18 +42,30 @@ class BayesppWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue a BayesppWarning that points at the user's own line."""
     package = os.path.dirname(__file__) + os.sep
+    message = shortened(message, _LONGEST_MESSAGE)
     warnings.warn(message, BayesppWarning, stacklevel=2, skip_file_prefixes=(package,))
 
 
+def shortened(text: str, most: int = 80) -> str:
+    """Text of at most `most` characters. The end is kept, as it may hold a remedy or a quote."""
+    tail = most // 4
+    return text if len(text) <= most else f"{text[: most - tail - 3]}...{text[len(text) - tail :]}"
+
+
+def quoted(item: object) -> str:
+    """A user's value for a message, cut short."""
+    return shortened(repr(item))
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
-    """Quote items for a message, cutting a long list short."""
-    shown = [repr(item) for item in items]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    """Quote items for a message, cutting a long list and long items short."""
+    items = list(items)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(quoted, items[:most])) + rest
 
 
 def suggestion(word: object, choices: Iterable[object]) -> str:
     """A sentence offering the nearest choice, or all of them if none is near."""
-    names = [str(choice) for choice in choices]
-    nearest = get_close_matches(str(word), names, n=1)
+    names = [shortened(str(choice)) for choice in choices]
+    nearest = get_close_matches(shortened(str(word)), names, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {listing(names, 16)}."

@@ -1,17 +1,19 @@
 """The command line. Only the parser loads at first, so that `--help` answers at once."""
 
 import argparse
+import errno
 import io
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from bayespp.errors import BayesppError, BayesppWarning
+from bayespp.errors import BayesppError, BayesppWarning, DiskError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,16 +25,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", BayesppWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             getattr(import_module("bayespp.cli.commands"), options.command)(options)
         sys.stdout.flush()
     except BayesppError as error:
         print(f"bayespp: error: {error}", file=sys.stderr)
-        return 2
-    except BrokenPipeError:  # the reader has what it wanted; keep Python's exit flush quiet too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1 if isinstance(error, DiskError) else 2
+    except BrokenPipeError:  # the reader has what it wanted
+        _discard_output()
     except (OSError, MemoryError) as error:
-        print(f"bayespp: error: {error or 'out of memory'}", file=sys.stderr)
+        cause = str(error) or "out of memory"
+        if _is_output_full(error):
+            cause = f"Cannot write standard output: {cause}"
+            _discard_output()
+        print(f"bayespp: error: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("bayespp: interrupted", file=sys.stderr)
@@ -40,8 +46,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"bayespp: note: {message}", file=sys.stderr)
+def _is_output_full(error: Exception) -> bool:
+    """Output files raise DiskError, so a failed write that names no file was to standard output."""
+    full = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return isinstance(error, OSError) and error.errno in full and error.filename is None
+
+
+def _discard_output() -> None:
+    """Keep Python's flush at exit from failing again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
+    if str(message) not in shown:  # a file may be read several times
+        shown.add(str(message))
+        print(f"bayespp: note: {message}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -96,9 +96,9 @@ def run(options: Namespace) -> None:
                 policy, Stream(lambda: read_chunks(new, reading)), decisions[0]
             )
         evaluation = policy.evaluate()
-        figures.write_text(
-            json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False) + "\n", encoding="utf-8"
-        )
+        text = json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False) + "\n"
+        with atomic_path(figures) as temporary:  # so that a failure names this file
+            temporary.write_text(text, encoding="utf-8")
         write_report(policy.fit, policy.strategy, evaluation, page)
     if problem.new is None and (stale := options.out / "decisions.csv").exists():
         warn(f"{stale} is from an earlier run: this problem names no new rows.")

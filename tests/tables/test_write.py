@@ -89,7 +89,7 @@ def test_a_kill_midway_keeps_the_earlier_file(earlier):
 
 def test_running_out_of_room_keeps_the_earlier_file(earlier):
     done = write_endlessly(earlier, setup="resource.setrlimit(resource.RLIMIT_FSIZE, (10**5,) * 2)")
-    assert f"DataError: Cannot write {earlier}: File too large" in done.stderr
+    assert f"DiskError: Cannot write {earlier}: File too large" in done.stderr
     assert list(earlier.parent.iterdir()) == [earlier]
 
 

@@ -1,5 +1,6 @@
 """Outputs appear whole or not at all, and never in place of an input."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -7,7 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bayespp.errors import DataError
+from bayespp.errors import DataError, DiskError
+
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 @contextmanager
@@ -29,9 +32,11 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
         temporary.replace(target)
     except BrokenPipeError:
         raise  # about standard output, not about this file
+    except DiskError as error:  # from a writer that was handed the temporary path
+        raise DiskError(str(error).replace(str(temporary), str(path))) from None
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
-        raise DataError(
+        raise (DiskError if error.errno in _DISK_FAULTS else DataError)(
             f"Cannot write {path}: {cause}. Check that its folder exists, is writable and has "
             "room. Any earlier file of that name is unchanged."
         ) from None
