@@ -4,12 +4,13 @@ import subprocess
 import sys
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayespp.errors import DataError, SpecError
+from bayespp.errors import BayesppWarning, DataError, SpecError
 from bayespp.tables import atomic_path, read_table, refuse_overwrite, write_table
 
 FRAME = pd.DataFrame({"a": [1.5, np.nan], "b": ["x", None]}, index=[7, 8])
@@ -34,10 +35,27 @@ def test_values_survive_exactly(tmp_path, suffix):
 def test_text_cannot_become_a_formula(tmp_path, dtype):
     formulas, harmless = ["=1+1", "+A1", "-1+A1", "@SUM(A1)", " =1", "\tx"], ["-5", "-1e-3", "a=b"]
     frame = pd.DataFrame({"=h": pd.Series(formulas + harmless, dtype=dtype), "n": -2.5})
-    write_table([frame], path := tmp_path / "out.csv")
+    with pytest.warns(BayesppWarning, match=r"7 cell.*'=h'.*Parquet and xlsx keep"):
+        write_table([frame[:2], frame[2:]], path := tmp_path / "out.csv")
     cells, numbers = zip(*csv.reader(path.read_text().splitlines()), strict=True)
     assert list(cells) == ["'=h", *(f"'{each}" for each in formulas), *harmless]
     assert set(numbers[1:]) == {"-2.5"}
+
+
+def test_a_workbook_keeps_text_as_text(tmp_path):
+    frame = pd.DataFrame({"id": ["-Nq3xA", "=1+1", "007"], "n": [2**60 + 1, 2, 3], "x": 0.25})
+    frame.loc[1, "x"] = np.nan
+    write_table([frame[:0], frame[:1], frame[1:]], path := tmp_path / "out.xlsx")
+    sheet = openpyxl.load_workbook(path).active
+    assert list(sheet.values) == [
+        ("id", "n", "x"),
+        ("-Nq3xA", str(2**60 + 1), 0.25),
+        ("=1+1", 2, None),
+        ("007", 3, 0.25),
+    ]
+    assert sheet["A3"].data_type == "s"
+    with pytest.raises(DataError, match="cannot hold"):
+        write_table([pd.DataFrame({"id": ["a\x01"]})], path)
 
 
 def test_parquet_types_may_show_late(tmp_path):
@@ -121,7 +139,7 @@ def test_unusable_targets(tmp_path):
         with pytest.raises(DataError, match="Cannot write"):
             write_table([FRAME], target)
     with pytest.raises(SpecError, match=r"\.parquet"):
-        write_table([FRAME], tmp_path / "out.xlsx")
+        write_table([FRAME], tmp_path / "out.json")
 
 
 def test_no_output_replaces_an_input(tmp_path):

@@ -1,8 +1,10 @@
-"""Results to CSV, TSV or Parquet, a chunk at a time."""
+"""Results to CSV, TSV, xlsx or Parquet, a chunk at a time."""
 
+import math
+import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bayespp.errors import DataError, SpecError
+from bayespp.errors import DataError, SpecError, listing, warn
 from bayespp.tables.io.read import PARQUET_SUFFIXES
 from bayespp.tables.io.safety import atomic_path
 
@@ -18,6 +20,8 @@ _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 _FORMULA = r"^(?:[\t\r]|[\s\pZ]*[-+=@＝＋－＠])"
 _SIGNED_NUMBER = r"^ *[-+][\d.,]*(?:\d[eE][-+]?\d+)? *$"
 _ROWS_PER_WRITE = 50_000
+_SHEET_ROWS = 1_048_576
+_UNFIT_FOR_SHEET = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|^.{32768}", re.DOTALL)
 
 
 def write_table(frames: Iterable[pd.DataFrame], path: str | Path | None) -> None:
@@ -27,7 +31,9 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | Path | None) -> None
         sys.stdout.flush()
         for text in _delimited(frames, ","):
             if hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale
-                sys.stdout.buffer.write(text.encode())
+                rest = memoryview(text.encode())
+                while rest:  # unbuffered output to a disk that fills is cut short without an error
+                    rest = rest[sys.stdout.buffer.write(rest) :]
             else:
                 sys.stdout.write(text)
             sys.stdout.flush()
@@ -36,6 +42,8 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | Path | None) -> None
     with atomic_path(path) as temporary:
         if suffix in PARQUET_SUFFIXES:
             _write_parquet(frames, temporary)
+        elif suffix == ".xlsx":
+            _write_workbook(frames, temporary)
         else:
             with temporary.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(_delimited(frames, _SEPARATORS[suffix]))
@@ -44,8 +52,8 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | Path | None) -> None
 def output_format(path: str | Path) -> str:
     """The suffix that picks the format. One that cannot be written is refused."""
     suffix = Path(path).suffix.lower()
-    if suffix not in (*_SEPARATORS, *PARQUET_SUFFIXES):
-        raise SpecError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
+    if suffix not in (*_SEPARATORS, *PARQUET_SUFFIXES, ".xlsx"):
+        raise SpecError(f"Cannot write {path}: end its name with .csv, .tsv, .xlsx or .parquet.")
     return suffix
 
 
@@ -59,31 +67,68 @@ def _aligned(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 def _delimited(frames: Iterable[pd.DataFrame], sep: str) -> Iterator[str]:
+    changed, example = 0, list[str]()
     for number, frame in enumerate(frames):
-        if number == 0:
-            yield _lines(pd.DataFrame([list(map(str, frame))]), sep)
-        for start in range(0, len(frame), _ROWS_PER_WRITE):
-            yield _lines(frame.iloc[start : start + _ROWS_PER_WRITE], sep)
+        parts = [pd.DataFrame([list(map(str, frame))])] if number == 0 else []
+        parts += [frame[at : at + _ROWS_PER_WRITE] for at in range(0, len(frame), _ROWS_PER_WRITE)]
+        for part in parts:
+            columns, formulas = zip(*(_cells(column) for _, column in part.items()), strict=True)
+            changed += sum(map(len, formulas))
+            example = example or [each[0].as_py() for each in formulas if len(each)][:1]
+            # Joined here: Arrow's writer quotes all text, and pandas' is several times slower.
+            empty = '""' if len(columns) == 1 else ""  # or the row would be a blank line
+            lines = pc.binary_join_element_wise(*(each.fill_null(empty) for each in columns), sep)
+            yield "\n".join(lines.to_pylist()) + "\n"
+    if changed:
+        warn(
+            f"{changed:,} cell(s) of the output, such as {listing(example)}, got a leading "
+            "apostrophe, so that a spreadsheet does not run them as formulas. Parquet and xlsx "
+            "keep them unchanged: use `bayespp decide` with --out FILE.parquet or FILE.xlsx."
+        )
 
 
-def _lines(frame: pd.DataFrame, sep: str) -> str:
-    # Joined here because Arrow's writer quotes all text, and pandas' is several times slower.
-    empty = '""' if frame.shape[1] == 1 else ""  # or the row would be a blank line
-    columns = [_cells(column).fill_null(empty) for _, column in frame.items()]
-    return "\n".join(pc.binary_join_element_wise(*columns, sep).to_pylist()) + "\n"
-
-
-def _cells(column: pd.Series) -> pa.Array:
-    """A column as CSV cells. A leading apostrophe makes a spreadsheet show text as text."""
+def _cells(column: pd.Series) -> tuple[pa.Array, pa.Array]:
+    """A column as CSV cells, and those that needed an apostrophe to be shown as text."""
     if column.dtype.kind in "iuf":
-        return pa.array(column).cast(pa.string())
-    text = pa.array(column.astype("str")).cast(pa.string())
+        return pa.array(column).cast(pa.string()), pa.array([])
+    given = pa.array(column.astype("str")).cast(pa.string())
     formula = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
+        pc.match_substring_regex(given, _FORMULA), pc.match_substring_regex(given, _SIGNED_NUMBER)
     )
-    text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    text = pc.if_else(formula, pc.binary_join_element_wise("'", given, ""), given)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)
+    cells = pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)
+    return cells, given.filter(formula)
+
+
+def _write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet, written = book.create_sheet("decisions"), 0
+
+    def cell(value: object) -> object:
+        if pd.isna(value) or value == "":
+            return None
+        if isinstance(value, int | float) and abs(value) < 1e15:  # a spreadsheet keeps 15 digits
+            return value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if _UNFIT_FOR_SHEET.search(str(value)):
+            raise DataError(f"A workbook cannot hold {listing([value])}. Write .parquet or .csv.")
+        text = WriteOnlyCell(sheet, str(value))
+        text.data_type = "s"  # never a formula
+        return text
+
+    with closing(sheet):
+        for frame in frames:
+            rows = [list(frame)] * (not written) + frame.astype(object).to_numpy().tolist()
+            if (written := written + len(rows)) > _SHEET_ROWS:
+                raise DataError(f"A sheet holds {_SHEET_ROWS:,} rows. Write .parquet or .csv.")
+            for row in rows:
+                sheet.append(list(map(cell, row)))
+    book.save(path)
 
 
 def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
