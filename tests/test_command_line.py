@@ -208,7 +208,7 @@ def test_run_meets_mistakes_in_files_before_it_fits(new, out, message, saved, ca
 
 
 def test_decide_refuses_a_suffix_before_it_reads_anything(tmp_path, capsys):
-    assert main(["decide", "absent.nc", "absent.csv", "--out", str(tmp_path / "x.xlsx")]) == 2
+    assert main(["decide", "absent.nc", "absent.csv", "--out", str(tmp_path / "x.json")]) == 2
     assert "end its name with .csv" in capsys.readouterr().err
 
 

@@ -93,10 +93,10 @@ def _parser() -> argparse.ArgumentParser:
     decide = command("decide", "decide rows by a saved policy")
     decide.add_argument("policy", type=Path, metavar="POLICY.nc")
     decide.add_argument(
-        "rows", type=Path, metavar="ROWS", help="a table, or a folder of Parquet files"
+        "rows", type=Path, metavar="ROWS", help="a table, a Parquet folder, or - for standard input"
     )
     decide.add_argument(
-        "--out", type=Path, metavar="FILE", help="CSV or Parquet; default: standard output"
+        "--out", type=Path, metavar="FILE", help="CSV, xlsx or Parquet; default: standard output"
     )
     decide.add_argument(
         "--reasons", type=int, default=0, metavar="N", help="add each row's top N reasons"

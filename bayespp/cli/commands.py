@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from pathlib import Path
@@ -13,18 +14,22 @@ import pandas as pd
 
 from bayespp.cli.problem import ProblemFile
 from bayespp.cli.starter import starter_problem
+from bayespp.decision.losses import CostMatrix
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.batch import Batch, Stream
 from bayespp.errors import DataError, suggestion, warn
 from bayespp.policy import Policy
 from bayespp.support import progress, whole_number
 from bayespp.tables import (
+    File,
+    Label,
     ReadOptions,
     atomic_path,
     output_format,
     read_chunks,
     read_table,
     refuse_overwrite,
+    rereadable,
     write_table,
 )
 
@@ -34,10 +39,11 @@ def init(options: Namespace) -> None:
         raise DataError(
             f"{options.out} already exists. Remove it, or name another file with --out."
         )
+    if str(options.data) == "-" or options.data.is_fifo():
+        raise DataError("A problem file names its table, so init needs a file. Save the table.")
     reading = _reading(options)
-    text = starter_problem(
-        read_table(options.data, reading), options.target, options.data, options.out, reading
-    )
+    table = read_table(options.data, reading, [options.target])
+    text = starter_problem(table, options.target, options.data, options.out, reading)
     try:
         content = text.encode()
     except UnicodeEncodeError:  # Python keeps the bytes of a name that the locale cannot decode
@@ -60,10 +66,10 @@ def run(options: Namespace) -> None:
     outputs = [options.out / name for name in names]
     refuse_overwrite(outputs, [options.problem, problem.train, problem.new, problem.tune_on])
     _require_folder(options.out)
-    train = read_table(problem.train, reading)
-    if problem.new is not None:
-        _check_new_rows(problem.new, reading, problem.id)
-    tune_on = problem.tune_on and read_table(problem.tune_on, reading)
+    train = read_table(rereadable(problem.train), reading, _words(problem), _classes(problem))
+    if (new := problem.new and rereadable(problem.new)) is not None:
+        _check_new_rows(new, reading, train.names, problem.id)
+    tune_on = problem.tune_on and read_table(rereadable(problem.tune_on), reading, train.names)
     recipe = problem.recipe
     if problem.id is not None and train.has(problem.id):
         recipe = replace(recipe, ignored=(train.find(problem.id),))
@@ -91,10 +97,9 @@ def run(options: Namespace) -> None:
         )
         policy.save(saved)
         tally = ""
-        if (new := problem.new) is not None:
-            tally = _write_decisions(
-                policy, Stream(lambda: read_chunks(new, reading)), decisions[0]
-            )
+        if new is not None:
+            batch = Stream(lambda: read_chunks(new, reading, columns=train.names))
+            tally = _write_decisions(policy, batch, decisions[0])
         evaluation = policy.evaluate()
         text = json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False) + "\n"
         with atomic_path(figures) as temporary:  # so that a failure names this file
@@ -107,11 +112,14 @@ def run(options: Namespace) -> None:
 
 
 def decide(options: Namespace) -> None:
+    if str(options.out) == "-":
+        options.out = None
     refuse_overwrite([options.out], [options.policy, options.rows])
     if options.out:
         output_format(options.out)
     policy, reading = Policy.load(options.policy), _reading(options)
-    batch: Batch = Stream(lambda: read_chunks(options.rows, reading))
+    rows = rereadable(options.rows)
+    batch: Batch = Stream(lambda: read_chunks(rows, reading, columns=_columns(policy)))
     with ExitStack() as stack:
         if options.out or not sys.stdout.isatty():
             stack.enter_context(progress.shown())
@@ -128,11 +136,31 @@ def decide(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> None:
     policy = Policy.load(options.policy)
+    rows = read_table(rereadable(options.rows), _reading(options), _columns(policy))
     with progress.shown():
-        evaluation = policy.evaluate(
-            read_table(options.rows, _reading(options)), groups=options.groups
-        )
+        evaluation = policy.evaluate(rows, groups=options.groups)
     print(json.dumps(evaluation.to_dict(), indent=2) if options.json else evaluation)
+
+
+def _words(problem: ProblemFile) -> list[str]:
+    """What may be the names of columns, before there is a table to parse the formula against."""
+    formula = str(problem.recipe.formula)
+    words = re.findall(r"`([^`]+)`|\b([^\W\d][\w.]*+)(?!\s*\()", formula)
+    return [formula, *map("".join, words), *filter(None, [problem.id])]
+
+
+def _classes(problem: ProblemFile) -> tuple[Label, ...]:
+    """The classes that the problem names."""
+    tables = problem.loss.costs.values() if isinstance(problem.loss, CostMatrix) else ()
+    by_class = [each for each in (*tables, problem.class_priors) if isinstance(each, Mapping)]
+    return tuple(dict.fromkeys(label for each in by_class for label in each))
+
+
+def _columns(policy: Policy) -> list[str]:
+    """The columns that the policy may read."""
+    model, identifier = policy.fit.model, filter(None, [policy.strategy.id])
+    features = (column.name for column in model.columns)
+    return [*features, model.target.name, *policy.loss.columns, *identifier]
 
 
 def _require_folder(folder: Path) -> None:
@@ -145,9 +173,11 @@ def _require_folder(folder: Path) -> None:
         )
 
 
-def _check_new_rows(path: Path, reading: ReadOptions, identifier: str | None) -> None:
+def _check_new_rows(
+    path: File, reading: ReadOptions, columns: tuple[str, ...], identifier: str | None
+) -> None:
     """Meet a wrong path, encoding or id before the fit, rather than after it."""
-    first = next(read_chunks(path, reading, rows=1000))
+    first = next(read_chunks(path, reading, 1000, columns))
     if identifier is not None:
         first.find(identifier)
 

@@ -6,7 +6,8 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
-from bayespp.models.design import holds_classes, learn_classes
+from bayespp.models.design import Target, holds_classes, learn_classes
+from bayespp.models.rows import LabelledRows
 from bayespp.tables import ReadOptions, Table
 
 _ID_NAME = re.compile(r"(?i:(?:^|[ _.-])id$)|[a-z]I[dD]$")  # Loan ID, loan_id, loanId
@@ -52,13 +53,19 @@ def starter_problem(
 ) -> str:
     target = table.find(target)
     loss, rule = _NUMERIC_LOSS, '# type = "cvar"  # guards against the worst outcomes'
-    if holds_classes(target, table):
-        classes = [str(label) for label in learn_classes(target, table).classes or ()]
+    learned = learn_classes(target, table) if holds_classes(target, table) else Target(target)
+    identifier = _identifier(table, target)
+    labelled = LabelledRows.read(table, learned).table
+    for name in labelled.names:
+        if name not in (target, identifier):
+            labelled.kind(name)  # refuses now the cells that `run` would
+    if learned.classes:
+        classes = [str(label) for label in learned.classes]
         lines = [_cost_line(guess, classes) for guess in classes]
         loss, rule = _CLASS_LOSS + "\n".join(lines), '# type = "minimax"  # for unknown class rates'
     return _TEMPLATE.format(
         train=_value(Path(os.path.relpath(data.resolve(), problem.resolve().parent)).as_posix()),
-        id=f"id = {_value(name)}" if (name := _identifier(table, target)) else '# id = "id"',
+        id=f"id = {_value(identifier)}" if identifier else '# id = "id"',
         options="".join(
             f"{key} = {_value(value)}\n" for key, value in asdict(options).items() if value
         ),

@@ -1,7 +1,7 @@
 """Files and frames to typed columns, and results to files."""
 
 from bayespp.tables.io.options import ReadOptions
-from bayespp.tables.io.read import read_chunks, read_table
+from bayespp.tables.io.read import File, read_chunks, read_table, rereadable
 from bayespp.tables.io.safety import atomic_path, refuse_overwrite
 from bayespp.tables.io.write import output_format, write_table
 from bayespp.tables.labels import MISSING, UNSEEN, Label, match_label

@@ -14,15 +14,26 @@ UNSEEN = -2
 
 _INVISIBLE = re.compile("[\0\u200b\u2060\ufeff]")  # from padded exports, web pages, joined files
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_ANSWERS = [{"y", "n"}, {"t", "f"}, {"m", "f"}, {"yes", "no"}, {"ja", "nein"}, {"si", "no"}]
 
 
 def trim(text: str) -> str:
     return _INVISIBLE.sub("", text).strip()
 
 
+def _normal(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", trim(text)).split())
+
+
 def fold(text: str) -> str:
     """The text with differences of case, spacing and Unicode form removed."""
-    return " ".join(unicodedata.normalize("NFKC", trim(text)).casefold().split())
+    return _normal(text).casefold()
+
+
+def fold_name(name: str) -> str:
+    """As `fold`, and with words joined: Calc Vol, calc_vol and Calc.Vol. x1.1 is not x11."""
+    words = re.sub(r"(?<=[^\W_])[ _.-]+(?=[^\W_])", " ", fold(name))
+    return re.sub(r"(?<!\d) | (?!\d)", "", words)
 
 
 def plain(value: object) -> Label:
@@ -70,7 +81,8 @@ class Matcher:
         """Ways to recognise a label, strictest first."""
         yield "exact", repr(label)
         yield "trimmed", trim(str(label))
-        yield "folded", fold(str(label))
+        yield "normal", (normal := _normal(str(label)))
+        yield "folded", normal.casefold()
         if (value := _value(label)) is not None:
             yield "value of text" if as_text else "value", value
             if not isinstance(label, str):
@@ -84,9 +96,20 @@ def match_label(label: Label, levels: Iterable[Label]) -> int | None:
 
 def merge_spellings(labels: Sequence[Label], counts: Iterable[int]) -> list[Label]:
     """The commonest spelling of each label, in order of first appearance."""
+    texts = [_normal(str(label)) for label in labels]
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for text in texts:
+        spellings[text.casefold()].add(text)
+    answers = {word for pair in _ANSWERS if pair <= spellings.keys() for word in pair}
+    codes = {key for key, each in spellings.items() if len(each) > 1 and _are_codes(each)} - answers
     groups: dict[str, Counter[Label]] = defaultdict(Counter)
-    for label, count in zip(labels, counts, strict=True):
-        groups[fold(str(label))][label] += count
-    if len(groups) == 1 and len(next(iter(groups))) <= 2:
-        return list(dict.fromkeys(labels))  # AA, Aa, aa: the case is all that the column says
+    for label, text, count in zip(labels, texts, counts, strict=True):
+        groups[text if text.casefold() in codes else text.casefold()][label] += count
     return [min(group, key=lambda one: (-group[one], repr(one))) for group in groups.values()]
+
+
+def _are_codes(spellings: set[str]) -> bool:
+    """Whether case tells these apart, as in Aa and aa or mPa and MPa, unlike in Own and OWN."""
+    length = max(map(len, spellings))
+    odd = [s for s in spellings if s not in (s.lower(), s.upper(), s.title(), s.capitalize())]
+    return length <= 2 or len(odd) > (0 if length <= 4 else 1)

@@ -12,12 +12,17 @@ import pyarrow.compute as pc
 
 MARK_NAMES = {".": "point", ",": "comma"}
 
-_ABSENT = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>"]
-_ABSENT += ["#n/a", "#na", "(null)", "(blank)", "\\n", "-", "--", "–", "—", "?", ".", ".."]
+_PROBED = 100
+_GAPS = ["na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/a", "#na", "(null)", "(blank)"]
+_GAPS += ["\\n", "?", ".", ".."]
+_ABSENT = [*_GAPS, "", "none", "nil", "missing", "-", "--", "–", "—"]  # these also name classes
 _USUAL_ABSENT = pa.array(["NaN", *_ABSENT, *map(str.upper, _ABSENT), *map(str.title, _ABSENT)])
 _PUNCTUATION = {"−": "-", "’": "'", "٫": ".", "\u200b": "", "\u200e": "", "\ufeff": ""}
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: about one, or about a thousand
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc} ?|[A-Z]{3} )"
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|HKD|SGD|KRW"
+_CURRENCY = rf"(?:[A-Z]{{0,2}}[^\P{{Sc}}¢]|{_CODES}|kr\.?|Rs\.?|zł|Kč|元|円|원)"
+_ORNAMENTED = rf"^(?P<a>[-+(]?) ?(?P<before>{_CURRENCY})? *(?P<b>[-+(]?[\d.,' ]*?\)?) ?"
+_ORNAMENTED += rf"(?P<after>{_CURRENCY}|%)?(?P<c>\)?)$"
 _UNIT = r"(?: ?[%°\p{Sc}]\pL?| \pL[\pL/.\d²³]{0,9}|[\p{Ll}\p{Lo}]{1,3})"
 
 
@@ -45,12 +50,34 @@ def tidy(text: pd.Series) -> pd.Series:
 
 
 def _matches(text: pd.Series, pattern: str) -> np.ndarray:
-    return np.asarray(pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$"), dtype=bool)
+    return np.array(pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$"), dtype=bool)
 
 
 def is_absent(text: pd.Series) -> np.ndarray:
-    """Which cells spell "missing". This applies to numbers and dates, never to categories."""
+    """Which cells spell "missing" among numbers and dates."""
     return text.str.lower().isin(_ABSENT).to_numpy()
+
+
+def is_gap(text: pd.Series) -> np.ndarray:
+    """Which cells spell "missing" even among classes. Na is sodium."""
+    return (text.str.lower().isin(_GAPS) & (text != "Na")).to_numpy()
+
+
+def split_units(text: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """Amounts such as ($1,200) and 12% as bare numbers, and their units. Other cells have ""."""
+    units = np.full(len(text), "", dtype=object)
+    if not (marked := _matches(text, rf".*(?:{_CURRENCY}|%).*")).any():
+        return text, units
+    found = pc.extract_regex(pa.array(text[marked]), _ORNAMENTED)
+    a, before, b, after, c = (part.to_pandas() for part in found.flatten())
+    bare = (a + b + c).str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.strip().fillna("")
+    bare = bare.mask((bare == "-") & (after != "%"), "0")  # the accounting format's zero
+    sound = is_number(bare) & ((before == "") != (after == "")).to_numpy()
+    marked[marked] = sound
+    units[marked] = (before + after)[sound]
+    text = text.copy()
+    text[marked] = bare[sound].to_numpy()
+    return text, units
 
 
 def is_number(text: pd.Series, mark: str | None = None) -> np.ndarray:
@@ -63,9 +90,9 @@ def is_ambiguous(text: pd.Series) -> np.ndarray:
 
 
 def is_quantity(text: pd.Series) -> np.ndarray:
-    """Which cells look like an amount with a unit or ornament: $1,200, 12%, 3 kg, (40)."""
+    """Which cells look like an amount with a unit or ornament: 3 kg, <5%, (40)."""
     number = "|".join(map(_pattern, MARK_NAMES))
-    return _matches(text, rf"['(<>~-]? ?{_CURRENCY}?(?:{number}){_UNIT}?[-)]?")
+    return _matches(text, rf"['(<>~-]? ?(?:{_CURRENCY} ?|[A-Z]{{3}} )?(?:{number}){_UNIT}?[-)]?")
 
 
 def marks_shown(text: pd.Series) -> dict[str, int]:
@@ -83,6 +110,8 @@ def parse(text: pd.Series, mark: str) -> np.ndarray:
 
 def parse_plain(text: pd.Series, mark: str | None) -> np.ndarray | None:
     """The quick route for a column of bare numbers, or None if it needs a closer look."""
+    if len(text) > _PROBED and parse_plain(text.iloc[:_PROBED], mark) is None:
+        return None  # Arrow tries every cell before it reports a failure
     cells = pa.array(text)
     for other in MARK_NAMES.keys() - {mark}:
         if pc.any(pc.match_substring(cells, other)).as_py():

@@ -10,20 +10,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayespp.errors import DataError, listing, suggestion
+from bayespp.errors import DataError, listing, quoted, suggestion
 from bayespp.tables import numbers
 from bayespp.tables.cells import Cells, Conventions, Kind
-from bayespp.tables.labels import Label, Matcher, fold, plain, trim
+from bayespp.tables.frames import from_arrow, from_records, with_index, with_usable_types
+from bayespp.tables.labels import Label, Matcher, fold_name, plain, trim
+from bayespp.tables.totals import refuse_totals
 
 _ROWS_OF_EVIDENCE = 100_000  # searched for the decimal mark when a column does not show it
-_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # floats would round ids
 
 
 class ArrowTable(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-type Rows = pd.DataFrame | Mapping[str, Any] | ArrowTable | Table  # Polars tables are Arrow's
+type Records = Mapping[str, Any] | pd.Series | Sequence[Mapping[str, Any]]
+type Rows = pd.DataFrame | ArrowTable | Records | Table  # Polars tables are Arrow's
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Origin:
     source: str | None = None
     advice: str = ""  # what to try when a column is not found
     conventions: Conventions = field(default_factory=Conventions)
+    classes: tuple[Label, ...] | None = None  # see Table.named_classes
 
     def place(self, row: object) -> str:
         return f"{self.source}, row {row}" if self.source else f"row {row}"
@@ -49,13 +52,14 @@ class Table:
     ) -> None:
         self._origin = origin or Origin()
         self.names = header_names(frame.columns, self._origin.source)
-        self._frame = frame.set_axis(list(self.names), axis="columns")
+        self._frame = with_usable_types(frame.set_axis(list(self.names), axis="columns"))
         self._row_numbers = row_numbers
         self._columns: dict[str, Cells] = {}
+        self._has_no_totals = False
 
     @classmethod
     def of(cls, data: Any) -> "Table":
-        """View a pandas, Polars or Arrow table, or a dict of columns."""
+        """View a pandas, Polars or Arrow table, a dict of columns, one row or a list of rows."""
         if isinstance(data, Table):
             return data
         if isinstance(data, pd.DataFrame):
@@ -63,16 +67,17 @@ class Table:
         if hasattr(data, "columns") and hasattr(data, "to_arrow"):
             data = data.to_arrow()
         try:
-            if isinstance(data, Mapping):
-                return cls(pd.DataFrame(dict(data)))
+            if (frame := from_records(data)) is not None:
+                return cls(frame)
             if hasattr(data, "__arrow_c_stream__"):
-                return cls(from_arrow(pa.table(data)))
+                table = pa.table(data)
+                return cls(from_arrow(with_index(table, len(table))))
         except DataError:
             raise
         except (ValueError, TypeError, pa.ArrowException) as error:
             raise DataError(f"The data must be named columns of equal length: {error}") from None
         raise DataError(
-            "Expected a pandas, Polars or Arrow table, or a dict of columns, "
+            "Expected a pandas, Polars or Arrow table, a dict of columns, or rows as dicts, "
             f"but got {type(data).__name__}."
         )
 
@@ -88,6 +93,14 @@ class Table:
     def source(self) -> str | None:
         return self._origin.source
 
+    @property
+    def named_classes(self) -> tuple[Label, ...] | None:
+        """The classes that the user named, which settle whether NA is one or is missing.
+
+        None if there are none and the source has missing values of its own, so that text is text.
+        """
+        return self._origin.classes
+
     def __len__(self) -> int:
         return len(self._frame)
 
@@ -95,17 +108,17 @@ class Table:
         return self._match_header(name) is not None
 
     def find(self, name: str) -> str:
-        """The header that `name` means, allowing for case, spacing and Unicode form."""
+        """The header that `name` means, allowing for case, Unicode form and how words join."""
         if (position := self._match_header(name)) is not None:
             return self.names[position]
         where = self.source or "The table"
-        if alike := [header for header in self.names if fold(header) == fold(str(name))]:
+        if alike := [self.names[each] for each in self._alike(name)]:
             raise DataError(f"{where} has columns {listing(alike)}: {name!r} could be either.")
         nearest = suggestion(name, self.names)
         nearest = f" {nearest}" if nearest.endswith("?") else ""  # the header is shown anyway
         raise DataError(
-            f"{where} has no column {name!r}.{nearest} Its header reads: "
-            f"{listing((header[:80] for header in self.names), 20)}. {self._origin.advice}".strip()
+            f"{where} has no column {quoted(name)}.{nearest} Its header reads: "
+            f"{listing(self.names, 20)}. {self._origin.advice}".strip()
         )
 
     def kind(self, name: str) -> Kind:
@@ -131,6 +144,20 @@ class Table:
         """Each cell's position among `levels`, or MISSING, or UNSEEN."""
         return self._column(name).codes(levels)
 
+    def gaps(self, name: str) -> tuple[str, ...]:
+        """The labels that occur and usually stand for a missing one, such as NA."""
+        return self._column(name).gaps
+
+    def remark(self, text: str) -> None:
+        """Warn, once for all the chunks of a source."""
+        self._origin.conventions.remark(text)
+
+    def refuse_totals(self) -> None:
+        """Refuse a row that adds up others, as one read from a spreadsheet may."""
+        if not self._has_no_totals:
+            refuse_totals(self._frame, self.place)
+            self._has_no_totals = True
+
     def raw(self, name: str) -> pd.Series:
         """A column as it was typed."""
         return self._frame[self.find(name)]
@@ -146,9 +173,21 @@ class Table:
         part._evidence = self._evidence
         return part
 
+    def _match_header(self, name: str) -> int | None:
+        if (position := self._matcher(name)) is not None:
+            return position
+        return alike[0] if len(alike := self._alike(name)) == 1 else None
+
+    def _alike(self, name: str) -> list[int]:
+        return np.flatnonzero(self._folded_names == fold_name(str(name))).tolist()
+
     @cached_property
-    def _match_header(self) -> Matcher:
+    def _matcher(self) -> Matcher:
         return Matcher(self.names)
+
+    @cached_property
+    def _folded_names(self) -> np.ndarray:
+        return np.array(list(map(fold_name, self.names)), dtype=object)
 
     @cached_property
     def _evidence(self) -> pd.DataFrame:
@@ -182,7 +221,7 @@ def _decimal_marks(frame: pd.DataFrame) -> set[str]:
     marks: set[str] = set()
     for _, cells in frame.select_dtypes(["object", "string"]).items():
         spelled = {cell for cell in cells.tolist() if isinstance(cell, str)}
-        text = numbers.tidy(pd.Series(list(spelled), dtype="str"))
+        text, _ = numbers.split_units(numbers.tidy(pd.Series(list(spelled), dtype="str")))
         if (numbers.is_number(text) | numbers.is_absent(text)).all():
             marks.update(numbers.marks_shown(text))
     return marks
@@ -197,14 +236,3 @@ def header_names(header: Iterable[object], source: str | None) -> tuple[str, ...
             f"Rename or remove the extra ones.{advice}"
         )
     return names
-
-
-def from_arrow(table: pa.Table) -> pd.DataFrame:
-    """An Arrow table as a frame. An index that pandas stored is a column if it had a name."""
-    table = table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
-    for position, column in enumerate(table.schema):
-        if pa.types.is_decimal(column.type) and column.type.scale > 0:
-            # Through text, which rounds as the same figure in a CSV file would.
-            floats = table[position].cast(pa.string()).cast(pa.float64())
-            table = table.set_column(position, column.name, floats)
-    return table.to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_NULLABLE.get)

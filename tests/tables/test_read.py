@@ -5,13 +5,20 @@ from datetime import datetime
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
 from bayespp.errors import DataError, SpecError
-from bayespp.tables import ReadOptions, read_chunks, read_table
+from bayespp.tables import ReadOptions, Table, read_chunks, read_table
 
 CLEAN = "id,Amount,Home\n007,1200.5,None\n008,,租\n009,3,None\n"
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr("bayespp.tables.io.read._FEWEST_LINES", 1)
 
 
 @pytest.fixture
@@ -36,6 +43,7 @@ def assert_is_clean(table):
     [
         CLEAN,
         CLEAN.rstrip(),
+        f"```\n{CLEAN}```\n",
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -54,7 +62,12 @@ def test_messy_files_read_as_the_clean_one(saved, text):
     assert_is_clean(read_table(saved(text)))
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_unicode_text_shows_its_encoding(saved, encoding):
+    assert_is_clean(read_table(saved(CLEAN, encoding)))
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "shift_jis"])
 def test_another_encoding_needs_its_option(saved, encoding):
     path = saved(CLEAN, encoding)
     with pytest.raises(DataError, match="`encoding`"):
@@ -63,7 +76,7 @@ def test_another_encoding_needs_its_option(saved, encoding):
 
 
 @pytest.mark.parametrize("title", ["Loans", "Loans,,", "Loans, by month", "Loans,2024,draft"])
-def test_a_title_needs_skip_rows(saved, title):
+def test_a_title_above_unknown_columns_needs_skip_rows(saved, title):
     path = saved(f"{title}\n{CLEAN}")
     with pytest.raises(DataError, match="`skip_rows`"):
         read_table(path).find("Amount")
@@ -211,35 +224,105 @@ def test_wrong_options_are_named(option):
         ReadOptions(**option)
 
 
-SIX_LOANS = "id;Home;Income;Amount\n" + "".join(f"A{n};own;{n},5;{n}00\n" for n in range(1, 7))
-
-
+@pytest.mark.parametrize("sep", ",;\t")
 @pytest.mark.parametrize(
-    "last", ["Total;;24;2100", ";GRAND TOTAL:;4;", "合计;;;", ";;;2 100", "All;loans;24,0;2100"]
+    "title",
+    [
+        "Loans",
+        "Amount",
+        "Loans,,\n,,",
+        "Loans, by Home, 2024, in EUR",
+        "# source: bank; year: 2024\n# unit: EUR",
+        "Exported,2024-01-31\nTarget,Amount\n",
+        ",Money,Housing",
+        "# columns: id,Amount,Home",
+        "```csv",
+    ],
 )
-def test_a_totals_row_is_refused(saved, last):
-    with pytest.raises(DataError, match="row 9 looks like a totals row"):
-        read_table(saved(f"{SIX_LOANS}\n{last}\n;;;\n"))
+def test_known_columns_find_the_header(saved, title, sep):
+    path = saved(f"{title}\n{CLEAN}".replace(",", sep))
+    assert_is_clean(table := read_table(path, columns=["Amount", "Home"]))
+    assert table.place(0) == f"{path}, row {title.count(chr(10)) + 3}"
+    assert sum(map(len, read_chunks(path, rows=2, columns=["amount", "id"]))) == 3
 
 
-@pytest.mark.parametrize("rows", [1, 4, 100])
-def test_a_totals_row_is_refused_in_a_stream(saved, rows):
-    with pytest.raises(DataError, match="row 8 looks like a totals row: it starts with 'Total'"):
-        list(read_chunks(saved(f"{SIX_LOANS}Total;;24;2100\n\n"), rows=rows))
+def test_a_value_is_not_taken_for_the_header(saved):
+    path = saved(",job,y\n1,other,good\n2,fixed,bad\n")
+    for columns in ["good"], ["other", "job", "good"]:
+        assert read_table(path, columns=columns).names == ("job", "y")
 
 
-@pytest.mark.parametrize(
-    "last", ["A7;;3;2100", "A7;total;1;1", "A7;own;x;2100", "total;;1;1\nTotal;;2;2", "A7;;;1e999"]
-)
-def test_a_last_row_that_only_resembles_totals_is_kept(saved, last):
-    assert len(read_table(saved(f"{SIX_LOANS}{last}\n"))) == 7 + last.count("\n")
+def test_a_table_is_not_taken_for_the_title_of_a_wider_one(saved):
+    with pytest.raises(DataError, match="row 3 has 4 cell"):
+        read_table(saved("x,z,y\n1,2,3\nx,z,y,w\n1,2,3,4\n"), columns=["y"])
 
 
-def test_a_workbook_with_unlabelled_totals_is_refused(tmp_path):
-    frame = pd.DataFrame({"id": [*"abcdef", None], "x": [0.1] * 6 + [0.6]})
-    frame.to_excel(path := tmp_path / "loans.xlsx", index=False)
-    with pytest.raises(DataError, match=r"row 8 .* its 'x' is the sum"):
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "zst"])
+def test_compressed_text(tmp_path, suffix):
+    with pa.output_stream(path := tmp_path / f"loans.csv.{suffix}") as stream:
+        stream.write(CLEAN.encode("utf-16"))
+    assert_is_clean(read_table(path))
+    path.write_bytes(path.read_bytes()[:-12])
+    with pytest.raises(DataError, match="Export it again"):
         read_table(path)
+
+
+@pytest.mark.parametrize("suffix", ["zip", "xz", "tar.gz"])
+def test_an_archive_is_not_blamed_on_its_encoding(tmp_path, suffix):
+    pd.DataFrame({"x": range(99)}).to_csv(path := tmp_path / f"loans.csv.{suffix}")
+    with pytest.raises(DataError, match="Unpack it"):
+        read_table(path)
+
+
+def test_a_percentage_column_stays_one_across_chunks(saved):
+    for text in "x\n5%\n7\n", "x\n7\n5%\n", "x\n$7\n€5\n":
+        first, second = read_chunks(saved(text), rows=1)
+        first.numbers("x")
+        with pytest.raises(DataError, match=r"row 3.*one unit"):
+            second.numbers("x")
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_huge_cell_is_cut_short_in_messages(saved, quote):
+    with pytest.raises(DataError, match="row 3") as error:
+        read_table(saved(f"a,\n1,\n2,{quote}{'x' * 5_000_000}{quote}\n3,\n"), columns=["a"])
+    assert len(str(error.value)) < 500
+
+
+def test_a_linked_partition_is_read_once(tmp_path):
+    for folder, n in ("loans/g=01", 1), ("elsewhere", 2):
+        (tmp_path / folder).mkdir(parents=True)
+        pd.DataFrame({"n": [n]}).to_parquet(tmp_path / folder / "part.parquet")
+    (tmp_path / "loans/g=02").symlink_to(tmp_path / "elsewhere")
+    assert read_table(tmp_path / "loans").frame.to_dict("list") == {"n": [1, 2], "g": ["01", "02"]}
+    (tmp_path / "loans/g=03").symlink_to(tmp_path / "later")
+    with pytest.raises(DataError, match="g=03 is a link to nothing"):
+        read_table(tmp_path / "loans")
+    (tmp_path / "later").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(DataError, match="are one file"):
+        read_table(tmp_path / "loans")
+
+
+def test_a_delta_table_is_refused(tmp_path):
+    pd.DataFrame({"n": [1], "g": ["a"]}).to_parquet(tmp_path, partition_cols=["g"])
+    (tmp_path / "_delta_log").mkdir()
+    for folder in tmp_path, tmp_path / "g=a":
+        with pytest.raises(DataError, match="Delta table"):
+            read_table(folder)
+
+
+def test_sparks_last_date(tmp_path):
+    table = pa.table({"until": [datetime(9999, 12, 31), datetime(1970, 1, 2)]})
+    path = tmp_path / "spark.parquet"
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert_array_equal(read_table(path).days("until"), [2932896, 1])
+
+
+def test_a_named_index_of_consecutive_ids_is_a_column(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3]}, pd.RangeIndex(100, 106, 2, name="ref"))
+    frame.to_parquet(path := tmp_path / "loans.parquet")
+    assert [chunk.raw("ref").tolist() for chunk in read_chunks(path, rows=2)] == [[100, 102], [104]]
+    assert Table.of(pq.read_table(path)).raw("ref").tolist() == [100, 102, 104]
 
 
 def test_an_error_cell_in_a_workbook_is_not_a_gap(tmp_path):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayespp.errors import DataError
+from bayespp.errors import BayesppWarning, DataError
 from bayespp.tables import MISSING, UNSEEN, Table
 
 NAN = np.nan
@@ -76,6 +76,13 @@ def test_an_ordered_category_keeps_its_order_and_drops_unused_levels():
         (["１２．５", "٤٢"], [12.5, 42]),
         (["1", "NA", "n/a", " NULL", "#N/A", "-", "?", "", "None"], [1] + [NAN] * 8),
         (["TRUE", "false"], [1, 0]),
+        (["$3,156.80", "-$5", "$-6", "($7.50)", " $ -   ", "8"], [3156.8, -5, -6, -7.5, 0, 8]),
+        (["$1,200", "$950", "NA"], [1200, 950, NAN]),
+        (["3156,80\u00a0€", "-1.234 €"], [3156.8, -1234]),
+        (["CHF 1’200.50", "CHF 3"], [1200.5, 3]),
+        (["R$ 1.234,50", "R$ (2,00)"], [1234.5, -2]),
+        (["17.74%", "-3 %", "0", "-"], [0.1774, -0.03, 0, NAN]),
+        (["17,74％"], [0.1774]),
         ([1.234, "2,5", None], [1.234, 2.5, NAN]),
     ],
 )
@@ -84,7 +91,7 @@ def test_spellings_of_numbers(cells, values):
 
 
 @pytest.mark.parametrize(
-    "cell", ["ten", "12 kg", "$5", "5%", "inf", "1e999", np.inf, "10²", "1,234", "1.2.3", "0x10"]
+    "cell", ["ten", "12 kg", "$5%", "5%", "inf", "1e999", np.inf, "10²", "1,234", "1.2.3", "0x10"]
 )
 def test_other_cells_are_refused_by_place(cell):
     table = Table.of(pd.DataFrame({"x": ["1", cell, "3"]}, index=list("abc")))
@@ -125,10 +132,25 @@ def test_kinds(cells, kind):
     assert column(cells).kind("x") == kind
 
 
-@pytest.mark.parametrize("spelling", ["${}", "{}%", "{} kg", "{},5 €", "EUR {}"])
-def test_amounts_with_units_never_become_a_category_each(spelling):
-    with pytest.raises(DataError, match="not a number"):
-        column([spelling.format(amount) for amount in range(40)]).kind("x")
+@pytest.mark.parametrize("spelling", ["${}", "{}%", "{},5 €", "EUR {}", "{} zł"])
+@pytest.mark.parametrize("distinct", [3, 40])
+def test_money_and_percentages_are_numbers(spelling, distinct):
+    assert column([spelling.format(n % distinct) for n in range(40)]).kind("x") == "number"
+
+
+@pytest.mark.parametrize(
+    ("cells", "advice"),
+    [
+        ([f"{n} kg" for n in range(40)], "unit in the column's name"),
+        (["$1", "$2", "3 €"], "one unit"),
+        (["$1", "2", "50¢"], "unit in the column's name"),
+        (["1.200 €", "950 €"], "ambiguous"),
+    ],
+)
+def test_doubtful_amounts_are_refused_and_not_called_categories(cells, advice):
+    with pytest.raises(DataError, match=advice) as error:
+        column(cells).kind("x")
+    assert "C(" not in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -170,9 +192,46 @@ def test_spellings_merge_under_the_commonest_whatever_the_row_order():
     assert_array_equal(table.codes("x", table.levels("x")), [2, 2, 2, 3, 3, 1, 0, MISSING])
 
 
-def test_case_is_kept_where_it_is_all_that_a_code_says():
-    table = column(["aa", "AA", "Aa"])
-    assert_array_equal(table.codes("x", table.levels("x")), [2, 0, 1])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["aa", "AA", "Aa"],
+        ["aa", "AA", "Aa", "NA", "unknown"],
+        ["mW", "MW", "kW"],
+        ["mPa", "MPa", "bar"],
+        ["AaBbCc", "AABbcc", "aabbcc"],
+    ],
+)
+def test_case_tells_codes_apart(cells):
+    table = column([*cells, f" {cells[0]}"])
+    levels = table.levels("x")
+    assert [levels[code] for code in table.codes("x", levels)] == [*cells, cells[0]]
+
+
+def test_every_merge_is_named():
+    table = column(["yes", "no", "no", "No", "OneFam", "OneFam", "ONEFAM"])
+    assert table.levels("x") == ("OneFam", "no", "yes")
+    with pytest.warns(BayesppWarning, match="'x', read 'No' as 'no', 'ONEFAM' as 'OneFam'"):
+        table.codes("x", table.levels("x"))
+    with pytest.warns(BayesppWarning, match="'MW' as 'mW'"):
+        column(["MW"]).codes("x", ["kW", "mW"])
+    with pytest.warns(BayesppWarning, match="'1.10' as 1.1"):
+        column(["1.1", "1.10"]).codes("x", [1.1])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [2.0**53, 1.0],
+        np.float32([2**24, 1]),
+        pd.Categorical([2.0**60, 1.0]),
+        pd.Series([2.0**60, "a"]),
+        ["9.007199254740992e+15", "1"],
+    ],
+)
+def test_an_id_that_a_float_has_rounded_is_refused(cells):
+    with pytest.raises(DataError, match=r"row 0, column 'x'.*last digits are lost"):
+        column(cells).codes("x", [1, 2**24, 2**53, 2**53 + 1])
 
 
 def test_numeric_levels_match_any_spelling():
@@ -189,6 +248,38 @@ def test_headers():
         table.find("Loan Amont")
     with pytest.raises(DataError, match="more than one column named 'a'"):
         Table.of({"a": [1], "a ": [2]})
+
+
+def test_names_match_however_their_words_are_joined():
+    table = Table.of({"Calc Vol": [1], "maxArea": [2], "x1.1": [3], "a_b": [4], "a.b": [5]})
+    assert list(map(table.find, ["calc_vol", "max_area", "a.b"])) == ["Calc Vol", "maxArea", "a.b"]
+    assert not any(map(table.has, ["x11", "calc_vol_", "a b"]))
+
+
+ROW = {"x": 1.5, "id": 2**60 + 1, "s": "a", "none": None}
+
+
+@pytest.mark.parametrize("rows", [ROW, pd.Series(ROW), [ROW], [ROW, ROW | {"id": None}]])
+def test_rows_as_records(rows):
+    table = Table.of(rows)
+    assert list(map(table.kind, ROW)) == ["number", "number", "category", "empty"]
+    assert (table.numbers("x")[0], table.levels("id")) == (1.5, (2**60 + 1,))
+
+
+@pytest.mark.parametrize(
+    ("cells", "level"),
+    [
+        (pa.array(["a", None], pa.string_view()), "a"),
+        (pa.array(["a", None], pa.string_view()).dictionary_encode(), "a"),
+        (pa.array([Decimal("0.10"), None], pa.decimal32(5, 2)), 0.1),
+        (pa.array([Decimal(7), None], pa.decimal64(12)), 7),
+    ],
+)
+def test_arrow_backed_columns(cells, level):
+    frame = pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(cells)}, index=[5, 5])
+    for table in Table.of(frame), Table.of(pa.table({"x": cells})):
+        assert table.levels("x") == (level,)
+        assert_array_equal(table.take([1, 0]).codes("x", [level]), [MISSING, 0])
 
 
 def test_the_index_is_kept_and_the_frame_is_not_shared():

@@ -6,7 +6,8 @@ never closed, which Arrow would let swallow the rows after it.
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 
 import numpy as np
@@ -14,20 +15,20 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from bayespp.errors import DataError
+from bayespp.errors import DataError, quoted
+from bayespp.tables.io.header import SEARCHED_ROWS, find_header, remark_on_header
 from bayespp.tables.io.options import ReadOptions
 from bayespp.tables.table import Origin
 
 _SEPARATORS = "\t;|,"  # the comma is last, as it also turns up inside names and numbers
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t;|,:^~])"?\s*', re.IGNORECASE)  # written for Excel
-_SAMPLE_LINES = 50
 _CHUNK_CHARACTERS = 8_000_000  # parsing takes about ten times a chunk's size
 _LONGEST_CELL = 131_072
-_PADDING = ' \t\r\n,;|"\x1a\xa0\ufeff'
+_PADDING = ' \t\r\n,;|"`\x1a\xa0\ufeff'
 
 
 def read_delimited(
-    lines: Iterator[str], origin: Origin, options: ReadOptions, rows: int
+    lines: Iterator[str], origin: Origin, options: ReadOptions, columns: Collection[str], rows: int
 ) -> Iterator[pd.DataFrame]:
     """Chunks of cells from the header on, indexed by row number."""
     lines = islice(lines, options.skip_rows, None)
@@ -43,8 +44,13 @@ def read_delimited(
         return
     if "\0" in header:
         raise UnicodeError("NUL in the header")
-    sample = [header, *islice(lines, _SAMPLE_LINES)]
-    sep = options.sep or declared or _separator(sample)
+    sample = [header, *islice(lines, SEARCHED_ROWS)]
+    given = options.sep or declared
+    rows_above, lines_above = _above_header(sample, given or _SEPARATORS, columns)
+    sample, first_row = sample[lines_above:], first_row + rows_above
+    if rows_above:
+        remark_on_header(origin, first_row)
+    sep = given or _separator(sample)
     origin.conventions.assume_point = sep == ","
     width = _widths(sample, sep)[0]
     lines = chain(sample, lines)
@@ -60,9 +66,29 @@ def read_delimited(
         yield cells
 
 
+def _records(sample: list[str], sep: str) -> dict[int, list[str]]:
+    """The first records, by the position of the line that each starts on."""
+    reader = csv.reader((line[:_LONGEST_CELL] for line in sample), delimiter=sep)
+    records, line = {}, 0
+    with suppress(csv.Error):  # a cell too long for Python's reader, though not for Arrow's
+        for record in reader:
+            records[line], line = record, reader.line_num
+    return records
+
+
+def _above_header(sample: list[str], separators: str, columns: Collection[str]) -> tuple[int, int]:
+    """The numbers of rows and of lines above the header, split whichever way makes it widest."""
+    found = [(0, 0, 0)]
+    for sep in separators if columns else ():
+        records = _records(sample, sep)
+        if (row := find_header(records.values(), columns)) is not None:
+            line = list(records)[row]
+            found.append((len(records[line]), row, line))
+    return max(found)[1:]
+
+
 def _widths(sample: list[str], sep: str) -> list[int]:
-    records = csv.reader((line[:_LONGEST_CELL] for line in sample), delimiter=sep)
-    return [len(record) for record in records if "".join(record).strip()] or [1]
+    return [len(each) for each in _records(sample, sep).values() if "".join(each).strip()] or [1]
 
 
 def _separator(sample: list[str]) -> str:
@@ -94,9 +120,9 @@ def _finish_record(text: str, lines: Iterator[str], sep: str) -> tuple[str, bool
     if '"' not in text:
         return text, True
     edge = rf"{re.escape(sep)}\r\n"
-    quoted = rf'"[^"]*+(?:""[^"]*+)*+"(?= *(?:[{edge}]|\Z))'
+    cell = rf'"[^"]*+(?:""[^"]*+)*+"(?= *(?:[{edge}]|\Z))'
     harmless = rf'(?<=[^{edge}])"|"(?:[^"\r\n]|"")*+"'  # as in: 5" nails, "Big" Joe
-    sound = re.compile(rf'[^"]*+(?:(?:(?<![^{edge}]){quoted}|{harmless})[^"]*+)*+')
+    sound = re.compile(rf'[^"]*+(?:(?:(?<![^{edge}]){cell}|{harmless})[^"]*+)*+')
 
     def unsound_end(part: str) -> str:
         return part[sound.match(part).end() :]  # type: ignore[union-attr]
@@ -150,9 +176,9 @@ def _parse(
         row = ragged[0]
         raise DataError(
             f"{origin.place(first_row + row.number - 2)} has {row.actual_columns} cell(s), but "
-            f"the header has {width}: {row.text[:80]!r}. Mend the row, quoting any cell that "
-            f"holds {sep!r}. If a title is above the header, set the `skip_rows` option; if the "
-            f"separator is not {sep!r}, set `sep`."
+            f"the header has {width}: {quoted(row.text)}. Remove the row if it is a note, or "
+            f"mend it, quoting any cell that holds {sep!r}. If a title is above the header, set "
+            f"the `skip_rows` option; if the separator is not {sep!r}, set `sep`."
         ) from None
     count = len(table) + len(blank)
     return table.to_pandas().set_axis(first_row + np.delete(np.arange(count), blank)), count
