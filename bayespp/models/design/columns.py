@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayespp.errors import DataError
+from bayespp.errors import DataError, shortened
 from bayespp.predictive import Note
 from bayespp.support import Array, Record
 from bayespp.tables import MISSING, UNSEEN, Label, Table
@@ -176,7 +176,7 @@ class CategoryColumn(Column):
         codes, missing = self._codes(table)
         notes = self._missing_note(missing, table, self.had_missing)
         for note in self._note("has a category not seen in training", codes == UNSEEN, table, True):
-            seen = str(table.raw(self.name).iloc[note.rows.argmax()])
+            seen = shortened(str(table.raw(self.name).iloc[note.rows.argmax()]))
             near = get_close_matches(seen, self.level_names, n=1)
             hint = f", {seen!r}" + (f", perhaps {near[0]!r}" if near else "")
             notes.append(Note(note.column, note.text, note.rows, f"{note.example}{hint}"))
