@@ -208,7 +208,7 @@ def test_run_meets_mistakes_in_files_before_it_fits(new, out, message, saved, ca
 
 
 def test_decide_refuses_a_suffix_before_it_reads_anything(tmp_path, capsys):
-    assert main(["decide", "absent.nc", "absent.csv", "--out", str(tmp_path / "x.xlsx")]) == 2
+    assert main(["decide", "absent.nc", "absent.csv", "--out", str(tmp_path / "x.json")]) == 2
     assert "end its name with .csv" in capsys.readouterr().err
 
 
@@ -258,3 +258,21 @@ def test_the_progress_bar_says_what_is_being_done(saved, monkeypatch, capsys):
     monkeypatch.setenv("TERM", "xterm")
     assert main(["decide", "policy.nc", "loans.csv"]) == 0
     assert "Deciding" in capsys.readouterr().err
+
+
+def test_run_evaluates_a_count_as_its_share_of_the_new_rows_and_takes_groups(workspace):
+    from simulated import loans
+
+    rows = loans(400).assign(branch=lambda d: d.index // 80)
+    rows.to_csv("train.csv", index=False)
+    loans(100, seed=1).to_csv("new.csv", index=False)
+    Path("limited.toml").write_text(
+        'data = { train = "train.csv", new = "new.csv" }\n'
+        'model = { formula = "status ~ .", groups = "branch", draws = 250, seed = 0 }\n'
+        'loss = { type = "zero_one" }\n'
+        'rule = { type = "capacity", limits = { bad = 10 } }\n'
+    )
+    assert main(["run", "limited.toml"]) == 0
+    totals = json.loads(Path("out/evaluation.json").read_text())
+    assert sum(totals["actions_by_class"]["bad"].values()) == 40
+    assert totals["method"] == "leaving out whole groups, in 5 refits"

@@ -230,6 +230,9 @@ def _smoothed(log_likelihood: Array) -> tuple[Array, Array]:
 
 
 def _refit(recipe: Recipe, rows: LabelledRows, like: Model | None) -> Fit:
-    refit = Fit.of(train(recipe, rows, like), recipe, rows)
-    refit.diagnostics.require_ok("be refitted without some of its rows")
-    return refit
+    trained = train(recipe, rows, like)
+    if not trained.diagnostics.ok:  # of many short runs, one may fail by chance
+        longer = replace(recipe.settings, chains=2 * recipe.settings.chains)
+        trained = train(replace(recipe, settings=longer, seed=recipe.seed + 1), rows, like)
+    trained.diagnostics.require_ok("be refitted without some of its rows")
+    return Fit.of(trained, recipe, rows)

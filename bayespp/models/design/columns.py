@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayespp.errors import DataError
+from bayespp.errors import DataError, shortened
 from bayespp.predictive import Note
 from bayespp.support import Array, Record
 from bayespp.tables import MISSING, UNSEEN, Label, Table
@@ -205,7 +205,7 @@ class CategoryColumn(Column):
         text = f"has a category {'that was rare or ' * self.hides_rare}not seen in training"
         is_odd = not self.pools_rare or self.shares[len(self.labels)] < USUAL_RARE_SHARE
         for note in self._note(text, codes == UNSEEN, table, is_odd):
-            seen = str(table.raw(self.name).iloc[note.rows.argmax()])
+            seen = shortened(str(table.raw(self.name).iloc[note.rows.argmax()]))
             near = get_close_matches(seen, self.level_names, n=1)
             hint = f", {seen!r}" + (f", perhaps {near[0]!r}" if near else "")
             notes.append(replace(note, example=note.example and note.example + hint))
