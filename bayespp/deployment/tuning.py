@@ -170,11 +170,11 @@ def _independent_counts(response: Response, groups: Array | None) -> Array:
 
 @contextmanager
 def _explained(unseen: UnseenRows) -> Iterator[None]:
-    """A rule that finds too few rows has counted groups, which its user may not expect."""
+    """A rule that finds too few rows may have been given fewer than its user expects."""
     try:
         yield
     except DataError as error:
-        if unseen.groups is None:
-            raise
-        counted = "The rows of one group count as one."
-        raise DataError(" ".join([str(error), counted, *unseen.remarks])) from None
+        said = [str(error)]
+        said += [] if unseen.groups is None else ["The rows of one group count as one."]
+        said += [] if unseen.dependence.times is None else ["Only the later rows count."]
+        raise DataError(" ".join([*said, *unseen.remarks])) from None

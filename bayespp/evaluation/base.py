@@ -81,7 +81,7 @@ class Evaluation(ABC):
         shares, _ = shares_of_error(*self._used(self.losses))
         shares, degrees = np.append(shares, self._possible_shares()), self.independent_units - 1
         if self.periods is not None:
-            degrees = min(degrees, len(np.unique(self.periods)) - 1)
+            degrees = min(degrees, len(np.unique(self.periods)) - 1 or np.inf)
         error = max(self.se, self.forecast_error)
         low = self.cost - reach(error, -shares.min(), degrees)
         high = self.cost + reach(error, shares.max(), degrees)

@@ -95,6 +95,11 @@ class ClassEvaluation(Evaluation):
         """Unlike `se`, this allows for mistakes too rare to have occurred."""
         return math.sqrt(self.variances_by_chance(self._losses_by_class).sum())
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        low, high = super().interval
+        return max(low, np.nanmin(self.cases.costs)), min(high, np.nanmax(self.cases.costs))
+
     def variances_by_chance(self, values: Array) -> Array:
         """Each row's part in the variance of a mean of `values` (rows, classes), by the model."""
         weights = self.weights * self.losses.notna().to_numpy()

@@ -49,18 +49,21 @@ class Dependence:
 
     @property
     def periods(self) -> Array | None:
-        """Each row's period, from 0 up, or TOO_EARLY. Rows of one time share a period."""
+        return self.periods_from(FIRST_SHARE)
+
+    def periods_from(self, share: float) -> Array | None:
+        """Each row's period, from 0 up; TOO_EARLY in the first `share`. Equal times share one."""
         if self.times is None:
             return None
-        if np.nanmin(self.times) == np.nanmax(self.times):
-            raise DataError(
-                "All rows have the same time, so none can be predicted from earlier ones."
-            )
         known = np.sort(self.times[~np.isnan(self.times)])
-        shares = np.linspace(FIRST_SHARE, 1, PERIODS, endpoint=False)
+        shares = np.linspace(share, 1, PERIODS, endpoint=False)
         starts = known[(shares * len(known) + 1e-6).astype(int)]
-        starts = np.unique(np.maximum(starts, known[known > known[0]][0]))
-        return np.searchsorted(starts, np.nan_to_num(self.times, nan=-np.inf), "right") - 1
+        if share and known[0] == known[-1]:
+            raise DataError("All rows have one time, so none can be predicted from earlier ones.")
+        if share:
+            starts = np.maximum(starts, known[known > known[0]][0])
+        times = np.nan_to_num(self.times, nan=-np.inf)
+        return np.searchsorted(np.unique(starts), times, "right") - 1
 
     def take(self, rows: Array) -> Self:
         groups, times = (None if each is None else each[rows] for each in (self.groups, self.times))

@@ -1,7 +1,7 @@
 """Finding clusters of near-copies among rows, such as several visits by one person.
 
 Rows may also be alike by chance, or by design, and then new rows will be like them too. So clusters
-count only if their numbers agree beyond chance, and their outcomes agree more than with the next
+count only if their numbers agree beyond chance, and their outcomes agree more than with a nearby
 cluster's.
 """
 
@@ -14,13 +14,14 @@ from bayespp.support import Array, slices
 
 FEWEST_VALUES = 8  # of a column that could tell people apart
 FEWEST_CLUSTERS = 10
-LEAST_CLUSTERED = 0.25  # of the cases
+LEAST_CLUSTERED = 0.4  # of the cases
 LARGEST_CLUSTER = 0.1  # of the cases; a larger one is a common value, such as zero
 SEED_COLUMNS = 3
 LEAST_LIFT, LEAST_TOTAL_LIFT = 2, 8  # of the number of tied pairs over that by chance
 PROBES, NEIGHBOURS = 300, 40
 GAP = 1.4  # the rise in distance that brings only a fifth more neighbours
-CLOSER, STANDARD_ERRORS = 0.85, 2.5
+CLOSER, STANDARD_ERRORS = 0.75, 2.5
+STRANGER = 3  # the rank of the cluster to compare with; nearer ones may be the same, rounded
 MOST_DISTANCES = 2**23  # held at once
 
 
@@ -33,7 +34,8 @@ def near_copies(numbers: Array, outcomes: Array, counts: Array) -> Array | None:
     standard = standard.astype(np.float32)
     for candidates in (_by_ties(standard, counts), _by_distance(standard)):
         for clusters, columns in candidates:
-            if _outcomes_agree(clusters, standard[:, columns], outcomes, counts):
+            residuals = _residuals(outcomes, np.delete(standard, columns, axis=1))
+            if _outcomes_agree(clusters, standard[:, columns], residuals, counts):
                 return clusters
     return None
 
@@ -75,8 +77,16 @@ def _by_distance(numbers: Array) -> Iterator[tuple[Array, list[int]]]:
     yield _without_common_values(clusters[rows], ones), list(range(numbers.shape[1]))
 
 
+def _residuals(outcomes: Array, free: Array) -> Array:
+    """Less the effects of the columns that vary within clusters, which would hide any agreement."""
+    if not 0 < free.shape[1] < len(free) / 10:
+        return outcomes
+    ranks = pd.DataFrame(free).rank(pct=True).to_numpy() - 0.5
+    return outcomes - ranks @ np.linalg.lstsq(ranks, outcomes - outcomes.mean(axis=0))[0]
+
+
 def _outcomes_agree(clusters: Array, numbers: Array, outcomes: Array, counts: Array) -> bool:
-    """Whether two outcomes of a cluster differ less than one does from the nearest cluster's."""
+    """Whether two outcomes of a cluster differ less than one does from a nearby cluster's."""
     sizes, tested = np.bincount(clusters, counts), np.flatnonzero(_clustered(clusters, counts))
     if len(tested) < FEWEST_CLUSTERS:
         return False
@@ -86,8 +96,7 @@ def _outcomes_agree(clusters: Array, numbers: Array, outcomes: Array, counts: Ar
         return np.column_stack(totals) / sizes[:, None]
 
     tested, centres = tested[:: -(-len(tested) // PROBES)], means(numbers)
-    first, second = _nearest(centres[tested], centres, 2)[1].T
-    other, levels = np.where(first == tested, second, first), means(outcomes)
+    other, levels = _nearest(centres[tested], centres, STRANGER + 1)[1][:, -1], means(outcomes)
     spreads = (means(outcomes**2) - levels**2).sum(axis=1)
     within = 2 * spreads[tested] * sizes[tested] / (sizes[tested] - 1)
     across = spreads[tested] + spreads[other] + ((levels[tested] - levels[other]) ** 2).sum(axis=1)
@@ -124,10 +133,8 @@ def _nearest(probes: Array, points: Array, count: int) -> tuple[Array, Array]:
     """The distances to each probe's nearest points, and their positions, nearest first."""
     squares, count, parts = np.vecdot(points, points), min(count, len(points)), []
     for rows in slices(len(probes), MOST_DISTANCES // len(points)):
-        own = probes[rows]
-        distances = squares - 2 * own @ points.T
-        near = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        parts.append(near)
+        distances = squares - 2 * probes[rows] @ points.T
+        parts.append(np.argpartition(distances, count - 1, axis=1)[:, :count].copy())
     near = np.vstack(parts)
     distances = np.linalg.norm(points[near] - probes[:, None], axis=2)
     return np.sort(distances, axis=1), np.take_along_axis(near, distances.argsort(axis=1), axis=1)

@@ -52,14 +52,18 @@ class UnseenRows:
             if training is not None:
                 twins = _with_relatives(twins, training.table, given.table, *wanted)
             if training is not None and (twins != NO_TWIN).any():
-                shared = (_of_training(each, training, given, twins) for each in wanted)
+                shared = (
+                    _of_training(wanted[at], training, given, twins, at == 1) for at in (0, 1)
+                )
                 theirs = Dependence.of(training, columns, *shared)
 
         seen, periods, own_groups = twins != NO_TWIN, theirs.periods, own.groups
         if own_groups is None and theirs.groups is not None:
             own_groups = np.where(seen, theirs.groups[twins], -1 - np.arange(len(given)))
         if periods is not None:
-            periods = np.where(seen, periods[twins], periods.max() + 1)
+            periods = np.where(seen, periods[twins], periods.max())
+        elif own.times is not None:
+            periods = own.periods_from(0)
         kept = np.arange(len(given)) if periods is None else np.flatnonzero(periods != TOO_EARLY)
         if not len(kept):
             raise DataError(
@@ -158,7 +162,9 @@ def _with_relatives(twins: Array, training: Table, given: Table, groups: Any, ti
     return twins
 
 
-def _of_training(wanted: Any, training: LabelledRows, given: LabelledRows, twins: Array) -> Any:
+def _of_training(
+    wanted: Any, training: LabelledRows, given: LabelledRows, twins: Array, is_time: bool
+) -> Any:
     """`groups` or `time` for the training rows: by name, or else the values of their twins."""
     if (
         wanted is None
@@ -168,4 +174,5 @@ def _of_training(wanted: Any, training: LabelledRows, given: LabelledRows, twins
         return wanted
     own = given.table.raw(wanted) if isinstance(wanted, str) else wanted
     values = pd.Series(in_order_of(given.table.index, own), twins)
-    return values[~values.index.duplicated()].reindex(range(len(training))).to_numpy()
+    known = values[~values.index.duplicated()].reindex(range(len(training)))
+    return (known.fillna(known.max()) if is_time else known).to_numpy()
