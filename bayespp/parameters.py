@@ -13,7 +13,7 @@ from bayespp.decision.actions import least
 from bayespp.decision.losses import Cost, as_expression, require_choice
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
-from bayespp.inference import diagnose, diverging_in, flattened, pooled, posterior_of
+from bayespp.inference import diagnose, diverging_in, flattened, pooled, posterior_of, sampler_of
 from bayespp.predictive import average_and_error
 from bayespp.support import Array
 from bayespp.tables import Label
@@ -114,11 +114,13 @@ class ParameterDecision:
         return losses[self._best] - losses.min(axis=0)
 
     def __repr__(self) -> str:
+        diagnostics = self.draws.diagnostics
         return (
             f"Choose {self.action!r}: its expected loss is {self.expected_loss:.4g}, and it is "
             f"best with probability {self.p_best:.3f}.\nKnowing every parameter would save "
             f"{self.evpi:.4g} (Monte Carlo error {self.evpi_mcse:.2g}).\n"
             + self.table.to_string(float_format="{:.4g}".format)
+            + ("" if diagnostics.is_vouched_for else f"\n{diagnostics}")
         )
 
 
@@ -132,8 +134,9 @@ class _Draws(dict[str, Array]):
         else:
             whole = posterior_of(given)
             entries = flattened((str(name), each) for name, each in whole.items()).astype(float)
-            diagnostics = diagnose(entries, "your sampler", diverging_in(given))
+            diagnostics = diagnose(entries, sampler_of(given), diverging_in(given))
         diagnostics.require_ok("decide")
+        self.diagnostics = diagnostics
         self.update({str(name): pooled(values) for name, values in whole.items()})
         self.update(zip(entries["parameter"].to_numpy(), pooled(entries).T, strict=True))
         self.count = whole.sizes["chain"] * whole.sizes["draw"]

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from bayespp.errors import ConvergenceError
+from bayespp.inference.draws import UNKNOWN_METHOD
+from bayespp.inference.screen import most_suspect
 from bayespp.support import Array, Record
-
-MOST_CHECKED = 64
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +29,11 @@ class Diagnostics(Record):
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """The checks pass, and an exact sampler made the draws. An approximation passes anyway."""
+        return self.ok and self.sampler != UNKNOWN_METHOD
 
     @property
     def problems(self) -> list[str]:
@@ -57,12 +62,18 @@ class Diagnostics(Record):
             raise ConvergenceError(f"This fit cannot {doing}. {self}")
 
     def __repr__(self) -> str:
-        if self.ok:
+        if self.is_vouched_for:
             plural = "" if self.divergences == 1 else "s"
             return (
                 f"The draws can be trusted: {self.draws:,} by {self.sampler}, with R-hat at most "
                 f"{self.max_rhat:.3f}, at least {self.min_ess:,.0f} effective draws of every "
                 f"parameter, and {self.divergences or 'no'} divergence{plural}."
+            )
+        if self.ok:
+            return (
+                f"These {self.draws:,} draws cannot be checked: nothing shows that a Markov chain "
+                "made them, and an approximation such as ADVI passes ArviZ's checks however wrong "
+                "it is. For a verdict, pass the whole result of pm.sample."
             )
         return (
             f"The sampler ({self.sampler}) has not converged: {'; '.join(self.problems)}. "
@@ -85,7 +96,7 @@ def diagnose(parameters: xr.DataArray, sampler: str, diverging: Array | None) ->
         return Diagnostics(
             sampler, total, 1.0, 0.0 if stuck else total, total, divergences, "every parameter"
         )
-    checked = varying[_most_suspect(values[..., varying])]
+    checked = most_suspect(values, varying)
     chains = np.ascontiguousarray(np.moveaxis(values[..., checked], -1, 0))
     if chains.shape[1] == 1:  # R-hat needs two chains
         chains = chains[..., : total // 2 * 2].reshape(len(checked), 2, -1)
@@ -96,20 +107,3 @@ def diagnose(parameters: xr.DataArray, sampler: str, diverging: Array | None) ->
     return Diagnostics(
         sampler, total, float(rhat.max()), float(bulk.min()), float(tail.min()), divergences, worst
     )
-
-
-def _most_suspect(values: Array) -> Array:
-    """ArviZ takes milliseconds per parameter, so of very many it sees those that mix worst.
-
-    They are ranked by how much the level or the spread of short and long runs of draws varies.
-    """
-    chains, draws, count = values.shape
-    if count <= MOST_CHECKED:
-        return np.arange(count)
-    standard = ((values - values.mean(axis=(0, 1))) / values.std(axis=(0, 1))).astype(np.float32)
-    ranks = []
-    for series in (standard, abs(standard)):
-        for runs in (2, max(draws // 25, 2)):
-            means = series[:, : draws // runs * runs].reshape(chains * runs, -1, count).mean(axis=1)
-            ranks.append(np.argsort(np.argsort(-means.var(axis=0) / series.var(axis=(0, 1)))))
-    return np.argsort(np.min(ranks, axis=0), kind="stable")[:MOST_CHECKED]

@@ -9,6 +9,14 @@ import xarray as xr
 from bayespp.errors import SpecError
 from bayespp.support import Array
 
+UNKNOWN_METHOD = "an unknown method"
+# Statistics that only a sampler with Markov steps records.
+CHAIN_STATISTICS = frozenset(
+    {"diverging", "energy", "n_steps", "step_size", "tree_depth"}  # Hamiltonian
+    | {"accept", "accept_rate", "acceptance_rate", "accepted", "p_jump"}  # Metropolis
+    | {"nstep_out"}  # slice
+)
+
 
 def posterior_of(idata: Any) -> xr.Dataset:
     """The draws of a DataTree or Dataset, with chain and draw first."""
@@ -22,11 +30,22 @@ def posterior_of(idata: Any) -> xr.Dataset:
     return idata[names].transpose("chain", "draw", ...)
 
 
+def sampler_of(idata: Any) -> str:
+    """The library that ran the chains; UNKNOWN_METHOD if there is no sign that any were run."""
+    attrs = posterior_of(idata).attrs
+    if "tuning_steps" in attrs or any(name in _statistics(idata) for name in CHAIN_STATISTICS):
+        return str(attrs.get("inference_library", "your sampler"))
+    return UNKNOWN_METHOD
+
+
 def diverging_in(idata: Any) -> Array | None:
-    stats = idata["sample_stats"] if "sample_stats" in idata else {}  # noqa: SIM401
-    if "diverging" not in stats:
+    if "diverging" not in (stats := _statistics(idata)):
         return None
     return stats["diverging"].transpose("chain", "draw").to_numpy().copy()
+
+
+def _statistics(idata: Any) -> Any:
+    return idata["sample_stats"] if "sample_stats" in idata else {}  # noqa: SIM401
 
 
 def pooled(values: xr.DataArray) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.errors import DataError, SpecError, listing
-from bayespp.inference import Run, diagnose, diverging_in, posterior_of
+from bayespp.inference import Run, diagnose, diverging_in, posterior_of, sampler_of
 from bayespp.models.base import Trained
 from bayespp.models.design import CategoryColumn, Column, NumberColumn, Target
 from bayespp.models.external.model import PROBE_ROWS, External, one_chain
@@ -69,8 +69,9 @@ def adopt(
         source=source,
         training=rows,
     )
-    diverging = diverging_in(idata)
-    sampler = str(posterior.attrs.get("inference_library", "your sampler"))
+    diverging, sampler = diverging_in(idata), sampler_of(idata)
+    # `Fit.idata` always has sampler statistics, so the draws themselves must say what made them.
+    posterior.attrs["inference_library"] = sampler
     diagnostics = diagnose(model.parameters(posterior), sampler, diverging)
     recipe = replace(
         Recipe.of(formula, chains=posterior.sizes["chain"], seed=seed), kind="external"
