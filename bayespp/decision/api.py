@@ -1,22 +1,38 @@
 """Deciding straight from a predictive, with no `Policy`."""
 
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 
 from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Bayes
 from bayespp.decision.strategies import Strategy, strategy_for
-from bayespp.errors import SpecError
-from bayespp.predictive import Predictive
+from bayespp.errors import ConvergenceError, SpecError
+from bayespp.predictive import Note, Predictive
 
 
-def decide(predictive: Predictive, loss: Loss) -> pd.DataFrame:
-    """The action of least expected loss for each row of any predictive."""
-    return _bayes(predictive, loss).decide(predictive)
+def decide(predictive: Predictive, loss: Loss, *, allow_unconverged: bool = False) -> pd.DataFrame:
+    """The action of least expected loss for each row of any predictive.
+
+    Draws that have not converged are refused; or, if allowed, noted on every row.
+    """
+    strategy = _bayes(predictive, loss)
+    try:
+        predictive.require_ok("decide")
+    except ConvergenceError:
+        if not allow_unconverged:
+            raise
+        note = Note("", "the draws have not converged", np.ones(len(predictive), bool))
+        predictive = replace(predictive, notes=(*predictive.notes, note))
+    return strategy.decide(predictive)
 
 
 def expected_losses(predictive: Predictive, loss: Loss) -> pd.DataFrame:
     """The conditional risk of every action (rows by actions), where the actions are finite."""
-    return _bayes(predictive, loss).expected_losses(predictive)
+    strategy = _bayes(predictive, loss)
+    predictive.require_ok("give expected losses")
+    return strategy.expected_losses(predictive)
 
 
 def _bayes(predictive: Predictive, loss: Loss) -> Strategy:

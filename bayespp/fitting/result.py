@@ -124,7 +124,7 @@ class Fit:
         """The posterior predictive of each row: a `ClassPredictive` or a `NumericPredictive`."""
         predictive = self.predictive(Table.of(rows))
         Audit.of(predictive.notes, len(predictive)).conclude()
-        return predictive
+        return replace(predictive, require_ok=self.diagnostics.require_ok)
 
     def predictive(self, table: Table) -> AnyPredictive:
         """`predict` for part of an input, leaving it to the caller to audit the whole."""

@@ -1,7 +1,8 @@
 """What every predictive shares: rows, and a way to visit their draws in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.errors import DataError
+from bayespp.predictive.agreement import require_agreement
 from bayespp.predictive.averages import normalised
 from bayespp.predictive.notes import Note
 from bayespp.support import Array, slices, stop_if_abandoned, threaded
@@ -37,6 +39,8 @@ class Predictive[B: Sized]:
     draws: int
     notes: tuple[Note, ...] = ()
     classes: tuple[Label, ...] | None = None
+    # Given what is about to be done, it raises a ConvergenceError if the draws are unfit for it.
+    require_ok: Callable[[str], None] = field(default=lambda doing: None)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -134,6 +138,7 @@ class GivenDraws:
         if named and own.is_unique and (order := own.get_indexer(table.index)).min(initial=0) >= 0:
             values, log_weights = values[order], None if log_weights is None else log_weights[order]
         arguments = {"table": table, "chains": chains, "draws": values.shape[-1] // chains}
+        arguments["require_ok"] = partial(require_agreement, values, chains)
         return cls(values, log_weights, arguments)
 
     def pieces(self, span: slice) -> Iterator[tuple[Array, Array | None]]:
