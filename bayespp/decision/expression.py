@@ -87,8 +87,8 @@ class Expression:
                 if name not in self.columns:
                     self.columns.append(name)
                 return lambda columns: columns[name]
-            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-                return applied(_OPERATORS[type(operator)], left, right)
+            case ast.BinOp(op=operator) if type(operator) in _OPERATORS:
+                return self._chain(node, depth)
             case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
                 return applied(_OPERATORS[type(sign)], operand)
             case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
@@ -115,6 +115,23 @@ class Expression:
             "may use only numbers, numeric columns, + - * / **, single comparisons and "
             + ", ".join(_FUNCTIONS)
         )
+
+    def _chain(self, node: ast.expr, depth: int) -> Compiled:
+        """Python parses a + b + c as (a + b) + c. A loop keeps a long sum from being deep."""
+        links = []
+        while isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
+            links.append((_OPERATORS[type(node.op)], node.right))
+            node = node.left
+        first = self._compile(node, depth + 1)
+        rest = [(operator, self._compile(right, depth + 1)) for operator, right in links[::-1]]
+
+        def evaluate(columns: Columns) -> Any:
+            value = first(columns)
+            for operator, operand in rest:
+                value = operator(value, operand(columns))
+            return value
+
+        return evaluate
 
     def _error(self, problem: str) -> SpecError:
         end = "" if problem.endswith((".", "?")) else "."
