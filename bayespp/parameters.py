@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import BSpline
 
 from bayespp.decision.actions import least
 from bayespp.decision.losses import Cost, as_expression, require_choice
+from bayespp.decision.smoothing import expected_margin
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
 from bayespp.inference import diagnose, diverging_in, flattened, pooled, posterior_of, sampler_of
@@ -19,8 +19,6 @@ from bayespp.support import Array
 from bayespp.tables import Label
 
 type ParameterLoss = Cost | Callable[[Mapping[str, Array]], Any]
-
-MOST_LEVELS = 20  # a parameter with no more distinct values is conditioned on exactly
 
 
 def decide_on_parameters(
@@ -85,33 +83,35 @@ class ParameterDecision:
     @property
     def evpi(self) -> float:
         """The expected value of perfect information: what knowing every parameter would save."""
-        return float(self._regret(self.losses).mean())
+        return float(self._regret.mean())
 
     @property
     def evpi_mcse(self) -> float:
-        return float(average_and_error(self._regret(self.losses), None)[1])
+        return float(average_and_error(self._regret, None)[1])
 
     def evppi(self, parameter: ParameterLoss) -> float:
         """What knowing one parameter would save; or one expression or function of several.
 
         Each action's expected loss given the parameter is estimated by regressing the draws of
-        its loss on a spline, so a parameter that is worth nothing may come out slightly above zero.
+        its loss on it. The result is what acting on those estimates saves over the draws.
         """
         is_name = isinstance(parameter, str) and parameter in self.draws
         known = self.draws.evaluate(
             f"`{parameter}`" if is_name else parameter, "The known quantity"
         )
-        basis = _basis(known)
-        margins = (self.losses - self.losses[self._best]).T
-        conditional = basis @ np.linalg.lstsq(basis, margins)[0]
-        return min(float(self._regret(conditional.T).mean()), self.evpi)
+        margins = self.losses - self.losses[self._best]
+        margins = margins[(margins < 0).any(axis=1)]  # of the rivals that are ever better
+        expected = [np.zeros(len(known)), *(expected_margin(each, known) for each in margins)]
+        margins = np.vstack([np.zeros(len(known)), margins])
+        return max(0.0, -float(margins[np.argmin(expected, axis=0), np.arange(len(known))].mean()))
 
     @property
     def _best(self) -> int:
         return int(least(self.losses.mean(axis=1)[None], abs(self.losses).mean(axis=1)[None])[0])
 
-    def _regret(self, losses: Array) -> Array:
-        return losses[self._best] - losses.min(axis=0)
+    @property
+    def _regret(self) -> Array:
+        return self.losses[self._best] - self.losses.min(axis=0)
 
     def __repr__(self) -> str:
         diagnostics = self.draws.diagnostics
@@ -155,12 +155,3 @@ class _Draws(dict[str, Array]):
 
     def __missing__(self, name: str) -> Array:
         raise SpecError(f"There is no parameter {name!r}. {suggestion(name, self)}")
-
-
-def _basis(values: Array) -> Array:
-    """Indicators of a few distinct values, or else a cubic spline with knots at quantiles."""
-    levels = np.unique(values)
-    if len(levels) <= MOST_LEVELS:
-        return (values[:, None] == levels).astype(float)
-    knots = np.unique(np.quantile(values, np.linspace(0, 1, round(len(values) ** 0.2) + 1)))
-    return BSpline.design_matrix(values, np.pad(knots, 3, "edge"), 3).toarray()

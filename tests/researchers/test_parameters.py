@@ -69,3 +69,35 @@ def test_mistakes_are_named(idata, loss, message):
 def test_unconverged_draws_do_not_decide(as_idata):
     with pytest.raises(ConvergenceError):
         bp.decide_on_parameters(as_idata(drift=np.arange(4000.0)), {"a": 0, "b": "drift"})
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "100 * (idle > 1) - 25",
+        "1000 * (idle > 2.6) - 9",
+        "100 * (abs(idle - 0.3) < 0.05) - 9",
+        "30 * idle - 40 * (idle > 0.2) + 10",
+        "1 / abs(idle) - 5 + 20 * (idle > 1)",
+    ],
+)
+def test_the_only_parameter_of_a_loss_is_worth_everything_and_another_nothing(idata, loss):
+    decision = bp.decide_on_parameters(idata, {"stop": 0, "go": loss, "idle": 1e6})
+    assert decision.evppi("idle") == pytest.approx(decision.evpi, rel=0.01)
+    assert decision.evppi("rate[0]") < 0.02 * decision.evpi
+
+
+def test_a_step_under_noise(idata):
+    above, losses = stats.norm.sf(1), {"stop": 25, "go": "100 * (idle > 1) + 50 * (`rate[0]` - 1)"}
+    noisy = bp.decide_on_parameters(idata, losses)
+    assert noisy.evppi("idle") == pytest.approx(75 * above, abs=3 * noisy.evpi_mcse)
+    blurred = bp.decide_on_parameters(idata, {"stop": 30, "go": "100 * (idle + `rate[0]` > 2)"})
+    exact = stats.norm.expect(lambda x: max(100 * stats.norm.cdf(x - 1) - 30, 0))
+    assert blurred.evppi("idle") == pytest.approx(exact, abs=3 * blurred.evpi_mcse)
+
+
+def test_repeated_draws_do_not_make_a_parameter_look_valuable(as_idata):
+    gain, idle = np.random.default_rng(0).normal(size=(2, 1000)).repeat(4, axis=1)
+    decision = bp.decide_on_parameters(as_idata(gain=gain, idle=idle), {"a": 0, "b": "gain"})
+    assert decision.evppi("idle") < decision.evpi_mcse
+    assert decision.evppi(3) == 0
