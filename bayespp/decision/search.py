@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
+from bayespp.decision.action_error import NodeLosses, RiskCurve, error_in_set, error_on_line
 from bayespp.decision.actions import NO_ACTION, least
-from bayespp.predictive import average, average_and_error
+from bayespp.predictive import average
 from bayespp.support import Array
 
 type Risk = Callable[[Array], Array]  # an action per row to its risk
-type NodeLosses = Callable[[Array], Array]  # an action per row to the loss at each node
 
 GRID = 33
 WIDENINGS = 12
@@ -23,7 +22,7 @@ class Solution(NamedTuple):
 
     action: Array
     expected_loss: Array
-    action_mcse: Array
+    action_mcse: Array  # infinite where the draws miss the tails that decide the action
 
 
 def minimise(risk: Risk, outcomes: Array, bounds: tuple[float, float] | None = None) -> Array:
@@ -60,32 +59,26 @@ def minimise(risk: Risk, outcomes: Array, bounds: tuple[float, float] | None = N
 def best_on_line(
     losses: NodeLosses, outcomes: Array, weights: Array, bounds: tuple[float, float] | None = None
 ) -> Solution:
-    action = minimise(lambda at: average(losses(at), weights), outcomes, bounds)
-    return Solution(
-        action, average(losses(action), weights), action_error(losses, action, outcomes, weights)
-    )
+    action = minimise(curve := RiskCurve(losses, weights), outcomes, bounds)
+    risk = average(losses(action), weights)
+    return Solution(action, risk, error_on_line(curve, action, outcomes, bounds))
 
 
-def action_error(losses: NodeLosses, action: Array, outcomes: Array, weights: Array) -> Array:
-    """The error of the risk's slope over its curvature, by differences that step over kinks."""
-    step = 0.25 * average(abs(outcomes - average(outcomes, weights)[:, None]), weights)
-    below, at, above = losses(action - step), losses(action), losses(action + step)
-    _, slope_error = average_and_error(above - below, weights)
-    curvature = abs(average(above - 2 * at + below, weights))
-    return np.nan_to_num(step * slope_error / (2 * curvature), posinf=0)
-
-
-def best_in_set(losses: NodeLosses, actions: Array, weights: Array) -> Solution:
-    count = len(weights)
-    risks = np.column_stack([average(losses(np.full(count, at)), weights) for at in actions])
-    best = least(risks)
-    rows = np.arange(count)
+def best_in_set(
+    losses: NodeLosses,
+    outcomes: Array,
+    weights: Array,
+    actions: Array,
+    choose: Callable[[Array], Array] = least,
+) -> Solution:
+    """`choose` takes the risks (rows, actions) to each row's position in `actions`."""
+    curve, rows = RiskCurve(losses, weights), np.arange(len(weights))
+    risks = np.column_stack([curve(np.full(len(rows), at)) for at in actions])
+    best = choose(risks)
     rival = least(np.where(np.arange(len(actions)) == best[:, None], np.inf, risks))
-    margin, error = average_and_error(losses(actions[rival]) - losses(actions[best]), weights)
-    swap = ndtr(np.where(error > 0, -margin / error, -np.inf))
-    spread = abs(actions[rival] - actions[best]) * np.sqrt(swap * (1 - swap))
+    error = error_in_set(curve, actions[best], actions[rival], outcomes)
     undecided = np.where((best == NO_ACTION) | ~np.isfinite(risks[rows, best]), np.nan, 0)
-    return Solution(actions[best] + undecided, risks[rows, best] + undecided, spread + undecided)
+    return Solution(actions[best] + undecided, risks[rows, best] + undecided, error + undecided)
 
 
 def _golden_section(risk: Risk, low: Array, high: Array) -> Array:

@@ -1,7 +1,15 @@
 """Draws and rows to a predictive distribution, block by block."""
 
-from bayespp.predictive.averages import average, average_and_error, batch_errors, normalised
-from bayespp.predictive.base import Predictive, block_rows, in_order_of
+from bayespp.predictive.averages import (
+    BATCHES,
+    average,
+    average_and_error,
+    batch_errors,
+    batch_totals,
+    effective_draws,
+    normalised,
+)
+from bayespp.predictive.base import Predictive, block_rows, in_order_of, in_parts
 from bayespp.predictive.block import Block
 from bayespp.predictive.class_blocks import (
     BinaryBlock,

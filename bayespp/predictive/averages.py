@@ -42,6 +42,28 @@ def average_and_error(values: Array, weights: Array | None) -> tuple[Array, Arra
     return mean, np.linalg.norm(shares, axis=-1)
 
 
+def batch_totals(values: Array, weights: Array) -> Array:
+    """What each batch of a quadrature's nodes adds to the average, with batches on the last axis.
+
+    A Fibonacci number of nodes has evenly spread levels, so these batches differ by their draws.
+    Others would also differ by their levels, which no seed changes.
+    """
+    size, following = 1, 2
+    while size * following * BATCHES**2 < values.shape[-1] ** 2:
+        size, following = following, size + following
+    batches = values.shape[-1] // size
+    whole = batches * size
+    by_batch = (a[..., :whole].reshape(*a.shape[:-1], batches, size) for a in (values, weights))
+    rest = np.einsum("...i,...i->...", values[..., whole:], weights[..., whole:])
+    return np.einsum("...i,...i->...", *by_batch) + rest[..., None] / batches
+
+
+def effective_draws(terms: Array) -> Array:
+    """Over how many draws a sum of positive terms is spread (Kish's effective sample size)."""
+    shares = terms / terms.sum(axis=-1, keepdims=True)
+    return 1 / np.vecdot(shares, shares)
+
+
 def normalised(log_weights: Array) -> Array:
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)

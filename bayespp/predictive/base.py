@@ -18,6 +18,7 @@ from bayespp.tables import Label, Table
 
 TASK_ROWS = 2048  # one thread's task
 BLOCK_VALUES = 2**20  # per-draw values held at once, sized for the processor's cache
+MOST_VALUES = 2**22  # in one array that is made from a block
 
 
 def block_rows(values_per_row: int) -> int:
@@ -46,11 +47,15 @@ class Predictive[B: Sized]:
         return len(self.table)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self):,} rows, {self.chains * self.draws:,} draws>"
+        return f"<{type(self).__name__}: {len(self):,} rows, {self.draw_count:,} draws>"
 
     @property
     def index(self) -> pd.Index:
         return self.table.index
+
+    @property
+    def draw_count(self) -> int:
+        return self.chains * self.draws
 
     def collect(self, compute: Callable[[B, slice], Iterable[Array]]) -> list[Array]:
         """Apply `compute` to each block and its rows, and join each result along the rows."""
@@ -66,10 +71,20 @@ class Predictive[B: Sized]:
         size = min(TASK_ROWS, max(256, len(self) // 8))
         return _joined(threaded(visit, slices(len(self), size)))
 
-    def transformed[C: Sized](self, change: Callable[[B, slice], C]) -> "Predictive[C]":
-        """The predictive whose blocks are these, changed."""
+    def transformed[C: Sized](
+        self, change: Callable[[B, slice], C], per_draw: int = 0
+    ) -> "Predictive[C]":
+        """The predictive whose blocks are these, changed.
+
+        If the new ones hold `per_draw` values for each row and draw, they are cut to fit.
+        """
+
+        def blocks(span: slice) -> Iterator[C]:
+            for at in self._located(span):
+                yield from (change(*part) for part in _parts(*at, per_draw * self.draw_count))
+
         same: Any = self
-        return replace(same, blocks=lambda span: (change(*at) for at in self._located(span)))
+        return replace(same, blocks=blocks)
 
     def _located(self, span: slice) -> Iterator[tuple[B, slice]]:
         start = span.start
@@ -84,6 +99,28 @@ class Predictive[B: Sized]:
         rows = self.index.to_flat_index().to_numpy()
         coords = {"row": rows, **inner, "chain": range(self.chains), "draw": range(self.draws)}
         return xr.DataArray(values, coords, list(coords)).transpose("chain", "draw", ...)
+
+
+def in_parts[B](
+    compute: Callable[[B, slice], Iterable[Array]], per_row: int
+) -> Callable[[B, slice], list[Array]]:
+    """`compute` in bounded memory, where it holds `per_row` values for each row of a block."""
+
+    def joined(block: B, rows: slice) -> list[Array]:
+        results = (compute(*part) for part in _parts(block, rows, per_row))
+        return [np.concatenate(each) for each in zip(*results, strict=True)]
+
+    return joined
+
+
+def _parts(block: Any, rows: slice, per_row: int) -> Iterator[tuple[Any, slice]]:
+    if len(block) * per_row <= MOST_VALUES:
+        yield block, rows
+        return
+    for part in slices(len(block), MOST_VALUES // per_row):
+        stop_if_abandoned()
+        own = slice(rows.start + part.start, rows.start + part.stop)
+        yield block.take(np.arange(part.start, part.stop)), own
 
 
 def in_order_of(index: pd.Index, values: Any) -> Array:
@@ -138,7 +175,7 @@ class GivenDraws:
         if named and own.is_unique and (order := own.get_indexer(table.index)).min(initial=0) >= 0:
             values, log_weights = values[order], None if log_weights is None else log_weights[order]
         arguments = {"table": table, "chains": chains, "draws": values.shape[-1] // chains}
-        arguments["require_ok"] = partial(require_agreement, values, chains)
+        arguments["require_ok"] = partial(require_agreement, values, _stacked(given) or chains)
         return cls(values, log_weights, arguments)
 
     def pieces(self, span: slice) -> Iterator[tuple[Array, Array | None]]:
@@ -160,6 +197,14 @@ def _draws_last(given: Any) -> tuple[Array, int]:
     if values.ndim == 0 or len(values) == 0:
         raise DataError("There are no draws. Give an array with the draws on its first axis.")
     return np.moveaxis(values[:, None] if values.ndim == 1 else values, 0, -1), chains
+
+
+def _stacked(given: Any) -> int:
+    """How many whole chains lie end to end along `sample`, as `arviz.extract` leaves them; or 0."""
+    if not isinstance(given, xr.DataArray) or "chain" in given.dims or "chain" not in given.coords:
+        return 0
+    labels, counts = np.unique(chain := given["chain"].to_numpy(), return_counts=True)
+    return len(labels) if np.array_equal(chain, labels.repeat(counts[0])) else 0
 
 
 def _sample_dims(given: xr.DataArray) -> list[str]:

@@ -24,6 +24,10 @@ class Block(ABC):
     @abstractmethod
     def weighted(self, weights: Array) -> "Block": ...
 
+    @abstractmethod
+    def take(self, rows: Array) -> "Block":
+        """The block of the rows at these positions, which are in order."""
+
     def log_joint(self, response: Response) -> Array:
         """The whole row's log likelihood: a generative model's weights are p(columns | draw)."""
         return self.log_likelihood(response) + self._log_weights()

@@ -46,6 +46,11 @@ class ClassBlock(Block):
     def weighted(self, weights: Array) -> "ClassBlock":
         return DenseBlock(self.probabilities, weights)
 
+    def take(self, rows: Array) -> "ClassBlock":
+        return DenseBlock(
+            self.probabilities[rows], None if self.weights is None else self.weights[rows]
+        )
+
     def shifted(self, ratios: Array) -> "ClassBlock":
         """Multiply the class priors by `ratios` (classes,), and apply Bayes' rule."""
         probabilities, evidence = bayes_rule(self.probabilities, ratios[:, None])
@@ -90,6 +95,9 @@ class MarginalBlock(ClassBlock):
     @cached_property
     def marginal(self) -> tuple[Array, Array]:
         return self.exact, np.zeros((*self.exact.shape, 1))
+
+    def take(self, rows: Array) -> ClassBlock:
+        return MarginalBlock(self.exact[rows], lambda: self.draws.take(rows))
 
     def shifted(self, ratios: Array) -> ClassBlock:
         return MarginalBlock(bayes_rule(self.exact, ratios)[0], lambda: self.draws.shifted(ratios))
@@ -151,6 +159,11 @@ class BinaryBlock(ClassBlock):
         for at in np.flatnonzero(~is_first)[::-1]:
             np.minimum(means[at - 1], means[at], out=means[at - 1])
         return rows[is_first], means[is_first]
+
+    def take(self, rows: Array) -> ClassBlock:
+        part = BinaryBlock.__new__(BinaryBlock)
+        part.rare, part.second_is_rare = self.rare[rows], self.second_is_rare[rows]
+        return part
 
     def _by_class(self, of_rare: Array, of_common: Array) -> Array:
         both = np.stack([of_rare, of_common], axis=1)

@@ -1,8 +1,10 @@
 """A numeric predictive known only by simulated outcomes: a mixture of point masses."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayespp.errors import NoDrawsError
 from bayespp.predictive.averages import average_and_error
@@ -10,6 +12,10 @@ from bayespp.predictive.distribution import Distribution
 from bayespp.predictive.expectation import Functions
 from bayespp.predictive.mixture import Mixture
 from bayespp.support import Array
+
+NORMAL_SCORES = ndtri(np.arange(0.5, 64) / 64)
+FEWEST_DRAWS = 20  # a smaller sample is taken for the whole distribution
+FEWEST_TIES = 10
 
 
 @dataclass(frozen=True)
@@ -51,16 +57,34 @@ class Sample(Mixture):
         return True
 
     def quantile(self, level: float | Array) -> Array:
-        outcomes, weights = self.quadrature()
-        order = np.argsort(outcomes, axis=1)
-        cumulative = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
-        short = (cumulative[:, :-1] < np.reshape(level, (-1, 1)) - 1e-12).sum(axis=1)
-        rows = np.arange(len(self))
-        return outcomes[rows, order[rows, short]]
+        return self._quantiles(np.reshape(level, (-1, 1)))[:, 0]
 
     def quantile_error(self, level: Array, at: Array) -> Array:
-        _, error = average_and_error(self.components.cdf(at[:, None]), self.weights)
-        return (self.quantile(level + 2 * error) - self.quantile(level - 2 * error)) / 4
+        """The spread of the quantile, as noise in the CDF on either side of `at` moves it."""
+        beyond = [self.means < at[:, None], self.means > at[:, None]]
+        _, (below, above) = average_and_error(np.array(beyond, float), self.weights)
+        noise = NORMAL_SCORES * np.where(NORMAL_SCORES < 0, below[:, None], above[:, None])
+        error = (self._quantiles(level[:, None] + noise) - at[:, None]).std(axis=1)
+        # A level may lie beyond the sample, unless many draws share its last outcome.
+        count, lone = self.means.shape[1], (self.means == at[:, None]).sum(axis=1) < FEWEST_TIES
+        is_beyond = (np.minimum(level, 1 - level) < 1 / count) & lone & (count >= FEWEST_DRAWS)
+        return np.where(is_beyond, np.inf, error)
+
+    def _quantiles(self, levels: Array) -> Array:
+        """At `levels` (rows or 1, any)."""
+        outcomes, cumulative = self._in_order
+        wanted = np.broadcast_to(levels - 1e-12, (len(self), levels.shape[1]))
+        short = np.empty(wanted.shape, int)
+        for row, reached in enumerate(cumulative[:, :-1]):
+            short[row] = reached.searchsorted(wanted[row])
+        return np.take_along_axis(outcomes, short, axis=1)
+
+    @cached_property
+    def _in_order(self) -> tuple[Array, Array]:
+        """The outcomes, and the probability up to each."""
+        order = np.argsort(self.means, axis=1)
+        outcomes, weights = (np.take_along_axis(a, order, axis=1) for a in self.quadrature())
+        return outcomes, weights.cumsum(axis=1)
 
     def expectations(self, functions: Functions) -> Array:
         raise NoDrawsError("One simulated outcome per draw does not give that draw's risks.")

@@ -128,7 +128,7 @@ class NumericLoss(Loss):
             return self(action[:, None], outcomes, per_node(columns))
 
         if len(actions := self.numeric_actions()):
-            return best_in_set(losses, actions, weights)
+            return best_in_set(losses, outcomes, weights, actions)
         return best_on_line(losses, outcomes, weights, self.action_bounds)
 
 

@@ -124,9 +124,10 @@ class CustomLoss(NumericLoss, ClassLoss):
         if not self.action_names:
             return _evaluated(self._parts[0], columns, action=action, outcome=outcome)
         total = np.full(np.broadcast_shapes(np.shape(action), np.shape(outcome)), np.nan)
-        for position, part in enumerate(self._parts):
-            if (taken := action == position).any():
-                total = np.where(taken, _evaluated(part, columns, outcome=outcome), total)
+        for position in np.unique(action):
+            if 0 <= position < len(self._parts):
+                own = _evaluated(self._parts[int(position)], columns, outcome=outcome)
+                total = np.where(action == position, own, total)
         return total
 
     def action_labels(self, classes: Sequence[Label]) -> tuple[Label, ...]:

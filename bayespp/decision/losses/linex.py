@@ -7,6 +7,7 @@ import numpy as np
 from bayespp.decision.expression import Columns
 from bayespp.decision.losses.base import NumericLoss
 from bayespp.decision.search import Solution
+from bayespp.decision.tails import rests_on_few_draws
 from bayespp.errors import SpecError
 from bayespp.predictive import Mixture, Tails, average_and_error
 from bayespp.support import Array, number
@@ -39,6 +40,7 @@ class Linex(NumericLoss):
         if logs is None:
             return super().solve(mixture, columns)
         log_mgf = mixture.log_average_exp(logs)
-        _, relative_error = average_and_error(np.exp(logs - log_mgf[:, None]), mixture.weights)
-        action = -log_mgf / self.a
-        return Solution(action, self.a * (mixture.mean - action), relative_error / abs(self.a))
+        terms, action = np.exp(logs - log_mgf[:, None]), -log_mgf / self.a
+        error = average_and_error(terms, mixture.weights)[1] / abs(self.a)
+        error[rests_on_few_draws(terms, mixture.weights)] = np.inf
+        return Solution(action, self.a * (mixture.mean - action), error)

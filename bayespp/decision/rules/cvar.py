@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayespp.decision.action_error import NodeLosses, error_of_choice
 from bayespp.decision.actions import NO_ACTION, TIE, least
 from bayespp.decision.expression import Columns
 from bayespp.decision.losses import Linear, NumericLoss, per_node
 from bayespp.decision.risks import Risks
 from bayespp.decision.rules.base import Rule
-from bayespp.decision.search import Solution, action_error, minimise
+from bayespp.decision.search import Solution, best_in_set, best_on_line
 from bayespp.predictive import Mixture, average
 from bayespp.support import Array, number
 from bayespp.support.formatting import as_stated
@@ -39,42 +40,37 @@ class CVaR(Rule):
         def losses(action: Array) -> Array:
             return loss(action[:, None], outcomes, per_node(columns))
 
-        def tail(action: Array) -> Array:
-            return self._tail_mean(losses(action), weights)
-
         def excess(action: Array) -> Array:
             """Node by node; its average is the tail mean (Rockafellar and Uryasev)."""
-            edge = self._value_at_risk(losses(action), weights)[:, None]
-            return edge + np.maximum(losses(action) - edge, 0) / self.worst
+            own = losses(action)
+            edge = self._value_at_risk(own, weights)[:, None]
+            return np.where(own <= edge, edge, edge + (own - edge) / self.worst)
+
+        def risks(options: Array, of: NodeLosses = losses) -> Array:
+            return np.column_stack([average(of(option), weights) for option in options])
 
         if len(allowed := loss.numeric_actions()):
-            options = np.tile(allowed, (len(mixture), 1))
+            options = np.tile(allowed[:, None], len(mixture))
+            action, _, error = best_in_set(
+                excess, outcomes, weights, allowed, lambda tails: _safest(tails, risks(options))
+            )
         else:
-            options = minimise(tail, outcomes, loss.action_bounds)[:, None]
+            action, _, error = best_on_line(excess, outcomes, weights, loss.action_bounds)
             if mixture.support.discrete and isinstance(loss, Linear):
-                options = np.hstack([np.floor(options), np.ceil(options)])
-        tails = np.column_stack([tail(option) for option in options.T])
-        risks = np.column_stack([average(losses(option), weights) for option in options.T])
-        best, rows = _safest(tails, risks), np.arange(len(mixture))
-        action = np.where(best == NO_ACTION, np.nan, options[rows, best])
-        return Solution(action, risks[rows, best], action_error(excess, action, outcomes, weights))
-
-    def _tail_mean(self, losses: Array, weights: Array) -> Array:
-        ordered, masses = self._tail(losses, weights)
-        return (ordered * masses).sum(axis=-1) / self.worst
+                options = np.array([np.floor(action), np.ceil(action)])
+                best = _safest(risks(options, excess), risks(options))
+                action = options[best, np.arange(len(mixture))]
+                # The nearest rival is the whole number on the other side of the optimum.
+                rival = np.where(best == 0, action + 1, action - 1)
+                error = error_of_choice(excess, weights, action, rival, error)
+        return Solution(action, average(losses(action), weights), error)
 
     def _value_at_risk(self, losses: Array, weights: Array) -> Array:
         """v, the least loss in the tail. The tail's mean is v + E max(loss - v, 0) / worst."""
-        ordered, masses = self._tail(losses, weights)
-        return np.where(masses > 0, ordered, np.inf).min(axis=-1)
-
-    def _tail(self, losses: Array, weights: Array) -> tuple[Array, Array]:
-        """The losses from worst to best, and how much of each one's weight is in the tail."""
         order = np.argsort(-losses, axis=-1)
-        reached = np.minimum(
-            np.take_along_axis(weights, order, axis=-1).cumsum(axis=-1), self.worst
-        )
-        return np.take_along_axis(losses, order, axis=-1), np.diff(reached, axis=-1, prepend=0)
+        reached = np.take_along_axis(weights, order, axis=-1).cumsum(axis=-1)
+        in_tail = np.diff(np.minimum(reached, self.worst), axis=-1, prepend=0) > 0
+        return np.where(in_tail, np.take_along_axis(losses, order, axis=-1), np.inf).min(axis=-1)
 
 
 def _safest(tails: Array, risks: Array) -> Array:

@@ -11,7 +11,7 @@ from bayespp.decision.labels import Labels
 from bayespp.decision.losses import NumericLoss, per_node, rows_of
 from bayespp.decision.risks import NumericRisks
 from bayespp.decision.strategies.finite import FiniteStrategy
-from bayespp.predictive import Mixture, Predictive, Response
+from bayespp.predictive import Mixture, Predictive, Response, in_parts
 from bayespp.support import Array
 from bayespp.tables import Table
 
@@ -29,12 +29,15 @@ class NamedStrategy(FiniteStrategy):
         return Labels(self.loss.action_names or tuple(self.loss.numeric_actions().tolist()), ())
 
     def risks(self, predictive: Any) -> Predictive[NumericRisks]:
-        return predictive.transformed(self._risks(predictive))
+        return predictive.transformed(self._risks(predictive), len(self.labels.actions))
 
     def choices(self, predictive: Any) -> Callable[[Mixture, slice], Sequence[Array]]:
         """Gives a block's action probabilities, and every action's expected loss."""
         of_block = self._risks(predictive)
-        return lambda *at: (self.action_probabilities(risks := of_block(*at)), risks.expected)
+        return in_parts(
+            lambda *at: (self.action_probabilities(risks := of_block(*at)), risks.expected),
+            len(self.labels.actions) * predictive.draw_count,
+        )
 
     def _risks(self, predictive: Any) -> Callable[[Mixture, slice], NumericRisks]:
         columns, actions = self.loss.read(predictive.table), self.loss.numeric_actions()

@@ -7,12 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayespp.decision.actions import TIE
 from bayespp.decision.losses import NumericLoss, per_node, rows_of
 from bayespp.decision.rules import Allocation
 from bayespp.decision.search import Solution
 from bayespp.decision.strategies.base import Pushes, Strategy
 from bayespp.errors import SpecError
-from bayespp.predictive import Mixture, Note, NumericPredictive, Response, average
+from bayespp.predictive import (
+    BATCHES,
+    Mixture,
+    Note,
+    NumericPredictive,
+    Response,
+    average,
+    in_parts,
+)
 from bayespp.support import Array
 from bayespp.tables import Table
 
@@ -21,18 +30,28 @@ from bayespp.tables import Table
 class NumericStrategy(Strategy):
     loss: NumericLoss
 
-    def solver(self, predictive: NumericPredictive) -> Callable[[Mixture, slice], Solution]:
-        """Gives a block's solution, which is NaN throughout where any part of it is not finite."""
+    no_action = "the expected loss is not finite, has no minimum, or rests on a few extreme draws"
+
+    def solver(
+        self, predictive: NumericPredictive, is_rough: bool = False
+    ) -> Callable[[Mixture, slice], Solution]:
+        """Gives a block's solution, which is NaN throughout where any part of it is not finite.
+
+        If it `is_rough`, an action stands however great its Monte Carlo error.
+        """
         columns, tails = self.loss.read(predictive.table), predictive.tails
 
         def solve(mixture: Mixture, rows: slice) -> Solution:
             self.loss.require_finite(tails, mixture, own := rows_of(columns, rows))
             solution = self.rule.solve(self.loss, mixture, own)
             decided = np.isfinite(solution.action) & np.isfinite(solution.expected_loss)
+            decided &= is_rough | ~np.isinf(solution.action_mcse)
             decided &= ~self.loss.tail_diverges(tails, mixture, solution.action[:, None], own)
             return Solution(*(np.where(decided, values, np.nan) for values in solution))
 
-        return solve
+        # A search among listed actions keeps each one's risk in every batch of draws, twice over.
+        bounded = in_parts(solve, 2 * BATCHES * len(self.loss.numeric_actions()))
+        return lambda mixture, rows: Solution(*bounded(mixture, rows))
 
     def choices(self, predictive: NumericPredictive) -> Callable[[Mixture, slice], Sequence[Array]]:
         """Gives a block's actions and their expected losses."""
@@ -48,8 +67,12 @@ class NumericStrategy(Strategy):
         )
         width = columns["q95"] - columns["q05"]
         shaky = (columns["action_mcse"] > width / 4) & (width > 0)
-        note = Note("", "a few extreme draws decide this action", shaky)
-        return self._with_notes(columns, predictive, note)
+        notes = [Note("", "a few extreme draws decide this action", shaky)]
+        if bounds := self.loss.action_bounds:
+            for side, bound in zip(("lower", "upper"), bounds, strict=True):
+                is_there = abs(columns["action"] - bound) <= TIE * (bounds[1] - bounds[0])
+                notes.append(Note("", f"at the {side} bound", is_there))
+        return self._with_notes(columns, predictive, *notes)
 
     def expected_losses(self, predictive: NumericPredictive) -> pd.DataFrame:
         if not len(actions := self.loss.numeric_actions()):
@@ -70,6 +93,6 @@ class NumericStrategy(Strategy):
 
     def pushes(self, actual: NumericPredictive, decisions: pd.DataFrame) -> Pushes:
         """A push is how far a column moves the action, in the target's units, either way."""
-        solve = self.solver(actual)
-        own = actual.collect(solve)[0]
+        solve = self.solver(actual, is_rough=True)
+        own = np.where(decisions["action"].isna(), np.nan, actual.collect(solve)[0])
         return lambda typical: (push := own - typical.collect(solve)[0], abs(push))
