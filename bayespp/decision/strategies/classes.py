@@ -70,7 +70,8 @@ class ClassStrategy(FiniteStrategy):
     def risks(self, predictive: Any) -> Predictive[ClassRisks]:
         costs, draws = self.costs(predictive.table), predictive.chains * predictive.draws
         return predictive.transformed(
-            lambda block, rows: self._risks(self._shifted(block, draws), costs[rows], block)
+            lambda block, rows: self._risks(self._shifted(block, draws), costs[rows], block),
+            per_draw=len(self.labels.actions),
         )
 
     def mean_risks(self, probabilities: Array, costs: Array) -> ClassRisks:
