@@ -38,7 +38,11 @@ class Policy:
         Held-out labelled rows, for a rule that needs tuning.
     id
         A column that identifies rows. It is copied to the decisions, and seeds any randomising.
+    allow_unconverged
+        Decide and evaluate even if the draws fail their checks. Every row then says so.
     """
+
+    _allow_unconverged = False
 
     def __init__(
         self,
@@ -49,10 +53,12 @@ class Policy:
         class_priors: Mapping[Label, float] | str | None = None,
         tune_on: Rows | None = None,
         id: str | None = None,
+        allow_unconverged: bool = False,
     ) -> None:
         if not isinstance(fit, Fit) or not isinstance(rule, Rule | None):
             raise SpecError("Policy takes a Fit, a loss and, optionally, a rule such as Minimax().")
         untuned = strategy_for(loss, rule or Bayes(), fit.classes, id, fit.provenance.recipe.seed)
+        self._allow_unconverged = allow_unconverged
         check_actions(fit, untuned)
         self._fit, self._strategy = settle(fit, untuned, class_priors, tune_on)
 
@@ -77,19 +83,27 @@ class Policy:
         """What a tuned rule settled on, such as the least favourable priors."""
         return dict(self._strategy.findings)
 
-    def decide(self, rows: Rows) -> pd.DataFrame:
+    def decide(self, rows: Rows, *, allow_unconverged: bool = False) -> pd.DataFrame:
         """One row of decisions per row, with the same index. A Dask DataFrame gives one back."""
-        self._fit.diagnostics.require_ok("decide")
+        if not allow_unconverged:
+            self._require_ok("decide")
         if (dask := sys.modules.get("dask.dataframe")) and isinstance(rows, dask.DataFrame):
             from bayespp.deployment.dask import decide_partitions
 
             return decide_partitions(self._fit, self._strategy, rows)
-        [decisions] = self.decide_chunks(Stream.of(rows))
+        [decisions] = self._decided(Stream.of(rows), 0)
         return decisions
 
     def decide_chunks(self, batch: Batch, reasons: int = 0) -> Iterator[pd.DataFrame]:
         """The decisions of a batch too large for memory, chunk by chunk."""
-        self._fit.diagnostics.require_ok("decide")
+        self._require_ok("decide")
+        return self._decided(batch, reasons)
+
+    def _require_ok(self, doing: str) -> None:
+        if not self._allow_unconverged:
+            self._fit.diagnostics.require_ok(doing)
+
+    def _decided(self, batch: Batch, reasons: int) -> Iterator[pd.DataFrame]:
         audit = Audit()
         for decisions, of_chunk in batch.map(Decider.of(self._fit, self._strategy, batch, reasons)):
             audit += of_chunk
@@ -126,7 +140,7 @@ class Policy:
         batch
             How many rows will be decided together, if a rule limits an action to a number of rows.
         """
-        self._fit.diagnostics.require_ok("be evaluated")
+        self._require_ok("be evaluated")
         return evaluate(self._fit, self._strategy, rows, groups, time, batch)
 
     def report(self, path: str | Path, rows: Rows | None = None, **options: Any) -> None:

@@ -81,6 +81,19 @@ def leaky(seed):
     return of_rows(table.assign(recovered=(table.y == "bad") * np.exp(table.x1)))
 
 
+def approximated(seed):
+    """Draws from a normal curve at the posterior's mode, passed off as a chain's."""
+    import pymc as pm
+    import xarray as xr
+
+    y = rows(seed, False, count=200).y.to_numpy()
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 10) + 0 * pm.Data("x", y[::-1]), 1.4, observed=y)
+    draws = np.random.default_rng(seed).normal(y.mean(), 0.1, (2, 500))
+    fit = bp.Fit.from_pymc(model, xr.Dataset({"mu": (("chain", "draw"), draws)}))
+    return warnings_of(bp.Policy(fit, bp.Squared()))
+
+
 KINDS = ["categorical", "named groups", "rare", "case weights", "tiny", "wide"]
 TRUE_MODELS = {
     **{f"{table}, classes": of_a_world(table, True) for table in KINDS},
@@ -111,6 +124,7 @@ FAULTS = {
         ALARMS["ranges"],
     ),
     "a column is filled in afterwards": (leaky, ALARMS["giveaway"]),
+    "the draws are an approximation": (approximated, ALARMS["computation"]),
     "an action always costs more": (
         lambda seed: of_rows(rows(seed), bp.CostMatrix(COSTS | {"both": {"good": 1, "bad": 4}})),
         ALARMS["idle action"],

@@ -3,6 +3,7 @@
 import json
 import re
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import dask.dataframe as dd
@@ -193,3 +194,16 @@ def test_the_amount_of_a_class_of_one_row_cannot_be_worked_out(tmp_path):
         figures = np.array(re.findall(r"\d+\.\d+", json.dumps(totals)), float)
         assert totals["class_risks"] == {"bad": None, "good": None}
         assert abs(np.outer(figures, [1, 100, 199, 200]) / 12_345 - 1).min() > 0.02
+
+
+def test_unconverged_draws_decide_only_if_allowed_and_then_say_so():
+    fit = replace(loan_fit(), diagnostics=replace(loan_fit().diagnostics, max_rhat=1.5))
+    with pytest.raises(bp.BayesppError, match="has not converged"):
+        bp.Policy(fit, LOSS).decide(loans(3))
+    allowed = bp.Policy(fit, LOSS, allow_unconverged=True)
+    for found in (
+        allowed.decide(loans(3)),
+        bp.Policy(fit, LOSS).decide(loans(3), allow_unconverged=True),
+    ):
+        assert list(found.notes) == ["the draws have not converged"] * 3
+    assert "The computation did not settle" in warnings_of(allowed)

@@ -23,9 +23,13 @@ def decide(predictive: Predictive, loss: Loss, *, allow_unconverged: bool = Fals
     except ConvergenceError:
         if not allow_unconverged:
             raise
-        note = Note("", "the draws have not converged", np.ones(len(predictive), bool))
-        predictive = replace(predictive, notes=(*predictive.notes, note))
+        predictive = noted_as_unconverged(predictive)
     return strategy.decide(predictive)
+
+
+def noted_as_unconverged[P: Predictive](predictive: P) -> P:
+    note = Note("", "the draws have not converged", np.ones(len(predictive), bool))
+    return replace(predictive, notes=(*predictive.notes, note))
 
 
 def expected_losses(predictive: Predictive, loss: Loss) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from bayespp.decision.api import noted_as_unconverged
 from bayespp.decision.rules import Allocation, BatchRule
 from bayespp.decision.strategies import FiniteStrategy, Strategy
 from bayespp.decision.strategies.finite import id_texts
@@ -45,6 +46,8 @@ class Decider:
     def __call__(self, table: Table, start: int) -> tuple[pd.DataFrame, Audit]:
         fit, strategy, allocation = self.fit, self.strategy, None
         predictive = fit.predictive(table)
+        if not fit.diagnostics.ok:
+            predictive = noted_as_unconverged(predictive)
         if self.allocation:
             roll, whole = self.allocation
             allocation = whole._replace(actions=whole.actions[roll.positions(table, start)])

@@ -63,7 +63,8 @@ class Evaluation(ABC):
         own |= {"method": found.method, "refitted_rows": found.refitted_rows, "rows": rows}
         own |= {"groups": unseen.groups, "periods": unseen.periods}
         own["giveaways"] = giveaways(rows, unseen.fit.model.columns, unseen.groups)
-        own["remarks"] = (*unseen.remarks, *remarks)
+        doubts = [] if unseen.fit.diagnostics.ok else ["The draws have not converged."]
+        own["remarks"] = (*unseen.remarks, *remarks, *doubts)
         return cls(is_held_out=unseen.is_held_out, scores=scores, **own)
 
     @property

@@ -132,6 +132,9 @@ def _allowed(context: ReportContext) -> float:
 
 
 def _converged(context: ReportContext) -> Check:
-    if context.fit.diagnostics.ok:
+    diagnostics = context.fit.diagnostics
+    if diagnostics.is_vouched_for:
         return Check(True, "The computation is sound", "The sampler passed its checks.")
+    if diagnostics.ok:
+        return Check(False, "The computation cannot be checked", "The draws may be approximate.")
     return Check(False, "The computation did not settle", "Do not rely on these figures.")

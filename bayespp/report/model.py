@@ -65,8 +65,9 @@ def parameters(context: ReportContext) -> Iterator[Panel]:
 
 def sampling(context: ReportContext) -> Iterator[Panel]:
     diagnostics = context.fit.diagnostics
+    doubt = "Cannot be checked" if diagnostics.ok else "Not converged"
     facts = {
-        "Verdict": "Converged" if diagnostics.ok else "Not converged",
+        "Verdict": "Converged" if diagnostics.is_vouched_for else doubt,
         "Sampler": diagnostics.sampler,
         "Draws": count(diagnostics.draws),
         "Largest R-hat": figure(diagnostics.max_rhat, 0.01),
