@@ -1,32 +1,49 @@
 """Records and Arrow tables to pandas frames, with no value lost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bayespp.errors import DataError
+
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # floats would round ids
 
 
-def from_records(data: Any) -> pd.DataFrame | None:
-    """One row as a dict or a Series, a dict of columns, or a list of rows."""
+def to_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
     if isinstance(data, pd.Series):
-        if data.index.inferred_type != "string":
-            return data.to_frame()  # one column
-        return data.to_frame().T.infer_objects()
-    if isinstance(data, Mapping):
-        if any(map(pd.api.types.is_list_like, data.values())):
-            return pd.DataFrame(dict(data))
+        is_row = data.index.inferred_type == "string"
+        return data.to_frame().T.infer_objects() if is_row else data.to_frame()
+    if isinstance(data, Mapping) and not any(map(pd.api.types.is_list_like, data.values())):
         data = [data]
-    if isinstance(data, list | tuple) and all(isinstance(r, Mapping | pd.Series) for r in data):
-        given = pd.DataFrame(list(map(dict, data)), dtype=object)
-        frame = given.infer_objects()
-        long = [name for name, x in frame.select_dtypes(float).items() if x.abs().max() >= 2**53]
-        frame[long] = given[long]  # ids beside a None, which floats would round
-        return frame
-    return None
+    if hasattr(data, "columns") and hasattr(data, "to_arrow"):
+        data = data.to_arrow()
+    try:
+        if isinstance(data, Mapping):
+            return pd.DataFrame(dict(data))
+        if isinstance(data, list | tuple) and all(isinstance(r, Mapping | pd.Series) for r in data):
+            return _from_rows(data)
+        if hasattr(data, "__arrow_c_stream__"):
+            table = pa.table(data)
+            return from_arrow(with_index(table, len(table)))
+    except (ValueError, TypeError, pa.ArrowException) as error:
+        raise DataError(f"The data must be named columns of equal length: {error}") from None
+    raise DataError(
+        "Expected a pandas, Polars or Arrow table, a dict of columns, or rows as dicts, "
+        f"but got {type(data).__name__}."
+    )
+
+
+def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
+    given = pd.DataFrame(list(map(dict, rows)), dtype=object)
+    frame = given.infer_objects()
+    long = [name for name, x in frame.select_dtypes(float).items() if x.abs().max() >= 2**53]
+    frame[long] = given[long]  # ids beside a None, which floats would round
+    return frame
 
 
 def with_usable_types(frame: pd.DataFrame) -> pd.DataFrame:

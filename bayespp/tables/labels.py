@@ -100,16 +100,27 @@ def merge_spellings(labels: Sequence[Label], counts: Iterable[int]) -> list[Labe
     spellings: dict[str, set[str]] = defaultdict(set)
     for text in texts:
         spellings[text.casefold()].add(text)
-    answers = {word for pair in _ANSWERS if pair <= spellings.keys() for word in pair}
-    codes = {key for key, each in spellings.items() if len(each) > 1 and _are_codes(each)} - answers
+    codes = _codes(spellings)
     groups: dict[str, Counter[Label]] = defaultdict(Counter)
     for label, text, count in zip(labels, texts, counts, strict=True):
         groups[text if text.casefold() in codes else text.casefold()][label] += count
     return [min(group, key=lambda one: (-group[one], repr(one))) for group in groups.values()]
 
 
-def _are_codes(spellings: set[str]) -> bool:
-    """Whether case tells these apart, as in Aa and aa or mPa and MPa, unlike in Own and OWN."""
-    length = max(map(len, spellings))
-    odd = [s for s in spellings if s not in (s.lower(), s.upper(), s.title(), s.capitalize())]
-    return length <= 2 or len(odd) > (0 if length <= 4 else 1)
+def _codes(spellings: dict[str, set[str]]) -> set[str]:
+    """The folded labels whose case is meant, as in Aa and aa or mPa and MPa, unlike Own and OWN."""
+    varied = {key: each for key, each in spellings.items() if len(each) > 1}
+    mixed = {key for key, each in varied.items() if _is_mixed_case(key, each)}
+    short = {key for key in varied if len(key) <= 2} - mixed
+    genotypes = {key for key in short if key == key[:1] * 2 and key.title() in varied[key]}
+    careless = [key for key in short - genotypes if {key, key.upper()} <= varied[key]]
+    if len(careless) > 1:  # NY and ny beside CA and ca
+        return mixed
+    answers = {word for pair in _ANSWERS if pair <= spellings.keys() for word in pair}
+    return (mixed | short) - answers
+
+
+def _is_mixed_case(key: str, spellings: set[str]) -> bool:
+    """A longer label needs two such spellings, since one may be a name: OneFam beside ONEFAM."""
+    mixed = [s for s in spellings if s not in (s.lower(), s.upper(), s.title(), s.capitalize())]
+    return len(mixed) > (0 if len(key) <= 4 else 1)

@@ -49,7 +49,7 @@ def tidy(text: pd.Series) -> pd.Series:
     return text.str.strip()
 
 
-def _matches(text: pd.Series, pattern: str) -> np.ndarray:
+def matches(text: pd.Series, pattern: str) -> np.ndarray:
     return np.array(pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$"), dtype=bool)
 
 
@@ -66,7 +66,7 @@ def is_gap(text: pd.Series) -> np.ndarray:
 def split_units(text: pd.Series) -> tuple[pd.Series, np.ndarray]:
     """Amounts such as ($1,200) and 12% as bare numbers, and their units. Other cells have ""."""
     units = np.full(len(text), "", dtype=object)
-    if not (marked := _matches(text, rf".*(?:{_CURRENCY}|%).*")).any():
+    if not (marked := matches(text, rf".*(?:{_CURRENCY}|%).*")).any():
         return text, units
     found = pc.extract_regex(pa.array(text[marked]), _ORNAMENTED)
     a, before, b, after, c = (part.to_pandas() for part in found.flatten())
@@ -82,17 +82,17 @@ def split_units(text: pd.Series) -> tuple[pd.Series, np.ndarray]:
 
 def is_number(text: pd.Series, mark: str | None = None) -> np.ndarray:
     """Which cells are numbers with this decimal mark, or with either if none is given."""
-    return _matches(text, "|".join(map(_pattern, mark or MARK_NAMES)))
+    return matches(text, "|".join(map(_pattern, mark or MARK_NAMES)))
 
 
 def is_ambiguous(text: pd.Series) -> np.ndarray:
-    return _matches(text, _EITHER_WAY)
+    return matches(text, _EITHER_WAY)
 
 
 def is_quantity(text: pd.Series) -> np.ndarray:
     """Which cells look like an amount with a unit or ornament: 3 kg, <5%, (40)."""
     number = "|".join(map(_pattern, MARK_NAMES))
-    return _matches(text, rf"['(<>~-]? ?(?:{_CURRENCY} ?|[A-Z]{{3}} )?(?:{number}){_UNIT}?[-)]?")
+    return matches(text, rf"['(<>~-]? ?(?:{_CURRENCY} ?|[A-Z]{{3}} )?(?:{number}){_UNIT}?[-)]?")
 
 
 def marks_shown(text: pd.Series) -> dict[str, int]:

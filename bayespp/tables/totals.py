@@ -27,16 +27,14 @@ _MOST_NOTES = 10  # under the table
 type Found = tuple[np.ndarray, str]  # positions, and the sign of the first
 
 
-def refuse_totals(
-    cells: pd.DataFrame, place: Callable[[int], str], first: bool = True, last: bool = True
-) -> None:
-    """`first` and `last` say whether these rows begin and end their table."""
-    if min(cells.shape) < 2:
+def refuse_totals(cells: pd.DataFrame, place: Callable[[int], str], first: bool = True) -> None:
+    """`first` says whether these rows begin their table."""
+    if cells.shape[1] < 2 or len(cells) < (2 if first else 1):
         return
     cells = cells.copy(deep=False)
     for at in np.flatnonzero(list(map(is_object_dtype, cells.dtypes))):
         cells.isetitem(at, cells.iloc[:, at].map(_simple, na_action="ignore"))
-    if found := next(_labelled(cells, last), None) or (_unlabelled(cells) if first else None):
+    if found := next(_labelled(cells), None) or (_unlabelled(cells) if first else None):
         (row, *others), sign = found
         rows = ", ".join(place(each).rpartition("row ")[2] for each in others)
         raise DataError(
@@ -45,8 +43,8 @@ def refuse_totals(
         )
 
 
-def _labelled(cells: pd.DataFrame, last: bool) -> Iterator[Found]:
-    """Rows with a word for "total" that end the table, add up others, or leave a cell blank."""
+def _labelled(cells: pd.DataFrame) -> Iterator[Found]:
+    """Rows with a word for "total" that add up others, leave a cell blank, or end the table."""
     for position, (_, column) in enumerate(cells.items()):
         if column.dtype.kind != "O" or (position > 1 and str(column.iloc[0])[:1].isdigit()):
             continue
@@ -58,20 +56,20 @@ def _labelled(cells: pd.DataFrame, last: bool) -> Iterator[Found]:
         rows = np.flatnonzero(text.isin(words.to_pylist()))
         labels = text.iloc[rows].str.lower().str.strip(": ")
         leads = _is_blank(cells.iloc[rows, :position]).all(axis=1) & ~labels.duplicated(False).array
-        if last and leads[-1] and re.fullmatch(_WORDS, labels.iloc[-1]):
-            below = ~_is_blank(cells.iloc[rows[-1] + 1 :].head(_MOST_NOTES + 1))
-            if len(below) <= _MOST_NOTES and (below.sum(axis=1) < 2).all():
-                yield rows, f"it starts with {quoted(text.iloc[rows[0]])}"
         part = cells.iloc[: rows[_MOST_EXAMINED]] if len(rows) > _MOST_EXAMINED else cells
-        rows, leads = rows[:_MOST_EXAMINED], leads[:_MOST_EXAMINED]
+        examined = rows[:_MOST_EXAMINED]
         for name, other in part.items():
-            blank = _is_blank(other)
-            gaps = leads & blank[rows] & (blank.sum() == blank[rows].sum())
-            sums = (("is a sum of other rows", each) for each in _adds_up(_values(other), rows))
+            blank, values = _is_blank(other), _values(other)
+            gaps = leads[:_MOST_EXAMINED] & blank[examined] & (blank.sum() == blank[examined].sum())
+            sums = (("is a sum of other rows", each) for each in _adds_up(values, examined))
             for sign, shown in ("is blank", gaps), *sums:
                 if shown.mean() > 0.5:
-                    label = quoted(text.iloc[rows[shown.argmax()]])
-                    yield rows[shown], f"it says {label}, and its {quoted(name)} {sign}"
+                    label = quoted(text.iloc[examined[shown.argmax()]])
+                    yield examined[shown], f"it says {label}, and its {quoted(name)} {sign}"
+        if leads[-1] and re.fullmatch(_WORDS, labels.iloc[-1]):
+            below = ~_is_blank(cells.iloc[rows[-1] + 1 :].head(_MOST_NOTES + 1))
+            if len(below) <= _MOST_NOTES and (below.sum(axis=1) < 2).all():
+                yield rows[-1:], f"it starts with {quoted(text.iloc[rows[-1]])}"
 
 
 def _adds_up(values: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -113,9 +111,8 @@ def _unlabelled(cells: pd.DataFrame) -> Found | None:
         sums += (matched != 0) & (matched != latest)  # a repeated column is no further sign
         latest = np.where(matched != 0, matched, latest)
         exceeds = np.abs(values) > np.maximum.accumulate(np.abs(terms), axis=1)
-        telling[(equal & exceeds & ((np.abs(values) > 9) | (values % 1 > 0))).any(axis=0)] = (
-            position
-        )
+        is_long = (np.abs(values) > 9) | (values % 1 > 0)
+        telling[(equal & exceeds & is_long).any(axis=0)] = position
     for row in np.flatnonzero((telling >= 0) & (sums > misses) & (misses < 2)):
         blank = _is_blank(cells.iloc[: row + 1])
         if sums[row] > 1 or (blank[-1] & ~blank[:-1].any(axis=0)).any():

@@ -16,11 +16,6 @@ from bayespp.tables import ReadOptions, Table, read_chunks, read_table
 CLEAN = "id,Amount,Home\n007,1200.5,None\n008,,租\n009,3,None\n"
 
 
-@pytest.fixture(autouse=True)
-def small_chunks(monkeypatch):
-    monkeypatch.setattr("bayespp.tables.io.read._FEWEST_LINES", 1)
-
-
 @pytest.fixture
 def saved(tmp_path):
     def save(text, encoding="utf-8"):
@@ -67,6 +62,12 @@ def test_unicode_text_shows_its_encoding(saved, encoding):
     assert_is_clean(read_table(saved(CLEAN, encoding)))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_a_byte_order_mark_does_not_hide_a_quote(saved, encoding):
+    path = saved('\ufeff"a","b"\n1,2\n', encoding)
+    assert read_table(path, ReadOptions(encoding=encoding)).names == ("a", "b")
+
+
 @pytest.mark.parametrize("encoding", ["gbk", "shift_jis"])
 def test_another_encoding_needs_its_option(saved, encoding):
     path = saved(CLEAN, encoding)
@@ -90,7 +91,7 @@ def test_a_title_above_unknown_columns_needs_skip_rows(saved, title):
     ("line", "fault"),
     [("1", "has 1 cell"), ("1,2,3", "has 3 cell"), ('1,"open', "a quote"), ('"1,2', "a quote")],
 )
-def test_a_broken_row_is_named(saved, line, fault, rows):
+def test_a_broken_row_is_named(saved, line, fault, rows, small_chunks):
     path = saved(f'a,b\n1,2\n\n \n{line}\n3,"x"\n5,6\n')
     with pytest.raises(DataError, match=f"row 5:? {fault}"):
         list(read_chunks(path, rows=rows))
@@ -103,7 +104,7 @@ def test_a_cell_pushed_into_an_unnamed_column_is_refused(saved):
 
 @pytest.mark.parametrize("rows", [1, 2, 7, 1000])
 @pytest.mark.parametrize("sep", ",;\t")
-def test_blocks_hold_every_cell_that_was_written(tmp_path, rows, sep):
+def test_blocks_hold_every_cell_that_was_written(tmp_path, rows, sep, small_chunks):
     rng = random.Random(rows)
     records = [
         [str(n), *("x" + "".join(rng.choices('a,;"\n\r \t', k=4)) for _ in "ab")] for n in range(30)
@@ -124,7 +125,7 @@ def test_quotes_inside_a_cell_are_text(saved):
 
 
 @pytest.mark.parametrize("rows", [1, 2, 100])
-def test_one_column_keeps_its_empty_cells(saved, rows):
+def test_one_column_keeps_its_empty_cells(saved, rows, small_chunks):
     chunks = read_chunks(saved("Amount\n\n1,5\n\n\n2\n\n\n"), rows=rows)
     values = np.concatenate([chunk.numbers("Amount") for chunk in chunks])
     assert_array_equal(values, [np.nan, 1.5, np.nan, np.nan, 2])
@@ -275,7 +276,7 @@ def test_an_archive_is_not_blamed_on_its_encoding(tmp_path, suffix):
 
 
 def test_a_percentage_column_stays_one_across_chunks(saved):
-    for text in "x\n5%\n7\n", "x\n7\n5%\n", "x\n$7\n€5\n":
+    for text in "x\n5%\n7\n", "x\n7\n5%\n", "x\n$7\n€5\n", "x\n$7\n5\n":
         first, second = read_chunks(saved(text), rows=1)
         first.numbers("x")
         with pytest.raises(DataError, match=r"row 3.*one unit"):

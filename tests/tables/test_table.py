@@ -76,7 +76,7 @@ def test_an_ordered_category_keeps_its_order_and_drops_unused_levels():
         (["１２．５", "٤٢"], [12.5, 42]),
         (["1", "NA", "n/a", " NULL", "#N/A", "-", "?", "", "None"], [1] + [NAN] * 8),
         (["TRUE", "false"], [1, 0]),
-        (["$3,156.80", "-$5", "$-6", "($7.50)", " $ -   ", "8"], [3156.8, -5, -6, -7.5, 0, 8]),
+        (["$3,156.80", "-$5", "$-6", "($7.50)", " $ -   ", "$8"], [3156.8, -5, -6, -7.5, 0, 8]),
         (["$1,200", "$950", "NA"], [1200, 950, NAN]),
         (["3156,80\u00a0€", "-1.234 €"], [3156.8, -1234]),
         (["CHF 1’200.50", "CHF 3"], [1200.5, 3]),
@@ -143,6 +143,7 @@ def test_money_and_percentages_are_numbers(spelling, distinct):
     [
         ([f"{n} kg" for n in range(40)], "unit in the column's name"),
         (["$1", "$2", "3 €"], "one unit"),
+        (["$1", "$2", "3"], "one unit"),
         (["$1", "2", "50¢"], "unit in the column's name"),
         (["1.200 €", "950 €"], "ambiguous"),
     ],
@@ -197,7 +198,10 @@ def test_spellings_merge_under_the_commonest_whatever_the_row_order():
     [
         ["aa", "AA", "Aa"],
         ["aa", "AA", "Aa", "NA", "unknown"],
+        ["aa", "AA", "Aa", "bb", "BB", "Bb"],
         ["mW", "MW", "kW"],
+        ["mW", "MW", "mV", "MV"],
+        ["Mb", "MB", "Gb", "GB"],
         ["mPa", "MPa", "bar"],
         ["AaBbCc", "AABbcc", "aabbcc"],
     ],
@@ -206,6 +210,18 @@ def test_case_tells_codes_apart(cells):
     table = column([*cells, f" {cells[0]}"])
     levels = table.levels("x")
     assert [levels[code] for code in table.codes("x", levels)] == [*cells, cells[0]]
+
+
+@pytest.mark.parametrize("slips", [["ny", "ca"], ["ny", "Ny", "ca", "Ca", "Tx", "aa"]])
+def test_carelessly_typed_codes_merge(slips):
+    table = column(["AA", "CA", "NY", "TX"] * 2 + slips)
+    assert table.levels("x") == ("AA", "CA", "NY", "TX")
+    with pytest.warns(BayesppWarning, match="'ca' as 'CA', 'ny' as 'NY'"):
+        assert table.codes("x", table.levels("x")).min() == 0
+
+
+def test_mixed_case_stays_apart_beside_careless_codes():
+    assert column(["W", "w", "KG", "kg", "mW", "MW"]).levels("x") == ("KG", "MW", "W", "mW")
 
 
 def test_every_merge_is_named():

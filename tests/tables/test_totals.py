@@ -68,8 +68,21 @@ def test_a_total_above_its_parts_is_refused(path):
         read_table(path)
 
 
-def test_a_subtotal_in_a_later_chunk_is_refused(path, monkeypatch):
-    monkeypatch.setattr("bayespp.tables.io.read._FEWEST_LINES", 1)
+def test_a_real_case_is_not_blamed_for_the_total_below_it(path):
+    path.write_text(f"{SIX_LOANS}Total SA;own;1;1\nA8;own;2;3\nTotal;all;1;1\n")
+    with pytest.raises(DataError, match=r"row 10 looks like a totals row: it starts with 'Total'"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("rows", [1])
+def test_a_total_alone_in_the_last_chunk_is_refused(path, small_chunks):
+    path.write_text(f"{SIX_LOANS}Total;;24;2100\n")
+    with pytest.raises(DataError, match="row 8 looks like a totals row"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("rows", [300])
+def test_a_subtotal_in_a_later_chunk_is_refused(path, small_chunks):
     frame = sales("{} Total").drop([8, 26])
     frame.assign(year=frame.year.drop(17)).to_csv(path, index=False)
     with pytest.raises(DataError, match="row 18 looks like a totals row"):

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayespp.errors import BayesppWarning, DataError
+from bayespp.errors import DataError
 from bayespp.tables import ReadOptions, read_table
 
 
@@ -31,11 +31,12 @@ def test_a_hidden_sheet_is_read_only_by_request(path):
     assert read_table(path, ReadOptions(sheet="old")).numbers("x") == [1]
 
 
-def test_known_columns_find_the_sheet_and_the_header(path):
+def test_known_columns_find_the_header_but_not_the_sheet(path):
     notes = [["Column", "Meaning"], ["x", "a length"]]
     workbook(notes=notes, loans=[["Loans"], [], ["x", "y"], [1, 2]]).save(path)
-    with pytest.warns(BayesppWarning, match="read the sheet 'loans'"):
-        table = read_table(path, columns=["x"])
+    with pytest.raises(DataError, match="`sheet`"):
+        read_table(path, columns=["x"]).find("x")
+    table = read_table(path, ReadOptions(sheet=2), ["x"])
     assert (table.numbers("y"), table.place(0)) == ([2], f"{path}, row 4")
 
 
@@ -56,6 +57,13 @@ def test_a_merged_value_fills_its_cells(path, header, merges):
         "x": [1, 3, 4],
         "y": [2, 3, 5],
     }
+
+
+def test_a_number_merged_across_the_table_is_not_a_heading(path):
+    book = workbook(s=[["x", "y"], [1], [2, 3]])
+    book["s"].merge_cells("A2:B2")
+    book.save(path)
+    assert_array_equal(read_table(path).numbers("y"), [1, 3])
 
 
 def with_formula(path, cell):

@@ -5,10 +5,13 @@ never closed, which Arrow would let swallow the rows after it.
 """
 
 import csv
+import io
+import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,8 +21,9 @@ from pyarrow import csv as arrow_csv
 from bayespp.errors import DataError, quoted
 from bayespp.tables.io.header import SEARCHED_ROWS, find_header, remark_on_header
 from bayespp.tables.io.options import ReadOptions
-from bayespp.tables.table import Origin
+from bayespp.tables.origin import Origin
 
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _SEPARATORS = "\t;|,"  # the comma is last, as it also turns up inside names and numbers
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t;|,:^~])"?\s*', re.IGNORECASE)  # written for Excel
 _CHUNK_CHARACTERS = 8_000_000  # parsing takes about ten times a chunk's size
@@ -28,13 +32,35 @@ _PADDING = ' \t\r\n,;|"`\x1a\xa0\ufeff'
 
 
 def read_delimited(
-    lines: Iterator[str], origin: Origin, options: ReadOptions, columns: Collection[str], rows: int
+    file: io.BufferedReader, origin: Origin, options: ReadOptions, columns: Collection[str]
 ) -> Iterator[pd.DataFrame]:
     """Chunks of cells from the header on, indexed by row number."""
-    lines = islice(lines, options.skip_rows, None)
+    origin.advice = "If that is not the header, set the `skip_rows` or `sep` option."
+    if codec := _CODECS.get(Path(file.name).suffix.lower()):
+        file = io.BufferedReader(pa.input_stream(file, codec))
+    start = file.peek(1024)[:1024]
+    encoding = options.encoding or json.detect_encoding(start)  # UTF-8, -16 or -32
+    try:
+        with io.TextIOWrapper(file, encoding, newline="") as stream:
+            yield from _chunks(stream, origin, options, columns)
+    except UnicodeError:
+        if b"\0" in start and encoding == "utf-8":
+            raise DataError(
+                f"{origin.source} is not text. Unpack it if it is an archive or is compressed. A "
+                "workbook or Parquet file needs a name that ends in .xlsx or .parquet."
+            ) from None
+        raise DataError(
+            f"{origin.source} is not {options.encoding or 'UTF-8'} text. Save it as CSV UTF-8, or "
+            "set the `encoding` option, for example to 'cp1252' or 'gbk'."
+        ) from None
+
+
+def _chunks(
+    stream: io.TextIOWrapper, origin: Origin, options: ReadOptions, columns: Collection[str]
+) -> Iterator[pd.DataFrame]:
     first_row = options.skip_rows + 1
     declared = None
-    for header in lines:
+    for header in islice(stream, options.skip_rows, None):
         if hint := _SEPARATOR_LINE.fullmatch(header):
             declared = hint[1]
         elif header.strip(_PADDING):
@@ -44,18 +70,18 @@ def read_delimited(
         return
     if "\0" in header:
         raise UnicodeError("NUL in the header")
-    sample = [header, *islice(lines, SEARCHED_ROWS)]
+    sample = [header.removeprefix("\ufeff"), *islice(stream, SEARCHED_ROWS)]
     given = options.sep or declared
     rows_above, lines_above = _above_header(sample, given or _SEPARATORS, columns)
     sample, first_row = sample[lines_above:], first_row + rows_above
     if rows_above:
         remark_on_header(origin, first_row)
     sep = given or _separator(sample)
-    origin.conventions.assume_point = sep == ","
+    origin.assume_point = sep == ","
     width = _widths(sample, sep)[0]
-    lines = chain(sample, lines)
-    while text := _take(lines, rows):
-        text, closed = _finish_record(text, lines, sep)
+    while text := "".join(sample) + stream.read(_CHUNK_CHARACTERS) + stream.readline():
+        sample.clear()
+        text, closed = _finish_record(text, stream, sep)
         cells, count = _parse(text, sep, width, origin, first_row)
         first_row += count
         if not closed:
@@ -103,16 +129,6 @@ def _separator(sample: list[str]) -> str:
         return best
     body = "".join(sample[1:])  # one column, where a bare comma can only be part of a number
     return ";" if "," in body and re.fullmatch(r"([-+\d.]*,?[\d.]*\s+)*+[-+\d.,]*", body) else ","
-
-
-def _take(lines: Iterator[str], rows: int) -> str:
-    """Up to `rows` lines, or fewer if they are long."""
-    pieces, size = [], 0
-    lines = islice(lines, rows)
-    while size < _CHUNK_CHARACTERS and (piece := "".join(islice(lines, 1000))):
-        pieces.append(piece)
-        size += len(piece)
-    return "".join(pieces)
 
 
 def _finish_record(text: str, lines: Iterator[str], sep: str) -> tuple[str, bool]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayespp.errors import DataError, listing, quoted
 from bayespp.tables.labels import fold_name, trim
-from bayespp.tables.table import Origin
+from bayespp.tables.origin import Origin
 
 SEARCHED_ROWS = 200
 
@@ -36,7 +36,7 @@ def find_header(rows: Iterable[Iterable[object]], columns: Collection[str]) -> i
 
 
 def remark_on_header(origin: Origin, row: int) -> None:
-    origin.conventions.remark(f"{origin.place(row)} is the header. The rows above were skipped.")
+    origin.remark(f"{origin.place(row)} is the header. The rows above were skipped.")
 
 
 def blank_rows(cells: pd.DataFrame) -> np.ndarray:
@@ -50,7 +50,7 @@ def blank_rows(cells: pd.DataFrame) -> np.ndarray:
 
 
 def under_header(chunks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.DataFrame]:
-    """Name the columns from the first row, and drop blank rows and unnamed empty columns."""
+    """Name the columns from the first row, and and drop blank rows and unnamed empty columns."""
     first = next(chunks, None)
     if first is None or first.empty:
         raise DataError(f"{origin.source} is empty: there is no header to read.")

@@ -1,8 +1,6 @@
 """Files to tables, whole or in chunks. No row is dropped unless it is blank."""
 
 import csv
-import io
-import json
 import shutil
 import sys
 from collections.abc import Collection, Iterator
@@ -16,20 +14,18 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from bayespp.errors import DataError, DiskError, SpecError, listing
-from bayespp.tables.cells import Conventions
 from bayespp.tables.io.delimited import read_delimited
 from bayespp.tables.io.header import under_header
 from bayespp.tables.io.options import ReadOptions
 from bayespp.tables.io.parquet import parquet_files, read_parquet
 from bayespp.tables.io.workbook import read_workbook
 from bayespp.tables.labels import Label
-from bayespp.tables.table import Origin, Table
+from bayespp.tables.origin import Origin
+from bayespp.tables.table import Table
 from bayespp.tables.totals import refuse_totals
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_FEWEST_LINES = 100_000  # parsed at once, so that totals are seen beside the rows that they add up
 _DEFAULTS = ReadOptions()
 
 
@@ -38,8 +34,7 @@ class Piped:
 
     def __init__(self, path: Path) -> None:
         self._name = "standard input" if str(path) == "-" else str(path)
-        with _reading(self, "a stream"):
-            source = nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb")
+        source = nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb")
         try:
             self._copy = NamedTemporaryFile(suffix=path.suffix, buffering=0)  # noqa: SIM115
             with source as stream, open(self, "wb") as copy:
@@ -73,9 +68,8 @@ def read_table(
 
     The expected `columns` locate the header. For `classes`, see `Table.named_classes`.
     """
-    origin, chunks = _open(path, options, 1_000_000, columns, classes)
-    frame = pd.concat(chunks)
-    return Table(frame.reset_index(drop=True), origin, frame.index.to_numpy())
+    origin = Origin(str(path), classes=classes, decimal=options.decimal)
+    return _table(pd.concat(_frames(path, origin, options, columns, 1_000_000)), origin)
 
 
 def read_chunks(
@@ -84,38 +78,37 @@ def read_chunks(
     """The rows of `read_table` in at least one chunk, each of at most `rows` rows."""
     if rows < 1:
         raise SpecError(f"A chunk needs at least one row, not {rows}.")
-    origin, chunks = _open(path, options, rows, columns, ())
+    origin = Origin(str(path), classes=(), decimal=options.decimal)
     done = 0
-    for chunk in chunks:
+    for chunk in _frames(path, origin, options, columns, rows):
         for start in range(0, len(chunk), rows):
-            part = chunk.iloc[start : start + rows]
-            index = pd.RangeIndex(done, done + len(part))
-            yield Table(part.set_axis(index), origin, part.index.to_numpy())
-            done += len(part)
+            yield _table(chunk.iloc[start : start + rows], origin, done + start)
+        done += len(chunk)
     if not done:
-        yield Table(chunk.reset_index(drop=True), origin, chunk.index.to_numpy())
+        yield _table(chunk, origin)
 
 
-def _open(
-    file: File,
-    options: ReadOptions,
-    rows: int,
-    columns: Collection[str],
-    classes: tuple[Label, ...],
-) -> tuple[Origin, Iterator[pd.DataFrame]]:
-    """A file's origin, and at least one frame of its cells, indexed by row number."""
-    path, conventions = Path(file), Conventions(options.decimal)
+def _table(cells: pd.DataFrame, origin: Origin, start: int = 0) -> Table:
+    index = pd.RangeIndex(start, start + len(cells))
+    return Table(cells.set_axis(index), origin, cells.index.to_numpy())
+
+
+def _frames(
+    file: File, origin: Origin, options: ReadOptions, columns: Collection[str], rows: int
+) -> Iterator[pd.DataFrame]:
+    """At least one frame of a file's cells, indexed by row number."""
+    path = Path(file)
     if path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir():
-        return Origin(str(file), "", conventions, classes or None), _parquet(path, rows)
-    advice = "If that is not the header, set the `skip_rows` or `{}` option."
-    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
-        conventions.assume_point = False
-        origin = Origin(str(file), advice.format("sheet"), conventions, classes)
-        cells = _workbook(file, origin, options, columns)
-    else:
-        origin = Origin(str(file), advice.format("sep"), conventions, classes)
-        cells = _text(file, origin, options, columns, max(rows, _FEWEST_LINES))
-    return origin, _refusing_totals(under_header(cells, origin), origin)
+        origin.classes = origin.classes or None  # Parquet has missing values of its own
+        yield from _parquet(path, rows)
+        return
+    is_workbook = path.suffix.lower() in _WORKBOOK_SUFFIXES
+    read = read_workbook if is_workbook else read_delimited
+    with _reading(file, "a workbook" if is_workbook else "CSV"), open(file, "rb") as stream:
+        chunks = under_header(read(stream, origin, options, columns), origin)
+        for number, chunk in enumerate(chunks):
+            refuse_totals(chunk, _table(chunk, origin).place, first=number == 0)
+            yield chunk
 
 
 @contextmanager
@@ -133,50 +126,6 @@ def _reading(path: File, form: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.strerror:
             raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         raise DataError(f"{path} cannot be read as {form} ({error}). Export it again.") from None
-
-
-def _text(
-    path: File, origin: Origin, options: ReadOptions, columns: Collection[str], rows: int
-) -> Iterator[pd.DataFrame]:
-    codec = _CODECS.get(Path(path).suffix.lower())
-    with _reading(path, f"{codec} CSV" if codec else "CSV"), open(path, "rb") as file:
-        stream = io.BufferedReader(pa.input_stream(file, codec)) if codec else file
-        start = stream.peek(1024)[:1024]
-        encoding = options.encoding or json.detect_encoding(start)  # UTF-8, -16 or -32
-        try:
-            with io.TextIOWrapper(stream, encoding, newline="") as lines:
-                yield from read_delimited(lines, origin, options, columns, rows)
-        except UnicodeError:
-            if b"\0" in start and encoding == "utf-8":
-                raise DataError(
-                    f"{path} is not text. Unpack it if it is an archive or is compressed. A "
-                    "workbook or Parquet file needs a name that ends in .xlsx or .parquet."
-                ) from None
-            raise DataError(
-                f"{path} is not {options.encoding or 'UTF-8'} text. Save it as CSV UTF-8, or set "
-                "the `encoding` option, for example to 'cp1252' or 'gbk'."
-            ) from None
-
-
-def _workbook(
-    path: File, origin: Origin, options: ReadOptions, columns: Collection[str]
-) -> Iterator[pd.DataFrame]:
-    with _reading(path, "a workbook"), open(path, "rb") as file:
-        yield from read_workbook(file, origin, options, columns)
-
-
-def _refusing_totals(chunks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.DataFrame]:
-    """The chunks, each held until the next one shows that it is not the last."""
-
-    def checked(last: bool) -> pd.DataFrame:
-        refuse_totals(held, lambda at: origin.place(held.index[at]), first, last)
-        return held
-
-    held, first = next(chunks), True
-    for chunk in filter(len, chunks):
-        yield checked(last=False)
-        held, first = chunk, False
-    yield checked(last=True)
 
 
 def _parquet(path: Path, rows: int) -> Iterator[pd.DataFrame]:

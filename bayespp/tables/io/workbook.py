@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import python_calamine as calamine
 
-from bayespp.errors import DataError, quoted, suggestion
+from bayespp.errors import DataError, suggestion
 from bayespp.tables.io.header import SEARCHED_ROWS, blank_rows, find_header, remark_on_header
 from bayespp.tables.io.options import ReadOptions
-from bayespp.tables.table import Origin
+from bayespp.tables.origin import Origin
 
 _FORMULA = re.compile(rb"<f\b[^>]*?(?:/>|>[^<]*</f>)\s*(?:<v ?/?>([^<]*))?")
 _ODS_MERGE = re.compile(rb'number-rows-spanned="(?!1")')
@@ -25,19 +25,21 @@ def read_workbook(
     file: IO[bytes], origin: Origin, options: ReadOptions, columns: Collection[str]
 ) -> Iterator[pd.DataFrame]:
     """The cells from the header on, indexed by row number."""
+    origin.advice = "If that is not the header, set the `skip_rows` or `sheet` option."
+    origin.assume_point = False
     with calamine.CalamineWorkbook.from_filelike(file) as book:
-        names = _candidates(book, options.sheet, origin)
-        for name in names:
-            cells, merged = _sheet(book, name, xml := _markup(file, name))
-            header = find_header(cells[options.skip_rows :][:SEARCHED_ROWS], columns)
-            if header is not None or not columns or len(names) == 1:
-                break
-        else:
-            name = names[0]
-            cells, merged = _sheet(book, name, xml := _markup(file, name))
-    if name != names[0]:
-        origin.conventions.remark(f"{origin.source}: read the sheet {quoted(name)}.")
-    start = options.skip_rows + (header or 0)
+        name = _sheet_name(book, options.sheet, origin)
+        xml = _markup(file, name)
+        may_merge = not xml or b"mergeCells>" in xml  # looking takes as long as reading the cells
+        sheet = book.get_sheet_by_name(name, load_merged_cells=may_merge)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    cells = np.array([list(map(_cell, row)) for row in rows], dtype=object, ndmin=2)
+    merged = [[*first, *last] for first, last in sheet.merged_cell_ranges] if may_merge else []
+    merged = [each for each in merged if each[0] < cells.shape[0] and each[1] < cells.shape[1]]
+    for top, left, bottom, _ in merged:  # downward first, as a header may be two rows tall
+        cells[top : bottom + 1, left] = cells[top, left]
+    start = options.skip_rows
+    start += find_header(cells[start:][:SEARCHED_ROWS], columns) or 0
     if pd.notna(cells[options.skip_rows : start]).any():
         remark_on_header(origin, start + 1)
     _refuse_unknown_cells(xml, start, origin)
@@ -47,44 +49,27 @@ def read_workbook(
         yield pd.DataFrame(cells[start:], np.arange(start, len(cells)) + 1, dtype=object)
 
 
-def _candidates(
-    book: calamine.CalamineWorkbook, sheet: str | int | None, origin: Origin
-) -> list[str]:
+def _sheet_name(book: calamine.CalamineWorkbook, sheet: str | int | None, origin: Origin) -> str:
     names = book.sheet_names
     if sheet is None:
         shown = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
-        return [s.name for s in book.sheets_metadata if (s.typ, s.visible) == shown] or names
+        return next((s.name for s in book.sheets_metadata if (s.typ, s.visible) == shown), names[0])
     sheets = {str(position): name for position, name in enumerate(names, 1)}
     sheets |= {name: name for name in names}
     if str(sheet) not in sheets:
         raise DataError(f"{origin.source} has no sheet {sheet!r}. {suggestion(sheet, names)}")
-    return [sheets[str(sheet)]]
-
-
-def _sheet(
-    book: calamine.CalamineWorkbook, name: str, xml: bytes
-) -> tuple[np.ndarray, list[list[int]]]:
-    """The cells, with merged values repeated downward, and the merges' inclusive corners."""
-    may_merge = not xml or b"mergeCells>" in xml  # looking takes as long as reading the cells
-    sheet = book.get_sheet_by_name(name, load_merged_cells=may_merge)
-    merged = [[*first, *last] for first, last in sheet.merged_cell_ranges] if may_merge else []
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    cells = np.array([list(map(_cell, row)) for row in rows], dtype=object, ndmin=2)
-    merged = [each for each in merged if each[0] < cells.shape[0] and each[1] < cells.shape[1]]
-    for top, left, bottom, _ in merged:
-        cells[top : bottom + 1, left] = cells[top, left]
-    return cells, merged
+    return sheets[str(sheet)]
 
 
 def _spread_across(cells: np.ndarray, merged: list[list[int]], header: int) -> None:
     """Repeat merged values across the named columns, and clear a tall header's repeats."""
     named = np.flatnonzero(pd.notna(cells[header]))
     for top, left, bottom, right in merged:
-        covered = named[(named >= left) & (named <= right)]
+        covered, value = named[(named >= left) & (named <= right)], cells[top, left]
         if top <= header:
             cells[header + 1 : bottom + 1, left] = np.nan
-        elif len(covered) < len(named):  # or it is a heading or a note
-            cells[top : bottom + 1, covered] = cells[top, left]
+        elif len(covered) < len(named) or not isinstance(value, str):  # or it is a heading or note
+            cells[top : bottom + 1, covered] = value
 
 
 def _cell(cell: object) -> object:

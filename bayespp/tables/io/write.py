@@ -19,7 +19,6 @@ from bayespp.tables.io.safety import atomic_path
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 _FORMULA = r"^(?:[\t\r]|[\s\pZ]*[-+=@＝＋－＠])"
 _SIGNED_NUMBER = r"^ *[-+][\d.,]*(?:\d[eE][-+]?\d+)? *$"
-_ROWS_PER_WRITE = 50_000
 _SHEET_ROWS = 1_048_576
 _UNFIT_FOR_SHEET = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|^.{32768}", re.DOTALL)
 
@@ -69,9 +68,8 @@ def _aligned(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 def _delimited(frames: Iterable[pd.DataFrame], sep: str) -> Iterator[str]:
     changed, example = 0, list[str]()
     for number, frame in enumerate(frames):
-        parts = [pd.DataFrame([list(map(str, frame))])] if number == 0 else []
-        parts += [frame[at : at + _ROWS_PER_WRITE] for at in range(0, len(frame), _ROWS_PER_WRITE)]
-        for part in parts:
+        header = [pd.DataFrame([list(map(str, frame))])] if number == 0 else []
+        for part in filter(len, [*header, frame]):
             columns, formulas = zip(*(_cells(column) for _, column in part.items()), strict=True)
             changed += sum(map(len, formulas))
             example = example or [each[0].as_py() for each in formulas if len(each)][:1]
@@ -111,9 +109,8 @@ def _write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
     def cell(value: object) -> object:
         if pd.isna(value) or value == "":
             return None
-        if isinstance(value, int | float) and abs(value) < 1e15:  # a spreadsheet keeps 15 digits
-            return value
-        if isinstance(value, float) and math.isfinite(value):
+        is_short = isinstance(value, int) and abs(value) < 1e15  # a spreadsheet keeps 15 digits
+        if is_short or (isinstance(value, float) and math.isfinite(value)):
             return value
         if _UNFIT_FOR_SHEET.search(str(value)):
             raise DataError(f"A workbook cannot hold {listing([value])}. Write .parquet or .csv.")
