@@ -78,7 +78,7 @@ def counts(seed):
 
 def leaky(seed):
     table = rows(seed)
-    return of_rows(table.assign(recovered=(table.y == "bad") * np.exp(table.x1)))
+    return of_rows(table.assign(recovered=(table.y == "bad") * np.exp(table.x1)), family="lda")
 
 
 def approximated(seed):

@@ -71,7 +71,7 @@ def test_the_decision_curve_acts_at_the_threshold_itself():
     rows = loans(4).assign(status=["bad", "good", "good", "good"])
     risks = np.array([0.8, 0.3, 0, 0])
     evaluation = bp.Policy(loan_fit(), LOSS).evaluate(rows)
-    evaluation = replace(evaluation, probabilities=pd.DataFrame({"bad": risks, "good": 1 - risks}))
+    evaluation = replace(evaluation, tied=np.column_stack([risks, 1 - risks]))
     np.testing.assert_allclose(evaluation.decision_curve([0, 0.3]).net_benefit, [0.25, 1 / 7])
 
 

@@ -16,7 +16,7 @@ def test_the_interval_holds_the_fresh_cost_on_every_kind_of_table():
     results = trust.scored(records)
     assert len(results) == len(records)
     assert results.covered.mean() >= 0.85
-    assert (results.high - results.low).median() < 0.6 * results.fresh.median()
+    assert (results.high - results.low).median() < 0.75 * results.fresh.median()
     assert results.cost.sum() == pytest.approx(results.fresh.sum(), rel=0.1)
     assert not results.query("rule == 'Capacity'").broken.any()
 

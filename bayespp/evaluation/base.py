@@ -83,7 +83,7 @@ class Evaluation(ABC):
         shares, degrees = np.append(shares, self._possible_shares()), self.independent_units - 1
         if self.periods is not None:
             degrees = min(degrees, len(np.unique(self.periods)) - 1 or np.inf)
-        error = max(self.se, self.forecast_error)
+        error = math.hypot(max(self.se, self.forecast_error), self.instability)
         low = self.cost - reach(error, -shares.min(), degrees)
         high = self.cost + reach(error, shares.max(), degrees)
         return max(low, 0) if self.losses.min() >= 0 else low, high
@@ -95,6 +95,19 @@ class Evaluation(ABC):
             return "There is no spread to judge its error by"
         unit = self.se or (high - low) / 4
         return f"Likely between {figure(low, unit)} and {figure(high, unit)}"
+
+    @property
+    def instability(self) -> float:
+        """The error that comes from each left-out row's effect on the other rows' actions."""
+        return 0.0
+
+    def is_beyond_chance(self, differences: Array, chance: float, least_error: float = 0) -> bool:
+        """Whether the mean of these differences in loss, one for each row, is clearly not zero."""
+        mean, error = self.mean_and_error(differences)
+        shares, _ = shares_of_error(*self._used(differences))
+        error = math.hypot(max(error, least_error), self.instability)
+        step = max((-np.sign(mean) * shares).max(), 0)  # of a case that would speak against it
+        return abs(mean) > reach(error, step, self.independent_units - 1, chance)
 
     def _possible_shares(self) -> Array:
         """What one case could add to the mean's error, even if none did."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ class ClassEvaluation(Evaluation):
     probabilities: pd.DataFrame  # at any stated or estimated class priors
     tied: Array  # the same, but equal for rows that look alike: these are for sorting by
     limits: Limits
+    in_sample: Array | None  # the model's probabilities with no row left out
 
     @classmethod
     def of(cls, unseen: UnseenRows, strategy: ClassStrategy, batch: int | None) -> Self:
@@ -84,6 +86,7 @@ class ClassEvaluation(Evaluation):
             weights=weights,
             probabilities=pd.DataFrame(believed, rows.table.index, list(strategy.classes)),
             tied=tied,
+            in_sample=None if unseen.is_held_out else fit.predictive(rows.table).marginal(),
             tuning_error=float(
                 np.linalg.norm(changes) / max(len(changes), 1) ** 0.5 / weights.sum()
             ),
@@ -99,6 +102,26 @@ class ClassEvaluation(Evaluation):
     def interval(self) -> tuple[float, float]:
         low, high = super().interval
         return max(low, np.nanmin(self.cases.costs)), min(high, np.nanmax(self.cases.costs))
+
+    @cached_property
+    def instability(self) -> float:
+        """The optimism of not leaving rows out, over the root of the effective parameters.
+
+        With A[i, j] the effect of outcome j on loss i, the optimism is the trace of A, and the
+        variance that `se` misses is that of A squared. It matters when all rows are nearly tied.
+        """
+        if self.in_sample is None:
+            return 0.0
+        own, cases, rows = self.in_sample, self.cases, np.arange(len(self.losses))
+        try:
+            change = self._chosen(cases.probabilities, cases.costs) - self._chosen(own, cases.costs)
+        except NoDrawsError:
+            return 0.0
+        optimism = self.mean_and_error(np.vecdot(change, cases.costs[rows, :, cases.y]))[0]
+        gains = np.log(
+            (own[rows, cases.y] + 1e-300) / (cases.probabilities[rows, cases.y] + 1e-300)
+        )
+        return abs(optimism) / math.sqrt(max(float(self.rows.counts @ gains), 1))
 
     def variances_by_chance(self, values: Array) -> Array:
         """Each row's part in the variance of a mean of `values` (rows, classes), by the model."""
@@ -198,11 +221,7 @@ class ClassEvaluation(Evaluation):
         """
         labels, cases, rows = self.strategy.labels, self.cases, np.arange(len(self.losses))
 
-        def chosen(costs: Array) -> Array:
-            risks = self.strategy.mean_risks(cases.probabilities, costs)
-            if self.limits.are_on_the_batch:
-                return self.limits.obeyed(risks.expected)
-            return self.strategy.action_probabilities(risks)
+        chosen = partial(self._chosen, cases.probabilities)
 
         present, table = chosen(cases.costs), []
         for action, truth in np.argwhere(np.nan_to_num(cases.costs).any(axis=0)):
@@ -216,6 +235,12 @@ class ClassEvaluation(Evaluation):
         return pd.DataFrame(
             table, columns=["action", "class", "factor", "changed", "cost_if_kept", "cost"]
         )
+
+    def _chosen(self, probabilities: Array, costs: Array) -> Array:
+        risks = self.strategy.mean_risks(probabilities, costs)
+        if self.limits.are_on_the_batch:
+            return self.limits.obeyed(risks.expected)
+        return self.strategy.action_probabilities(risks)
 
     def _mean_error_and_cases(self, values: Any, among: Array) -> tuple[float, float, float]:
         return *self.mean_and_error(values, among), self.rows.counts[among].sum()

@@ -1,7 +1,7 @@
 """Standard errors and intervals of a weighted mean, over plain arrays."""
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from bayespp.support import Array
 
@@ -44,13 +44,13 @@ def error_for_next_period(mean: float, error: float, means: Array, errors: Array
     return float(np.sqrt(max(error**2, between / len(means)) + max(unexplained, hidden)))
 
 
-def reach(error: float, step: float, degrees: float) -> float:
-    """How far a 95% interval goes to one side, where one more case could move the mean by `step`.
+def reach(error: float, step: float, degrees: float, chance: float = 0.05) -> float:
+    """How far an interval goes to one side, where one more case could move the mean by `step`.
 
     It is the score interval for a count of such steps, which is Student's when they are small.
     """
-    t = stdtrit(degrees, 0.975)
-    return float(1.96**2 * step / 2 + np.hypot(t * error, 1.96**2 * step / 2))
+    shift = ndtri(chance / 2) ** 2 * step / 2
+    return float(shift + np.hypot(stdtrit(degrees, chance / 2) * error, shift))
 
 
 def _mean(values: Array, weights: Array) -> float:

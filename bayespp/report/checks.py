@@ -5,12 +5,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, logit, stdtrit
+from scipy.special import chdtrc, logit
 
 from bayespp.decision.rules import Bayes
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.actions import idle_actions
 from bayespp.evaluation import CONSTANT, PERFECT, NumericEvaluation
+from bayespp.evaluation.precision import reach
 from bayespp.fitting.giveaways import giveaway_remark
 from bayespp.report.context import ReportContext
 from bayespp.support import Array
@@ -51,7 +52,10 @@ def checks(context: ReportContext) -> list[Check]:
 def _beats_baselines(context: ReportContext) -> Check:
     table = context.baselines.drop(PERFECT)
     constant = table.loc[CONSTANT]
-    cheaper = table[table["saving"] < -_allowed(context) * table["saving_se"]]
+    evaluation, own = context.evaluation, context.evaluation.losses.to_numpy()
+    savings = (evaluation.scores.baseline_losses[name] - own for name in table.index)
+    is_clear = [evaluation.is_beyond_chance(each, CHANCE) for each in savings]
+    cheaper = table[(table["saving"] < 0) & np.array(is_clear)]
     if len(cheaper):
         price = "" if context.strategy.rule == Bayes() else " That may be the price of the rule."
         detail = f"{cheaper['name'].iloc[0]}: that cost less on these cases.{price}"
@@ -63,13 +67,12 @@ def _beats_baselines(context: ReportContext) -> Check:
 
 def _keeps_promise(context: ReportContext) -> Check:
     evaluation = context.evaluation
-    gap, error = evaluation.mean_and_error(
-        evaluation.losses.to_numpy() - evaluation.expected_losses.to_numpy()
-    )
-    error = max(error, evaluation.forecast_error)
+    gap = evaluation.cost - evaluation.promised
+    gaps = evaluation.losses.to_numpy() - evaluation.expected_losses.to_numpy()
     promised, cost = (figure(x, evaluation.se) for x in (evaluation.promised, evaluation.cost))
     detail = f"The model expected {promised} per case; it came to {cost}."
-    if abs(gap) > max(_allowed(context) * error, COST_SHARE_THAT_MATTERS * abs(evaluation.cost)):
+    matters = abs(gap) > COST_SHARE_THAT_MATTERS * abs(evaluation.cost)
+    if matters and evaluation.is_beyond_chance(gaps, CHANCE, evaluation.forecast_error):
         return Check(False, f"Costs are {'higher' if gap > 0 else 'lower'} than forecast", detail)
     return Check(True, "Costs are as forecast", detail)
 
@@ -121,14 +124,10 @@ def _ranges_hold(context: ReportContext) -> Check:
     detail = f"Its 90% ranges held {share(coverage)} of outcomes."
     by_chance = math.sqrt(0.9 * 0.1 / evaluation.effective_cases)
     error = by_chance if evaluation.groups is None else max(error, by_chance)
-    if abs(coverage - 0.9) > max(_allowed(context) * error, POINTS_THAT_MATTER):
+    allowed = reach(error, 0, evaluation.independent_units - 1, CHANCE)
+    if abs(coverage - 0.9) > max(allowed, POINTS_THAT_MATTER):
         return Check(False, f"Its ranges are too {'wide' if coverage > 0.9 else 'narrow'}", detail)
     return Check(True, "Its ranges hold", detail)
-
-
-def _allowed(context: ReportContext) -> float:
-    """How many standard errors chance can explain."""
-    return float(stdtrit(max(context.evaluation.independent_units - 1, 1), 1 - CHANCE / 2))
 
 
 def _converged(context: ReportContext) -> Check:
