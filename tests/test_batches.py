@@ -183,14 +183,16 @@ def test_a_column_that_gives_the_target_away_is_named(kind):
     assert "A column may give the outcome away" in warnings_of(policy)
 
 
-def test_the_amount_of_a_class_of_one_row_cannot_be_worked_out(tmp_path):
+def test_the_amount_of_a_class_of_one_row_cannot_be_worked_out():
     rows = loans(200, bad_rate=0)
     rows.loc[5, ["status", "amount"]] = "bad", 12_345.0
     loss = bp.CostMatrix(
         {"approve": {"good": 0, "bad": "amount"}, "decline": {"good": 900, "bad": 0}}
     )
     for rule in (bp.Bayes(), bp.Minimax({"bad": (0, 0.01)})):
-        totals = bp.Policy(bp.fit("status ~ debt", rows, seed=0), loss, rule).evaluate().to_dict()
+        evaluation = bp.Policy(bp.fit("status ~ debt", rows, seed=0), loss, rule).evaluate()
+        totals = evaluation.to_dict()
+        assert (evaluation.losses[5], totals["cost"]) == (12_345, 10_000 / 200)
         figures = np.array(re.findall(r"\d+\.\d+", json.dumps(totals)), float)
         assert totals["class_risks"] == {"bad": None, "good": None}
         assert abs(np.outer(figures, [1, 100, 199, 200]) / 12_345 - 1).min() > 0.02

@@ -3,8 +3,9 @@
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from html import escape
 from typing import Any, Self
 
@@ -188,10 +189,32 @@ class Evaluation(ABC):
         _, weights, counts, _ = self._used(self.losses)
         return float(weights.sum() ** 2 / (weights**2 / counts).sum())
 
+    @cached_property
+    def public(self) -> Self:
+        """For printing and files: a row whose loss a total would spell out keeps one digit."""
+        if not (exposed := self._exposed).any():
+            return self
+
+        def blurred(values: Array) -> Array:
+            values = values.copy()
+            values[exposed] = np.vectorize(roughly)(values[exposed])
+            return values
+
+        baselines = {name: blurred(each) for name, each in self.scores.baseline_losses.items()}
+        return replace(
+            self,
+            losses=pd.Series(blurred(self.losses.to_numpy()), self.losses.index),
+            scores=self.scores._replace(baseline_losses=baselines),
+            **self._blurred(blurred),
+        )
+
     @property
-    def is_revealing(self) -> bool:
-        """Whether exact totals could spell out some row's own figures."""
-        return len(self.losses) < FEWEST_ROWS
+    def _exposed(self) -> Array:
+        return np.full(len(self.losses), len(self.losses) < FEWEST_ROWS)
+
+    def _blurred(self, blurred: Callable[[Array], Array]) -> dict[str, Any]:
+        """Any other fields that hold rows' losses."""
+        return {}
 
     def _used(
         self, values: Any, among: Array | None = None
@@ -202,27 +225,16 @@ class Evaluation(ABC):
         return np.asarray(values, float)[used], self.weights[used], self.rows.counts[used], groups
 
     def to_dict(self) -> dict[str, Any]:
-        """The totals as strict JSON data. Any that could give a row away are rounded or null."""
-
-        def shown(value: float, error: float) -> float:
-            return roughly(value, error) if self.is_revealing else value
-
-        baselines = self.baselines
-        for mean, error in (("cost", "se"), ("saving", "saving_se")):
-            for name in (mean, error):
-                baselines[name] = list(map(shown, baselines[name], baselines[error]))
+        """The `public` totals as strict JSON data. No row's own result is included."""
+        public = self.public
+        names = "remarks", "giveaways", "refitted_rows", "cost", "se", "interval", "promised"
         totals = {
             "method": self.method,
-            "remarks": self.remarks,
-            "giveaways": self.giveaways,
             "rows": len(self.losses),
             "undecided_rows": self.undecided,
-            "refitted_rows": self.refitted_rows,
-            **{name: shown(getattr(self, name), self.se) for name in ("cost", "se", "promised")},
-            "interval": [shown(end, self.se) for end in self.interval],
-            "log_score": self.log_score,
-            "baselines": baselines.to_dict("index"),
-            **self._details(),
+            **{name: getattr(public, name) for name in (*names, "log_score")},
+            "baselines": public.baselines.to_dict("index"),
+            **public._details(),
         }
         return json.loads(json.dumps(totals), parse_constant=lambda _: None)
 
@@ -230,6 +242,9 @@ class Evaluation(ABC):
     def _details(self) -> dict[str, Any]: ...
 
     def __repr__(self) -> str:
+        return self.public._in_words()
+
+    def _in_words(self) -> str:
         count = len(self.losses)
         refits = f" ({self.refitted_rows:,} by refitting)" if 0 < self.refitted_rows < count else ""
         lines = [
@@ -251,5 +266,5 @@ class Evaluation(ABC):
 
     def _repr_html_(self) -> str:
         cost, method, *rest = (escape(line) for line in repr(self).splitlines() if line[0] != " ")
-        table = self.baselines.to_html(float_format="{:.4g}".format)
+        table = self.public.baselines.to_html(float_format="{:.4g}".format)
         return f"<p><b>{cost}</b><br>{method}</p>{table}{'<br>'.join(rest)}"

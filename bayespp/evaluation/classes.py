@@ -1,8 +1,8 @@
 """The evaluation of a policy over classes."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -254,8 +254,12 @@ class ClassEvaluation(Evaluation):
         return (sizes > 0) & ((sizes < FEWEST_ROWS) | ((smaller > 0) & (smaller < FEWEST_ROWS)))
 
     @property
-    def is_revealing(self) -> bool:
-        return super().is_revealing or bool(self.strategy.loss.columns and self.withheld.any())
+    def _exposed(self) -> Array:
+        is_few = np.bincount(self.cases.y)[self.cases.y] < FEWEST_ROWS
+        return is_few & bool(self.strategy.loss.columns)
+
+    def _blurred(self, blurred: Callable[[Array], Array]) -> dict[str, Any]:
+        return {"cases": replace(self.cases, costs=blurred(self.cases.costs))}
 
     def _details(self) -> dict[str, Any]:
         hidden = pd.Series(self.withheld, self.by_class.index)

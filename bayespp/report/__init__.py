@@ -16,7 +16,7 @@ from bayespp.tables import atomic_path
 
 def write_report(fit: Fit, strategy: Strategy, evaluation: Evaluation, path: str | Path) -> None:
     """Write the page: a first screen for a manager, and the rest for a statistician."""
-    context = ReportContext(fit, strategy, evaluation)
+    context = ReportContext(fit, strategy, evaluation.public)
     templates = Environment(
         loader=PackageLoader(__name__, "templates"),
         autoescape=True,

@@ -26,10 +26,9 @@ def estimate(value: float, error: float) -> str:
     return f"{figure(value, error)} ± {figure(error, error)}"
 
 
-def roughly(value: float, error: float = 0) -> float:
-    """To the error's first digit, or else to one digit."""
-    unit = error if _is_real(error, value) else abs(value)
-    return round(value, -math.floor(math.log10(unit))) if unit and math.isfinite(value) else value
+def roughly(value: float) -> float:
+    """To one significant digit."""
+    return float(f"{value:.0e}")
 
 
 def share(value: float, decimals: int = 0) -> str:
