@@ -19,7 +19,7 @@ from common import show
 from worlds import TABLES, world
 
 import bayespp as bp
-from bayespp.fitting import cross_validation
+from bayespp.fitting.validation import leaving_out
 from bayespp.report.checks import checks
 from bayespp.report.context import ReportContext
 
@@ -58,7 +58,7 @@ def trial(table, model, seed, rules=None):
     its, records = world(table, has_classes, seed), []
     fit = bp.fit(formula, its.train, family=family, draws=500, chains=2, seed=seed, **its.options)
     loss = {"loss": bp.CostMatrix(RARE_COSTS if table == "rare" else COSTS)}
-    with patch.object(cross_validation, "_refit", remembered(cross_validation._refit)):
+    with patch.object(leaving_out, "_refit", remembered(leaving_out._refit)):
         for rule, settings in (CLASS_RULES if has_classes else NUMBER_RULES).items():
             record = {"table": table, "model": model, "rule": rule, "seed": seed}
             if rules and rule not in rules:

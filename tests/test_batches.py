@@ -209,3 +209,17 @@ def test_unconverged_draws_decide_only_if_allowed_and_then_say_so():
     ):
         assert list(found.notes) == ["the draws have not converged"] * 3
     assert "The computation did not settle" in warnings_of(allowed)
+
+
+def test_rows_with_no_id_do_not_share_one_lot():
+    policy = bp.Policy(graded(), LOSS, bp.Minimax(), id="id")
+    rows = grades(200, seed=1).assign(id=np.nan)
+    assert list(policy.decide(rows).action) == list(
+        bp.Policy(graded(), LOSS, bp.Minimax()).decide(rows).action
+    )
+
+
+def test_a_likeness_in_name_alone_is_not_refused():
+    rows = loans().assign(Action=lambda d: d.debt, band=np.resize(["low", "medium", "high"], 600))
+    loss = bp.CostMatrix({"low": {"good": 1, "bad": 0}, "high": {"good": 0, "bad": 5}})
+    assert bp.Policy(bp.fit("status ~ Action + band", rows, seed=0), loss).loss is loss

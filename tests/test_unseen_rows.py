@@ -11,8 +11,8 @@ from simulated import LOAN_COSTS, loan_fit, loans
 
 import bayespp as bp
 from bayespp.errors import BayesppWarning, DataError, SpecError
-from bayespp.fitting.near_copies import near_copies
-from bayespp.fitting.overlap import NO_TWIN, twins
+from bayespp.fitting.validation.near_copies import near_copies
+from bayespp.fitting.validation.overlap import NO_TWIN, twins
 from bayespp.support import Sketch
 
 LOSS, QUICK = bp.CostMatrix(LOAN_COSTS), {"draws": 250, "chains": 2, "seed": 0}
@@ -234,3 +234,69 @@ def test_bad_arguments_are_refused_before_the_fit(options, error, words):
     rows = loans().assign(gappy=lambda d: d.debt.mask(d.index == 3), share=1 / 600, percent=1 / 6)
     with pytest.raises(error, match=words):
         bp.fit("status ~ income", rows, **options)
+
+
+def test_whole_numbers_may_be_rounded_too():
+    rows = (noise(120) * 100).round()
+    policy = bp.Policy(bp.fit("y ~ .", rows, priors=VAGUE, seed=0), bp.Squared())
+    assert policy.evaluate(rows.round(-1)).cost == pytest.approx(policy.evaluate().cost, rel=0.03)
+
+
+def test_rows_of_few_kinds_are_known_by_their_labels_or_their_counts(tmp_path):
+    rows = (noise(600, columns=8) > 0).astype(str)
+    policy = bp.Policy(bp.fit("y ~ .", rows, family="naive_bayes", seed=0), bp.ZeroOne())
+    assert policy.evaluate(rows[:150]).cost == pytest.approx(policy.evaluate().losses[:150].mean())
+    policy.save(tmp_path / "policy.nc")
+    loaded, fresh = bp.Policy.load(tmp_path / "policy.nc"), (noise(600, 1, 8) > 0).astype(str)
+    assert "leave-one-out" in loaded.evaluate(rows[1:]).method
+    assert policy.evaluate(fresh).method == loaded.evaluate(fresh).method == "holding out"
+    assert "cannot rule out" in repr(loaded.evaluate(fresh))
+
+
+def test_equal_rows_are_left_out_by_their_own_time():
+    rows = walk().assign(y=lambda d: d.y > d.y.median())
+    policy = bp.Policy(bp.fit("y ~ 1", rows, time="date", family="lda", **QUICK), bp.ZeroOne())
+    pd.testing.assert_series_equal(policy.evaluate(rows[1:]).losses, policy.evaluate().losses)
+
+
+def test_one_row_of_the_last_day_hardly_changes_the_error_of_later_rows():
+    policy = bp.Policy(bp.fit("y ~ 1", walk()[:100], time="date", **QUICK), bp.Squared())
+    later, with_one = (policy.evaluate(walk()[start:]) for start in (100, 99))
+    assert with_one.se == pytest.approx(later.se, rel=0.3)
+    assert later.se > 2 * later.losses.sem()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("y ~ (1 | person)", {"groups": "person"}, "groups that were trained on"),
+        ("y ~ x1", {"groups": "person"}, "groups that were trained on"),
+        ("y ~ x1", {"time": "person"}, "no later than"),
+    ],
+)
+def test_a_loaded_policy_notices_known_groups_and_earlier_times(formula, options, words, tmp_path):
+    rows = (
+        people(100, 2).loc[np.arange(200).repeat(4)].assign(y=lambda d: d.y + noise(800, 1).y.array)
+    )
+    bp.Policy(bp.fit(formula, rows[::2], **options, **QUICK), bp.Squared()).save(tmp_path / "p.nc")
+    loaded = bp.Policy.load(tmp_path / "p.nc")
+    with pytest.warns(BayesppWarning, match=words):
+        assert "refits" in loaded.evaluate(rows[1::2]).method
+    assert loaded.evaluate(rows.assign(person=rows.person + 100, y=-rows.y)).is_held_out
+
+
+def test_compared_policies_are_left_out_in_the_strictest_way_in_any_order():
+    rows = people(20, 4).assign(site=lambda d: d.person // 4)
+    policies = {
+        name: bp.Policy(bp.fit("y ~ x1", rows, groups=name, **QUICK), bp.Squared())
+        for name in ("person", "site")
+    }
+    for given in (None, rows):
+        np.testing.assert_allclose(
+            bp.compare(policies, given).cost, policies["site"].evaluate().cost
+        )
+
+
+def test_a_date_of_birth_is_no_time():
+    rows = walk().rename(columns={"date": "DOB"}).assign(y=noise(200).y)
+    assert bp.Policy(bp.fit("y ~ DOB", rows, **QUICK), bp.Squared()).evaluate().periods is None

@@ -63,6 +63,10 @@ def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -
         print(f"bayespp: note: {message}", file=sys.stderr)
 
 
+def _column_or_false(text: str) -> str | bool:
+    return text.casefold() != "false" and text
+
+
 def _parser() -> argparse.ArgumentParser:
     reading = argparse.ArgumentParser(add_help=False)
     group = reading.add_argument_group("reading tables")
@@ -107,9 +111,17 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("policy", type=Path, metavar="POLICY.nc")
     evaluate.add_argument("rows", type=Path, metavar="LABELLED_ROWS")
     evaluate.add_argument(
-        "--groups", metavar="COLUMN", help="treat rows that share a label as one unit"
+        "--groups",
+        type=_column_or_false,
+        metavar="COLUMN",
+        help="treat rows that share a label as one unit",
     )
-    evaluate.add_argument("--time", metavar="COLUMN", help="predict later rows from earlier ones")
+    evaluate.add_argument(
+        "--time",
+        type=_column_or_false,
+        metavar="COLUMN",
+        help="predict later rows from earlier ones",
+    )
     evaluate.add_argument(
         "--batch", type=int, metavar="N", help="rows decided together, under a limit"
     )

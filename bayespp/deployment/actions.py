@@ -3,15 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from bayespp.decision.losses import CustomLoss
 from bayespp.decision.rules import Rule
 from bayespp.decision.strategies import FiniteStrategy, Strategy
 from bayespp.errors import SpecError, listing, warn
 from bayespp.fitting.result import Fit
 from bayespp.models.design import CategoryColumn
 from bayespp.predictive import Response
-from bayespp.tables import Table, match_label
+from bayespp.tables import Label, Table, match_label
 
-GENERIC_LABELS = {"yes", "no", "y", "n", "true", "false", "none", "other"}
+ANSWERS = {"yes", "no", "y", "n", "true", "false"}
+GRADES = {"low", "medium", "high", "small", "large", "other"}
 MOST_ROWS = 200  # whose costs are compared
 MOST_ACTIONS = 50
 OUTCOMES = np.outer([-1, 1], np.logspace(-6, 12, 200)).ravel()
@@ -56,23 +58,24 @@ def idle_actions(fit: Fit, strategy: FiniteStrategy) -> list[str]:
 def _refuse_a_treatment(fit: Fit, strategy: Strategy) -> None:
     """The model would hold such a column fixed, so no action would seem to have any effect."""
     labels = strategy.labels.actions if isinstance(strategy, FiniteStrategy) else ()
-    names = [
-        label
-        for label in labels
-        if isinstance(label, str)
-        and label.casefold() not in GENERIC_LABELS
-        and match_label(label, fit.classes or ()) is None
-    ]
+    actions = [label for label in labels if match_label(label, fit.classes or ()) is None]
+    is_estimate = not (actions or isinstance(strategy.loss, CustomLoss))
     for column in fit.model.columns:
         levels = column.labels if isinstance(column, CategoryColumn) else ()
-        shared = [name for name in names if match_label(name, levels) is not None]
-        if len(shared) < len(levels):  # a few single letters may well match by chance
-            shared = [name for name in shared if len(name) > 1]
-        if len(shared) > 1 or column.name.casefold() == "action":
+        shared = [action for action in actions if match_label(action, levels) is not None]
+        shared = [action for action in shared if _is_telling(action, len(shared) == len(levels))]
+        if len(shared) > 1 or (column.name == "action" and not is_estimate):
             sign = f"has the actions {listing(shared)} as levels" if shared else "is called that"
             raise SpecError(
                 f"The model's column {column.name!r} seems to be the action itself: it {sign}. A "
                 "policy holds every column fixed, so it would miss what an action changes. That "
-                "needs fit(..., treatment=), which this version lacks. If the column records some "
-                f"earlier choice, rename {'the actions' if shared else 'it'}."
+                "needs fit(..., treatment=), which this version lacks. If the likeness is only in "
+                f"name, rename {'the actions' if shared else 'the column'}."
             )
+
+
+def _is_telling(action: Label, covers_the_levels: bool) -> bool:
+    """Answers match any column's levels by chance, and letters and grades match some of them."""
+    if not isinstance(action, str) or action.casefold() in ANSWERS:
+        return False
+    return covers_the_levels or (len(action) > 1 and action.casefold() not in GRADES)

@@ -69,7 +69,9 @@ class Decider:
 
     def _is_anonymous(self, table: Table) -> bool:
         """Whether this is a small request whose rows are known only by their positions."""
-        if self.strategy.id is not None or (self.rows or len(table)) >= FEWEST_FIXED_LOTS:
+        if (self.rows or len(table)) >= FEWEST_FIXED_LOTS:
+            return False
+        if self.strategy.id is not None and id_texts(table.raw(self.strategy.id)).any():
             return False
         return not table.index.is_unique or table.index.equals(pd.RangeIndex(len(table)))
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.losses import Loss
-from bayespp.fitting.overlap import NO_TWIN
-from bayespp.fitting.unseen import UnseenRows
+from bayespp.fitting.validation.overlap import NO_TWIN
+from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.support import Array, row_hashes
 
 COMMON_SHARE, COMMON_CASES = 0.05, 30  # of such a kind, one case hardly counts

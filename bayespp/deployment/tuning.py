@@ -13,9 +13,9 @@ from bayespp.decision.strategies import ClassStrategy, Strategy
 from bayespp.deployment.class_priors import SHARE_DRAWS, class_share_draws
 from bayespp.deployment.ties import with_ties_kept
 from bayespp.errors import DataError, SpecError
-from bayespp.fitting.cross_validation import held_back, hold_back, stratified_folds
 from bayespp.fitting.result import Fit
-from bayespp.fitting.unseen import UnseenRows
+from bayespp.fitting.validation.leaving_out import held_back, hold_back, stratified_folds
+from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import Response
 from bayespp.support import Array, Sketch

@@ -8,7 +8,7 @@ from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.numbers import NumericEvaluation
 from bayespp.evaluation.ranking import compare
 from bayespp.fitting.result import Fit
-from bayespp.fitting.unseen import UnseenRows
+from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.support import whole_number
 from bayespp.tables import Rows
 

@@ -21,9 +21,9 @@ from bayespp.evaluation.precision import (
     reach,
     shares_of_error,
 )
-from bayespp.fitting.cross_validation import LeftOut
-from bayespp.fitting.giveaways import giveaway_remark, giveaways
-from bayespp.fitting.unseen import UnseenRows
+from bayespp.fitting.validation.giveaways import giveaway_remark, giveaways
+from bayespp.fitting.validation.leaving_out import LeftOut
+from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.models.rows import LabelledRows
 from bayespp.support import Array
 from bayespp.support.formatting import FEWEST_ROWS, estimate, figure, roughly

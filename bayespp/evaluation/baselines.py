@@ -13,7 +13,7 @@ from bayespp.decision.losses import NumericLoss
 from bayespp.decision.rules import BatchRule, Population
 from bayespp.decision.search import minimise
 from bayespp.decision.strategies import FiniteStrategy
-from bayespp.fitting.unseen import UnseenRows
+from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import PointMasses, Sample
 from bayespp.support import Array

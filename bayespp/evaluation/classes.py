@@ -20,7 +20,7 @@ from bayespp.deployment.tuning import cases_of, cross_fitted_actions, was_tuned_
 from bayespp.errors import NoDrawsError, SpecError
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.baselines import Limits, finite_scores
-from bayespp.fitting.unseen import UnseenRows
+from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.support import Array
 from bayespp.support.formatting import FEWEST_ROWS
 

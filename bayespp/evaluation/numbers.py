@@ -10,7 +10,7 @@ from bayespp.decision.strategies import NamedStrategy, NumericStrategy
 from bayespp.deployment.ties import shared_by_common_kinds, with_ties_kept
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.baselines import Limits, finite_scores, numeric_scores
-from bayespp.fitting.unseen import UnseenRows
+from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.predictive import Mixture, Response
 from bayespp.support import Array
 

@@ -9,7 +9,8 @@ import pandas as pd
 from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
 from bayespp.fitting.result import Fit
-from bayespp.fitting.unseen import UnseenRows
+from bayespp.fitting.validation.unseen import UnseenRows
+from bayespp.support import Array
 from bayespp.tables import Rows
 
 
@@ -22,8 +23,10 @@ def compare(policies: Mapping[str, Any], rows: Rows | None = None, **options: An
     named = list(policies.values()) if isinstance(policies, Mapping) else []
     if not named or not all(isinstance(p, Evaluation) or hasattr(p, "evaluate") for p in named):
         raise SpecError("compare takes named policies: compare({'small': policy, 'large': other}).")
-    if rows is None and all(options.get(name) is None for name in ("groups", "time")):
-        options |= _strictest([each.fit for each in named if not isinstance(each, Evaluation)])
+    if all(options.get(name) is None for name in ("groups", "time")):
+        options |= _strictest(
+            [each.fit for each in named if not isinstance(each, Evaluation)], rows
+        )
     evaluations = {
         name: each if isinstance(each, Evaluation) else each.evaluate(rows, **options)
         for name, each in policies.items()
@@ -37,18 +40,42 @@ def compare(policies: Mapping[str, Any], rows: Rows | None = None, **options: An
     return pd.DataFrame(table, ranked, ["rank", "cost", "se", "difference", "difference_se"])
 
 
-def _strictest(fits: Sequence[Fit]) -> dict[str, Any]:
-    """The groups and times that any of the fits needs, if they would not all use the same."""
-    found = [UnseenRows.of(fit, None) for fit in fits]
-    shared: dict[str, Any] = {}
-    for argument, name in (("groups", "groups"), ("time", "times")):
-        arrays = [getattr(each.dependence, name) for each in found]
-        if any(not np.array_equal(each, arrays[0]) for each in arrays):
-            own = next(each for each in found if getattr(each.dependence, name) is not None)
-            values = getattr(own.dependence, name)
-            known = np.nan_to_num(values, nan=np.nanmin(values))  # so an undated row is too early
-            shared[argument] = pd.Series(known, own.given.table.index)
+def _strictest(fits: Sequence[Fit], rows: Rows | None) -> dict[str, Any]:
+    """The groups and time that satisfy every fit, if they would not all use the same."""
+    found = [UnseenRows.of(fit, rows) for fit in fits]
+    found = [each for each in found if each.training is each.given]
+    if len({len(each.given) for each in found}) != 1:
+        return {}  # they are held out, or cannot be paired anyway
+    index, shared = found[0].given.table.index, {}
+    groups, times = (
+        [getattr(each.dependence, name) for each in found] for name in ("groups", "times")
+    )
+    if all(_same(each, groups[0]) for each in groups) and all(_same(t, times[0]) for t in times):
+        return {}
+    if groups := [each for each in groups if each is not None]:
+        shared["groups"] = pd.Series(_joined(groups), index)
+    if times := [each for each in times if each is not None]:
+        if not all(_same(each, times[0]) for each in times):
+            raise SpecError("These policies go by different times. Name one with time=.")
+        # An undated row is put first, where it is only learned from.
+        shared["time"] = pd.Series(np.nan_to_num(times[0], nan=np.nanmin(times[0])), index)
     return shared
+
+
+def _same(first: Array | None, second: Array | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return np.array_equal(first, second, equal_nan=True)
+
+
+def _joined(groupings: Sequence[Array]) -> Array:
+    """Rows are together if any grouping links them, however indirectly."""
+    joined, before = pd.Series(np.arange(len(groupings[0]))), None
+    while before is None or not joined.equals(before):
+        before = joined
+        for groups in groupings:
+            joined = joined.groupby(groups).transform("min")
+    return joined.to_numpy()
 
 
 def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
@@ -64,7 +91,7 @@ def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
     if not (same and np.allclose(each.weights[order], best.weights)):
         raise SpecError(
             f"{names} were not evaluated on the same rows at the same class priors, so cannot be "
-            "paired. Pass one labelled table as rows=."
+            "paired. Pass one labelled table as rows=, and any groups= and time= for them all."
         )
     return each.losses.to_numpy()[order]
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
-from bayespp.fitting.dependence import Dependence
-from bayespp.fitting.giveaways import giveaway_remark, giveaways
 from bayespp.fitting.result import Fit
+from bayespp.fitting.validation.dependence import Dependence
+from bayespp.fitting.validation.giveaways import giveaway_remark, giveaways
 from bayespp.models.custom_family import CustomFamily, likelihood_of
 from bayespp.models.design import LeftSide, Target, holds_classes, learn_classes, parse_left
 from bayespp.models.families import FAMILIES, ClassFamily

@@ -18,10 +18,11 @@ from bayespp.fitting.bayes_terms import bayes_terms
 from bayespp.inference import Diagnostics, pooled
 from bayespp.models.base import Model, Trained
 from bayespp.models.recipe import Provenance, Recipe
-from bayespp.models.rows import LabelledRows
+from bayespp.models.rows import LabelledRows, read_times
+from bayespp.models.traces import Traces, label_values
 from bayespp.predictive import Audit, ClassPredictive, NumericPredictive, Seed
 from bayespp.storage import file as storage
-from bayespp.support import Array, Sketch
+from bayespp.support import Array
 from bayespp.tables import Label, Rows, Table
 
 if TYPE_CHECKING:
@@ -224,10 +225,16 @@ class Fit:
 
     @cached_property
     def _lasting_provenance(self) -> Provenance:
-        """With a sketch to stand in for the training rows."""
+        """With traces in place of the training rows."""
         if self.training is None:
             return self.provenance
-        return replace(self.provenance, sketch=Sketch.of(self.training.values(self.model.columns)))
+        table, recipe = self.training.table, self.provenance.recipe
+        traces = Traces.of(
+            self.training.values(self.model.columns),
+            label_values(table, recipe.groups) if recipe.groups else None,
+            read_times(table, recipe.time) if recipe.time else None,
+        )
+        return replace(self.provenance, traces=traces)
 
     def save(self, path: str | Path) -> None:
         """Write one NetCDF file, which holds no code and no training rows."""

@@ -10,7 +10,8 @@ from bayespp.errors import SpecError
 from bayespp.inference import Settings
 from bayespp.models.custom_family import CustomFamily
 from bayespp.models.priors import Prior
-from bayespp.support import Array, Record, Sketch, number, whole_number
+from bayespp.models.traces import Traces
+from bayespp.support import Array, Record, number, whole_number
 
 type ColumnOrNot = str | Literal[False] | None  # None leaves it to the table; False says no
 type Kind = Literal["formula", "automatic", "generative", "external"]
@@ -80,4 +81,4 @@ class Provenance(Record):
     rows: int
     class_counts: tuple[float, ...]
     diverging: Array | None
-    sketch: Sketch | None = None  # made when the fit is parted from its rows
+    traces: Traces | None = None  # made when the fit is parted from its rows

@@ -70,3 +70,22 @@ class LabelledRows:
     def fingerprint(self, columns: Sequence[Column]) -> str:
         """Recognises exactly these rows, in any order."""
         return hashlib.sha256(np.sort(self.hashes(columns)).tobytes()).hexdigest()
+
+
+def read_times(table: Table, name: str) -> Array:
+    kind = table.kind(name)
+    if kind == "category" and table.is_ordered(name):
+        codes = table.codes(name, table.levels(name))
+        times = np.where(codes < 0, np.nan, codes)
+    elif kind in ("category", "empty"):
+        raise DataError(
+            f"The time {name!r} holds labels, which have no order. Give it as dates or numbers."
+        )
+    else:
+        times = table.days(name) if kind == "date" else table.numbers(name)
+    if np.isnan(times).any():
+        raise DataError(
+            f"{table.place(int(np.isnan(times).argmax()))}: the time {name!r} is missing. "
+            "Fill it in, or leave the row out."
+        )
+    return times

@@ -12,7 +12,7 @@ from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.actions import idle_actions
 from bayespp.evaluation import CONSTANT, PERFECT, NumericEvaluation
 from bayespp.evaluation.precision import reach
-from bayespp.fitting.giveaways import giveaway_remark
+from bayespp.fitting.validation.giveaways import giveaway_remark
 from bayespp.report.context import ReportContext
 from bayespp.support import Array
 from bayespp.support.formatting import count, figure, share

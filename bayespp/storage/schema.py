@@ -23,6 +23,7 @@ from bayespp.models.priors import Prior
 from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.models.regression.model import Regression
+from bayespp.models.traces import Traces
 from bayespp.support import Array, Record, Sketch
 
 TAGS: dict[str, type[Record]] = {
@@ -31,6 +32,7 @@ TAGS: dict[str, type[Record]] = {
     "Prior": Prior,
     "CustomFamily": CustomFamily,
     "Provenance": Provenance,
+    "Traces": Traces,
     "Sketch": Sketch,
     "Diagnostics": Diagnostics,
     "Target": Target,

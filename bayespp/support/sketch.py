@@ -15,7 +15,8 @@ from bayespp.support.types import Array, Record
 
 NOISE = 1.5  # so one row moves its counter by two thirds of a standard deviation
 MOST_COUNTERS = 2**14
-MOST_FRACTIONAL_COLUMNS = 12  # each is another chance for rounding to change a row's cell
+MOST_MEASURED_COLUMNS = 12  # each is another chance for rounding to change a row's cell
+MOST_CODES = 20
 OFF_CENTRE = 0.37  # keeps round values away from the cells' edges
 NOTICEABLE, NEARLY_ALL = 3.7, 0.9  # in standard errors; as a share
 
@@ -28,9 +29,9 @@ class Sketch(Record):
     coincidence: float  # the chance that a fresh row's cell holds a row already
 
     @classmethod
-    def of(cls, values: Array) -> Self:
+    def of(cls, values: Array, are_codes: bool = False) -> Self:
         """`values` are (rows, columns), with NaN where missing."""
-        widths = _widths(values)
+        widths = np.ones(values.shape[1]) if are_codes else _widths(values)
         keys, counts = np.unique(row_hashes(_cells(values, widths)), return_counts=True)
         # Only someone who has all the rows can reproduce the noise.
         rng = np.random.default_rng(int.from_bytes(hashlib.sha256(keys.tobytes()).digest()))
@@ -48,9 +49,13 @@ class Sketch(Record):
 
     def is_nearly(self, values: Array) -> bool:
         """Whether these are the sketched rows, give or take a few."""
+        return self.could_hold(values) and self.overlap(values) > 0
+
+    def could_hold(self, values: Array) -> bool:
+        """Whether nothing speaks against that."""
         share, error, cells = self._shared(values)
         as_many = NEARLY_ALL <= cells / self.cells <= 1 / NEARLY_ALL
-        return as_many and share + 2 * error >= NEARLY_ALL and self.overlap(values) > 0
+        return as_many and share + 2 * error >= NEARLY_ALL
 
     def _shared(self, values: Array) -> tuple[float, float, int]:
         """The share of their cells that hold a sketched row, its standard error, and how many."""
@@ -72,11 +77,17 @@ def row_hashes(values: Array) -> Array:
     return hashes
 
 
+def may_be_rounded(values: Array) -> Array:
+    """For each column, whether it holds measurements. A few whole numbers are counts or codes."""
+    many = [len(pd.unique(column)) > MOST_CODES for column in values.T]
+    return (np.nan_to_num(values) % 1).any(axis=0) | many
+
+
 def _widths(values: Array) -> Array:
     """Cells just fine enough to tell the rows apart, so that most rounding stays within one."""
-    fractional = np.flatnonzero((np.nan_to_num(values) % 1).any(axis=0))
-    widths, used = np.ones(values.shape[1]), fractional[:MOST_FRACTIONAL_COLUMNS]
-    widths[fractional] = 0
+    measured = np.flatnonzero(may_be_rounded(values))
+    widths, used = np.ones(values.shape[1]), measured[:MOST_MEASURED_COLUMNS]
+    widths[measured] = 0
     per_deviation = max((256 * len(values)) ** (1 / max(len(used), 1)) / 3.5, 2)
     deviations = np.nanstd(values[:, used], axis=0) + 1e-300
     widths[used] = 2 ** np.log2(deviations / per_deviation).round()

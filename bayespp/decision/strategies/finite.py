@@ -80,9 +80,11 @@ class FiniteStrategy(Strategy):
         """A uniform number per row, from the seed and the row's id: else its label, or position."""
         has_id = self.id is not None and table.has(self.id)
         labels = table.index.to_flat_index() if table.index.is_unique else pd.RangeIndex(len(table))
-        ids = table.raw(self.id or "") if has_id else labels
+        ids = id_texts(table.raw(self.id or "") if has_id else labels)
+        if (ids == "").any():
+            ids = np.where(ids == "", id_texts(labels), ids)
         key = f"{self.seed % 2**64:016x}"
-        hashes = pd.util.hash_array(id_texts(ids), hash_key=key, categorize=False)
+        hashes = pd.util.hash_array(ids, hash_key=key, categorize=False)
         return (hashes >> np.uint64(11)) / 2.0**53
 
     def expected_losses(self, predictive: Any) -> pd.DataFrame:

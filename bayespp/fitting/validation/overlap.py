@@ -5,9 +5,9 @@ Fresh rows can match training rows by coincidence, so matches count only if ther
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainc, chdtr
+from scipy.special import bdtrc, betainc, chdtr
 
-from bayespp.support import Array, row_hashes
+from bayespp.support import Array, may_be_rounded, row_hashes
 
 NO_TWIN = -1
 CHANCE = 1e-4
@@ -16,8 +16,17 @@ PROBES = 1000
 FAR = 1e3  # where a missing value is put
 
 
-def twins(training: Array, training_counts: Array, given: Array, counts: Array) -> Array:
-    """For each given row, the position of its training row, or NO_TWIN. Rows are (rows, any)."""
+def twins(
+    training: Array,
+    training_counts: Array,
+    given: Array,
+    counts: Array,
+    labelled: Array | None = None,
+) -> Array:
+    """For each given row, the position of its training row, or NO_TWIN.
+
+    Rows are (rows, any). `labelled` is the training row with the same index label, or NO_TWIN.
+    """
     kinds = pd.factorize(np.concatenate([row_hashes(training), row_hashes(given)]))[0]
     theirs, own = np.split(kinds, [len(training)])
     firsts = np.unique(theirs, return_index=True)[1]
@@ -30,6 +39,17 @@ def twins(training: Array, training_counts: Array, given: Array, counts: Array) 
         or _too_alike(theirs, training_counts, own, counts)
     ):
         exact[:] = NO_TWIN
+    if labelled is not None:
+        same, shares = (
+            (labelled != NO_TWIN) & (theirs[labelled] == own),
+            np.bincount(theirs) / len(theirs),
+        )
+        tried = int((labelled != NO_TWIN).sum())
+        if (
+            bdtrc(int(same.sum()) - 1, tried, min(shares @ shares, 1)) < CHANCE
+            and same.sum() > tried / 2
+        ):
+            exact = np.where(same, labelled, exact)
     rest = np.flatnonzero(exact == NO_TWIN)
     if len(rest):
         near = _rounded_twins(training[firsts], given[rest], chance)
@@ -41,12 +61,11 @@ def _rounded_twins(training: Array, given: Array, least_chance: float) -> Array:
     """At the tolerance that finds the most matches beyond those among the training rows."""
     from scipy.spatial import KDTree
 
-    # Whole numbers are counts or codes, which rounding leaves alone.
-    fractional = (np.nan_to_num(training) % 1).any(axis=0)
-    if not fractional.any():
+    measured = may_be_rounded(training)
+    if not measured.any():
         return np.full(len(given), NO_TWIN)
     centre, units = np.nanmean(training, axis=0), np.nanstd(training, axis=0)
-    units = np.where(fractional & (units > 0), units, 1)
+    units = np.where(measured & (units > 0), units, 1)
     training, given = (
         np.nan_to_num(np.clip((each - centre) / units, -1e30, 1e30), nan=FAR + 0.5)
         for each in (training, given)

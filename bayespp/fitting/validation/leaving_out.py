@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from bayespp.errors import DataError, NoDrawsError, SpecError
-from bayespp.fitting.dependence import Dependence
 from bayespp.fitting.result import Fit
+from bayespp.fitting.validation.dependence import Dependence
 from bayespp.models.base import Model
 from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows

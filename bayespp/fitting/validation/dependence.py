@@ -1,5 +1,6 @@
 """How a table's rows hang together, and so which of them must be left out together."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayespp.errors import DataError
-from bayespp.fitting.near_copies import near_copies
+from bayespp.fitting.validation.near_copies import near_copies
 from bayespp.models.design import Column, NumberColumn
-from bayespp.models.rows import LabelledRows
+from bayespp.models.rows import LabelledRows, read_times
 from bayespp.predictive import in_order_of
 from bayespp.support import Array
 from bayespp.tables import Table
@@ -18,6 +19,7 @@ from bayespp.tables import Table
 PERIODS, FIRST_SHARE = 6, 0.4  # the earliest rows are only learned from
 TOO_EARLY = -1
 FEWEST_DATES = 5
+_BIRTH = re.compile(r"birth|(?<![a-z])(dob|born)(?![a-z])", re.IGNORECASE)  # an age, and no time
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,15 @@ class Dependence:
         if any(each is not None and each is not False for each in (groups, time)):
             return cls.declared(rows.table, groups, time)
         numbers = [c for c in columns if isinstance(c, NumberColumn)]
-        found = cls._of_dates(rows.table, numbers) if time is None else None
-        return found or (cls._of_copies(rows, numbers) if groups is None else None) or cls()
+        dates = cls._of_dates(rows.table, numbers) if time is None else None
+        copies = cls._of_copies(rows, numbers) if groups is None else None
+        if dates and copies and copies.groups is not None and copies.groups.max() < len(rows) - 1:
+            # Those who come back in the table will come back after it, so time alone is faithful.
+            also = (
+                "Some rows are near-copies: if later rows will be of new people, set groups= too."
+            )
+            return replace(dates, remark=f"{dates.remark} {also}")
+        return dates or copies or cls()
 
     @classmethod
     def declared(cls, table: Table, groups: Any, time: Any) -> Self:
@@ -74,7 +83,9 @@ class Dependence:
     @classmethod
     def _of_dates(cls, table: Table, columns: Sequence[NumberColumn]) -> Self | None:
         """Of several dates, the latest is the likeliest to be the row's own."""
-        for column in sorted((c for c in columns if c.date), key=lambda c: -c.mean):
+        for column in sorted(
+            (c for c in columns if c.date and not _BIRTH.search(c.name)), key=lambda c: -c.mean
+        ):
             days = table.days(column.name)
             if (
                 len(np.unique(days[~np.isnan(days)])) >= FEWEST_DATES
@@ -131,22 +142,3 @@ def _groups(table: Table, name: str) -> Array:
     codes = table.codes(name, table.levels(name))
     codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     return np.unique(codes, return_inverse=True)[1]
-
-
-def read_times(table: Table, name: str) -> Array:
-    kind = table.kind(name)
-    if kind == "category" and table.is_ordered(name):
-        codes = table.codes(name, table.levels(name))
-        times = np.where(codes < 0, np.nan, codes)
-    elif kind in ("category", "empty"):
-        raise DataError(
-            f"The time {name!r} holds labels, which have no order. Give it as dates or numbers."
-        )
-    else:
-        times = table.days(name) if kind == "date" else table.numbers(name)
-    if np.isnan(times).any():
-        raise DataError(
-            f"{table.place(int(np.isnan(times).argmax()))}: the time {name!r} is missing. "
-            "Fill it in, or leave the row out."
-        )
-    return times

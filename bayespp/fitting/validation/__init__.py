@@ -1,0 +1,1 @@
+"""Predicting labelled rows by fits that have not seen them, their near-copies or later rows."""
