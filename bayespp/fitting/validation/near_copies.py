@@ -1,8 +1,8 @@
 """Finding clusters of near-copies among rows, such as several visits by one person.
 
 Rows may also be alike by chance, or by design, and then new rows will be like them too. So clusters
-count only if their numbers agree beyond chance, and their outcomes agree more than with a nearby
-cluster's.
+count only if their numbers agree beyond chance. Unless that is plain, their outcomes must also
+agree more than with a nearby cluster's.
 """
 
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ LEAST_LIFT, LEAST_TOTAL_LIFT = 2, 8  # of the number of tied pairs over that by 
 PROBES, NEIGHBOURS = 300, 40
 GAP = 1.4  # the rise in distance that brings only a fifth more neighbours
 CLOSER, STANDARD_ERRORS = 0.75, 2.5
+PLAIN_COLUMNS, SMALL_CLUSTER = 4, 20  # small clusters that agree in so many need no more proof
 STRANGER = 3  # the rank of the cluster to compare with; nearer ones may be the same, rounded
 MOST_DISTANCES = 2**23  # held at once
 
@@ -34,6 +35,8 @@ def near_copies(numbers: Array, outcomes: Array, counts: Array) -> Array | None:
     standard = standard.astype(np.float32)
     for candidates in (_by_ties(standard, counts), _by_distance(standard)):
         for clusters, columns in candidates:
+            if len(columns) >= PLAIN_COLUMNS and _are_small(clusters, counts):
+                return clusters
             residuals = _residuals(outcomes, np.delete(standard, columns, axis=1))
             if _outcomes_agree(clusters, standard[:, columns], residuals, counts):
                 return clusters
@@ -103,6 +106,11 @@ def _outcomes_agree(clusters: Array, numbers: Array, outcomes: Array, counts: Ar
     gain = across - within
     is_clear = gain.mean() > STANDARD_ERRORS * gain.std() / np.sqrt(len(gain))
     return bool(is_clear and within.sum() < CLOSER * across.sum())
+
+
+def _are_small(clusters: Array, counts: Array) -> bool:
+    sizes = np.bincount(clusters, counts)[_clustered(clusters, counts)]
+    return len(sizes) >= FEWEST_CLUSTERS and sizes.mean() <= SMALL_CLUSTER
 
 
 def _clustered(clusters: Array, counts: Array) -> Array:
