@@ -190,3 +190,9 @@ def test_a_refit_keeps_terms_that_its_own_rows_could_not_support():
     evaluation = bp.Policy(bp.fit("y ~ poly(k, 2)", data, seed=0), bp.Absolute()).evaluate()
     assert evaluation.refitted_rows >= 1
     assert evaluation.losses[0] > 10
+
+
+def test_leaving_a_row_out_never_takes_its_action_away():
+    loss = bp.CustomLoss("abs(action - outcome)", actions=[0, 1, 2, 5])
+    fit = bp.fit("y ~ x + z + colour", table("normal", 150), draws=250, seed=0)
+    assert bp.Policy(fit, loss, bp.CVaR(0.2)).evaluate().undecided == 0

@@ -29,6 +29,8 @@ def model(context: ReportContext) -> Iterator[Panel]:
         "Classes": ", ".join(map(str, fit.classes or ())),
         "Training rows": count(fit.provenance.rows),
         "Case weights": recipe.case_weights,
+        "New rows are of new": recipe.groups,
+        "New rows are later in": recipe.time,
         "Never used to predict": ", ".join(recipe.ignored),
         "Seed": str(recipe.seed),
     }

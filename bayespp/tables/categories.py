@@ -18,6 +18,12 @@ def read_levels(cells: Cells) -> tuple[Label, ...]:
     labels = _labels(cells, bool(cells.origin.source and all_numbers and not cells.is_code))
     kept = [position for position, label in enumerate(labels) if label != ""]
     levels = merge_spellings([labels[each] for each in kept], cells.counts[kept])
+    known = set(levels)
+    if stopped := [each for each in levels if str(each).endswith(".") and str(each)[:-1] in known]:
+        cells.origin.remark(
+            f"In column {quoted(cells.name)}, {quoted(stopped[0])} differs from another label only "
+            "by its full stop. They were kept apart. If they are one label, correct it."
+        )
     if not cells.is_ordered:
         levels.sort(key=lambda level: (isinstance(level, str), level))
     return tuple(levels)

@@ -55,8 +55,9 @@ class NumericStrategy(Strategy):
 
     def choices(self, predictive: NumericPredictive) -> Callable[[Mixture, slice], Sequence[Array]]:
         """Gives a block's actions and their expected losses."""
-        solve = self.solver(predictive)
-        return lambda mixture, rows: solve(mixture, rows)[:2]
+        strict, rough = (self.solver(predictive, is_rough) for is_rough in (False, True))
+        # Leaving an outlier out thins its draws. Dropping it for that would flatter the cost.
+        return lambda block, rows: (strict if block.weights is None else rough)(block, rows)[:2]
 
     def decide(
         self, predictive: NumericPredictive, allocation: Allocation | None = None

@@ -50,7 +50,7 @@ def blank_rows(cells: pd.DataFrame) -> np.ndarray:
 
 
 def under_header(chunks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.DataFrame]:
-    """Name the columns from the first row, and and drop blank rows and unnamed empty columns."""
+    """Name the columns from the first row, and drop blank rows and unnamed empty columns."""
     first = next(chunks, None)
     if first is None or first.empty:
         raise DataError(f"{origin.source} is empty: there is no header to read.")
@@ -59,7 +59,10 @@ def under_header(chunks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.
     unnamed = ~named
     unnamed[0] = False  # R and pandas write row labels there
     held = None
-    chunks = chain([first.iloc[1:]], chunks)
+    is_ruled = len(header) > 1 and _is_a_rule(first.iloc[1:2])
+    if is_ruled:
+        origin.remark(f"{origin.place(first.index[1])} holds only dashes, so it was skipped.")
+    chunks = chain([first.iloc[1 + is_ruled :]], chunks)
     del first
     for cells in chunks:
         if not (tidy := blank_rows(stray := cells.loc[:, unnamed])).all():
@@ -77,3 +80,9 @@ def under_header(chunks: Iterator[pd.DataFrame], origin: Origin) -> Iterator[pd.
             held = cells[~kept]
         cells = cells if kept.all() else cells[kept]
         yield cells.loc[:, named].set_axis(header[named].tolist(), axis="columns")
+
+
+def _is_a_rule(row: pd.DataFrame) -> bool:
+    """A line under the header, or a row of units with none to give."""
+    text = "".join(str(cell).strip() for cell in row.to_numpy().ravel() if not pd.isna(cell))
+    return set(text) == {"-"}
