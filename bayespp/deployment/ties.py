@@ -21,10 +21,10 @@ def with_ties_kept(values: Array, unseen: UnseenRows, loss: Loss | None = None) 
     A small kind keeps its own if they span more cases of other kinds than it has. There, leaving a
     row out truly changes its rank.
     """
-    kinds, counts = _kinds(unseen, loss), unseen.rows.counts
-    sizes = np.bincount(kinds, counts)
-    if len(sizes) == len(kinds) or (unseen.twins == NO_TWIN).all():
+    if (kinds := _kinds(unseen, loss)) is None:
         return values
+    counts = unseen.rows.counts
+    sizes = np.bincount(kinds, counts)
     means, passed = _means(values, kinds, counts), np.zeros(len(sizes))
     spans = pd.DataFrame(values).groupby(kinds)
     for mean, low, high in zip(
@@ -40,10 +40,10 @@ def with_ties_kept(values: Array, unseen: UnseenRows, loss: Loss | None = None) 
 
 def shared_by_common_kinds(action_probabilities: Array, unseen: UnseenRows, loss: Loss) -> Array:
     """Where leaving one case out tips a common kind's action, all its rows share the doubt."""
-    kinds, counts = _kinds(unseen, loss), unseen.rows.counts
-    common = _is_common(np.bincount(kinds, counts))[kinds, None]
-    if not common.any():
+    if (kinds := _kinds(unseen, loss)) is None:
         return action_probabilities
+    counts = unseen.rows.counts
+    common = _is_common(np.bincount(kinds, counts))[kinds, None]
     return np.where(
         common, _means(action_probabilities, kinds, counts)[kinds], action_probabilities
     )
@@ -58,10 +58,16 @@ def _means(values: Array, kinds: Array, counts: Array) -> Array:
     return np.column_stack(totals) / np.bincount(kinds, counts)[:, None]
 
 
-def _kinds(unseen: UnseenRows, loss: Loss | None) -> Array:
-    """A number for each row, shared by those whose prediction, and costs, would be the same."""
+def _kinds(unseen: UnseenRows, loss: Loss | None) -> Array | None:
+    """A number for each row, shared by those whose prediction, and costs, would be the same.
+
+    None if no rows are alike, or none was left out.
+    """
+    if (unseen.twins == NO_TWIN).all():
+        return None
     rows = unseen.rows
     columns = [*rows.values(unseen.fit.model.columns).T[1:], unseen.twins == NO_TWIN]
     columns += [] if unseen.periods is None else [unseen.periods]
     columns += [] if loss is None else loss.read(rows.table).values()
-    return pd.factorize(row_hashes(np.array(columns, dtype=float).T))[0]
+    kinds = pd.factorize(row_hashes(np.array(columns, dtype=float).T))[0]
+    return kinds if kinds.max() < len(kinds) - 1 else None
