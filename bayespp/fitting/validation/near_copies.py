@@ -110,7 +110,7 @@ def _outcomes_agree(clusters: Array, numbers: Array, outcomes: Array, counts: Ar
 
 def _are_small(clusters: Array, counts: Array) -> bool:
     sizes = np.bincount(clusters, counts)[_clustered(clusters, counts)]
-    return len(sizes) >= FEWEST_CLUSTERS and sizes.mean() <= SMALL_CLUSTER
+    return bool(len(sizes) >= FEWEST_CLUSTERS and sizes.mean() <= SMALL_CLUSTER)
 
 
 def _clustered(clusters: Array, counts: Array) -> Array:
