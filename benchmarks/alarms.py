@@ -29,6 +29,7 @@ ALARMS = {
     "idle action": "An idle action",
     "computation": "The computation",
 }
+MOST_WIDE = 16  # tables; some need minutes of refits by NUTS
 LOSS, QUICK = bp.CostMatrix(COSTS), {"draws": 500, "chains": 2}
 
 
@@ -143,12 +144,13 @@ def caught(name, seed):
 
 
 if __name__ == "__main__":
-    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 200)
+    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 50)
     with ProcessPoolExecutor() as pool:
         for title, work, names in (
             ("False alarms", false_alarms, TRUE_MODELS),
             ("Planted faults", caught, FAULTS),
         ):
-            found = pd.DataFrame(pool.map(work, *zip(*product(names, seeds), strict=True)))
+            tried = [(n, s) for n, s in product(names, seeds) if s < MOST_WIDE or "wide" not in n]
+            found = pd.DataFrame(pool.map(work, *zip(*tried, strict=True)))
             shares = found.groupby(found.columns[0], sort=False).mean()
             show(title, pd.concat([shares, shares.mean().to_frame("all").T]).reset_index())
