@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-# Test processes share the cores, and idle BLAS threads would spin against each other.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Test processes share the cores, and idle threads would spin against each other.
+for library in ("OPENBLAS", "OMP"):
+    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
 ROOT = Path(__file__).parent.parent
 

@@ -29,6 +29,8 @@ def fit(
     family: str | CustomFamily | None = None,
     priors: Mapping[str, Prior | float] | None = None,
     case_weights: str | None = None,
+    trials: str | None = None,
+    monotone: Mapping[str, str] | None = None,
     groups: ColumnOrNot = None,
     time: ColumnOrNot = None,
     draws: int = 1000,
@@ -42,7 +44,7 @@ def fit(
     ----------
     formula
         Such as ``"Status ~ Income + s(Age) + (1 | Branch)"``. A bare target asks for the
-        automatic model over all other columns.
+        automatic model over all other columns. ``"Surv(time, event) ~ ..."`` has censored rows.
     data
         A pandas, Polars or Arrow table.
     family
@@ -51,6 +53,10 @@ def fit(
         By term, ``"Intercept"``, ``"weights"`` or a family's parameter. A number fixes it.
     case_weights
         The name of a column that counts the cases each row stands for.
+    trials
+        The name of a column that counts each row's trials, for the binomial family.
+    monotone
+        Such as ``{"Income": "decreasing"}``: in no draw does the mean move the other way.
     groups, time
         The name of a column, if new rows will be of new groups, or later than these. Rules are
         tuned, and costs estimated, that way. With neither, the table is searched for dates and
@@ -62,7 +68,18 @@ def fit(
     """
     return fit_recipe(
         Recipe.of(
-            formula, family, priors, case_weights, draws, chains, sampler, seed, groups, time
+            formula,
+            family,
+            priors,
+            case_weights,
+            draws,
+            chains,
+            sampler,
+            seed,
+            groups,
+            time,
+            trials,
+            monotone,
         ),
         data,
     )
@@ -108,11 +125,11 @@ def _target(left: LeftSide, table: Table, family: str | CustomFamily | None) -> 
         raise SpecError(f"There is no family {family!r}. {suggestion(family, known)}")
     if not len(table):
         raise DataError(f"{table.source or 'The table'} has no rows to learn from.")
-    classes = left.as_classes or holds_classes(name, table)
+    classes = left.as_classes or (holds_classes(name, table) and not left.event)
     if family is not None:
         classes = family in GENERATIVE or issubclass(likelihood_of(family), ClassFamily)
     if not classes:
-        return Target(name)
+        return Target(name, event=left.event)
     target = learn_classes(name, table, left.order)
     assert target.classes
     in_order = left.order or table.is_ordered(name) or len(target.classes) == 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from bayespp.support import Array, Record, number, whole_number
 
 type ColumnOrNot = str | Literal[False] | None  # None leaves it to the table; False says no
 type Kind = Literal["formula", "automatic", "generative", "external"]
+
+DIRECTIONS = ("increasing", "decreasing")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Recipe(Record):
     kind: Kind = "formula"  # of model; `fit` works it out from the formula and the family
     groups: ColumnOrNot = None  # new rows will be of new groups
     time: ColumnOrNot = None  # new rows will be later
+    trials: str | None = None
+    monotone: Mapping[str, str] = field(default_factory=dict)  # each column's direction
 
     @property
     def selects(self) -> bool:
@@ -51,12 +55,25 @@ class Recipe(Record):
         seed: int | np.random.Generator | None = None,
         groups: ColumnOrNot = None,
         time: ColumnOrNot = None,
+        trials: str | None = None,
+        monotone: Mapping[str, str] | None = None,
     ) -> Self:
         for name, given in {"groups": groups, "time": time}.items():
             if not (isinstance(given, str | None) or given is False):
                 raise SpecError(f"{name} is the name of a column, or False. Add it to the table.")
         if not isinstance(case_weights, str | None):
             raise SpecError("case_weights is the name of a column. Add the weights to the table.")
+        if not isinstance(trials, str | None):
+            raise SpecError(
+                "trials is the name of a column. Add the numbers of trials to the table."
+            )
+        if not isinstance(monotone, Mapping | None) or any(
+            direction not in DIRECTIONS for direction in (monotone or {}).values()
+        ):
+            raise SpecError(
+                "monotone is a dict that says 'increasing' or 'decreasing' of each column, such "
+                "as {'Income': 'decreasing'}."
+            )
         if not isinstance(priors, Mapping | None):
             raise SpecError("priors is a dict, such as {'weights': Prior('Normal', sigma=2)}.")
         checked = {
@@ -69,7 +86,9 @@ class Recipe(Record):
             seed = int(np.random.default_rng(seed).integers(2**62))
         settings = Settings(draws, chains, sampler)
         seed = whole_number(seed, "seed", 0)
-        return cls(formula, family, checked, case_weights, settings, seed, groups=groups, time=time)
+        columns: dict[str, Any] = {"groups": groups, "time": time, "trials": trials}
+        columns["monotone"] = {str(name): way for name, way in (monotone or {}).items()}
+        return cls(formula, family, checked, case_weights, settings, seed, **columns)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,9 @@ class LabelledRows:
                 f"{table.place(int(bad.argmax()))}: the case weight {case_weights!r} is "
                 f"{counts[bad.argmax()]:g}. It must count the row's cases: zero or more."
             )
-        rows = cls(table, target, Response(y, counts)).counted(np.where(np.isnan(y), 0, counts))
+        counts = np.where(np.isnan(y), 0, counts)
+        response = Response(y, counts, target.censored(table, counts > 0))
+        rows = cls(table, target, response).counted(counts)
         if not len(rows):
             where = table.source or "The table"
             raise DataError(f"{where} has no row with a value of {target.name!r} to learn from.")

@@ -1,6 +1,6 @@
 """What was observed of some rows' outcomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bayespp.support import Array
 
@@ -11,16 +11,25 @@ class Response:
 
     value: Array  # a number, or a class's position
     counts: Array  # the cases that each row stands for
+    censored: Array | None = None  # where the outcome is known only to be at least `value`
 
     def __len__(self) -> int:
         return len(self.value)
 
     def __getitem__(self, rows: slice | Array) -> "Response":
-        return Response(self.value[rows], self.counts[rows])
+        censored = None if self.censored is None else self.censored[rows]
+        return Response(self.value[rows], self.counts[rows], censored)
 
     @property
     def classes(self) -> Array:
         return self.value.astype(int)
 
+    @property
+    def is_censored(self) -> bool:
+        """Whether any row is."""
+        return self.censored is not None and bool(self.censored.any())
+
     def astype(self, precision: type) -> "Response":
-        return Response(self.value.astype(precision), self.counts.astype(precision))
+        return replace(
+            self, value=self.value.astype(precision), counts=self.counts.astype(precision)
+        )

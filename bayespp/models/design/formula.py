@@ -1,7 +1,7 @@
 """The formula grammar. A formula is parsed, never run as Python.
 
 formula     = target [ "~" sum ]
-target      = name | "C(" name ")" | "ordered(" name { "," label } ")"
+target      = name | "C(" name ")" | "ordered(" name { "," label } ")" | "Surv(" name "," name ")"
 sum         = product { ("+" | "-") product }
 product     = interaction { "*" interaction }
 interaction = atom { ":" atom }
@@ -66,6 +66,11 @@ class LeftSide:
     is_alone: bool  # with no ~, it asks for the automatic model
     as_classes: bool = False
     order: tuple[str, ...] = ()
+    event: str | None = None  # the column that says where the target was seen, and not censored
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.target, self.event or self.target}
 
 
 def parse_left(text: str, table: Table) -> LeftSide:
@@ -78,7 +83,7 @@ def parse_left(text: str, table: Table) -> LeftSide:
 def parse_right(text: str, table: Table, ignored: Names = (), parameters: Names = ()) -> Terms:
     """The `ignored` columns are never features. The `parameters` may have terms of their own."""
     if (left := parse_left(text, table)).is_alone:
-        return replace(_every_column(table, {left.target, *ignored}), intercept=True)
+        return replace(_every_column(table, {*left.columns, *ignored}), intercept=True)
     return _Parser(text, table, ignored, parameters).right()
 
 
@@ -111,7 +116,7 @@ class _Parser:
         self._refuse_unquoted_names()
 
     def right(self) -> Terms:
-        self.reserved.add(self.left().target)
+        self.reserved |= self.left().columns
         terms = self._settled(self._sum())
         self._expect("")
         return terms
@@ -120,6 +125,13 @@ class _Parser:
         if self._next(1) != "(":
             return LeftSide(self._column(), self._ends())
         function = self._take()
+        if function == "Surv":
+            self._expect("(")
+            target = self._column()
+            self._expect(",")
+            event = self._column()
+            self._expect(")")
+            return LeftSide(target, self._ends(), event=event)
         if function not in ("C", "ordered"):
             self._fail("has a function on its left. For a logged target, use family='lognormal'")
         self._expect("(")

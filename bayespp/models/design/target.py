@@ -14,6 +14,22 @@ from bayespp.tables import MISSING, UNSEEN, Label, Table, match_label
 class Target(Record):
     name: str
     classes: tuple[Label, ...] | None = None
+    event: str | None = None  # the column that is 1 where the target was seen, and 0 if censored
+
+    def censored(self, table: Table, needed: Array) -> Array | None:
+        """Whether each row's outcome is only a lower bound. The `needed` rows must say."""
+        if self.event is None:
+            return None
+        codes = table.codes(self.event, (False, True))
+        if (wrong := needed & (codes < 0)).any():
+            row = int(wrong.argmax())
+            found = "missing" if codes[row] == MISSING else quoted(table.raw(self.event).iloc[row])
+            raise DataError(
+                f"{table.place(row)}: the event {quoted(self.event)} is {found}. It must be 1 or "
+                f"true where {quoted(self.name)} was seen, and 0 or false where it was censored. "
+                "Recode the column, or correct the row."
+            )
+        return codes == 0
 
     def read(self, table: Table) -> Array:
         """Numbers, or positions in `classes`, as floats; NaN where the target is missing."""
