@@ -19,6 +19,35 @@ ALL_FAMILIES = [*FAMILIES, *GENERATIVE]
 LOAN_COSTS = {"approve": {"good": 0, "bad": 5}, "decline": {"good": 1, "bad": 0}}
 
 
+class WithZeros:
+    """A SciPy distribution mixed with a point mass at zero."""
+
+    def __init__(self, zeros, rest):
+        self.zeros, self.rest = zeros, rest
+
+    def mean(self):
+        return (1 - self.zeros) * self.rest.mean()
+
+    def var(self):
+        return (1 - self.zeros) * (self.rest.var() + self.rest.mean() ** 2) - self.mean() ** 2
+
+    def cdf(self, y):
+        return self.zeros * (y >= 0) + (1 - self.zeros) * self.rest.cdf(y)
+
+    def sf(self, y):
+        return self.zeros * (y < 0) + (1 - self.zeros) * self.rest.sf(y)
+
+    def pmf(self, y):
+        return self.zeros * (y == 0) + (1 - self.zeros) * self.rest.pmf(y)
+
+    def pdf(self, y):
+        return np.where(y == 0, self.zeros, (1 - self.zeros) * self.rest.pdf(y))
+
+
+def with_zeros(family):
+    return lambda *values: WithZeros(values[-1], SCIPY[family](*values[:-1]))
+
+
 SCIPY = {
     "normal": lambda eta, sigma: stats.norm(eta, sigma),
     "student": lambda eta, sigma, nu: stats.t(nu, eta, sigma),
@@ -26,7 +55,15 @@ SCIPY = {
     "gamma": lambda eta, alpha: stats.gamma(alpha, scale=np.exp(eta) / alpha),
     "poisson": lambda eta: stats.poisson(np.exp(eta)),
     "negbin": lambda eta, alpha: stats.nbinom(alpha, alpha / (alpha + np.exp(eta))),
+    "weibull": lambda eta, alpha: stats.weibull_min(alpha, scale=np.exp(eta)),
+    "binomial": lambda eta, trials: stats.binom(trials, expit(eta)),
+    "beta": lambda eta, nu: stats.beta(nu * expit(eta), nu * expit(-eta)),
+    "hurdle_gamma": with_zeros("gamma"),
+    "hurdle_lognormal": with_zeros("lognormal"),
+    "zero_inflated_poisson": with_zeros("poisson"),
+    "zero_inflated_negbin": with_zeros("negbin"),
 }
+WITH_ZEROS = [name for name in FAMILIES if name.startswith(("hurdle", "zero_inflated"))]
 
 
 def table(family, rows=200, seed=0):
@@ -46,14 +83,34 @@ def table(family, rows=200, seed=0):
         "poisson": rng.poisson(np.exp(1 + eta / 2)),
         "negbin": rng.poisson(rng.gamma(2, np.exp(1 + eta / 2) / 2)),
     }
-    y = outcomes.get(family, np.array(["a", "b", "c"])[np.digitize(latent, [-1, 1])])
     clinic = np.char.add("c", rng.integers(6, size=rows).astype(str))
-    return pd.DataFrame({"x": 50 + 10 * x, "z": z, "colour": colour, "clinic": clinic, "y": y})
+    trials = rng.integers(3, 15, rows)
+    outcomes |= {
+        "weibull": np.exp(eta / 2) * rng.weibull(2, rows),
+        "binomial": rng.binomial(trials, expit(eta)),
+        "beta": rng.beta(12 * expit(eta / 2), 12 * expit(-eta / 2)),
+    }
+    is_kept = rng.random(rows) > expit(z - 1)
+    outcomes |= {name: is_kept * outcomes[name.rpartition("_")[2]] for name in WITH_ZEROS}
+    y = outcomes.get(family, np.array(["a", "b", "c"])[np.digitize(latent, [-1, 1])])
+    data = pd.DataFrame({"x": 50 + 10 * x, "z": z, "colour": colour, "clinic": clinic, "y": y})
+    return data.assign(trials=trials) if family == "binomial" else data
+
+
+def censored(data, seed=0):
+    """About half of y is cut short, each at another row's value. `seen` says where it is not."""
+    limit = np.random.default_rng(seed).permutation(data.y)
+    return data.assign(y=np.minimum(data.y, limit), seen=data.y < limit)
+
+
+def arguments(family):
+    """Those of `fit` that a family's table needs."""
+    return {"family": family} | ({"trials": "trials"} if family == "binomial" else {})
 
 
 @cache
 def fitted(family):
-    return bp.fit("y ~ x + z + colour", table(family), family=family, seed=0)
+    return bp.fit("y ~ x + z + colour", table(family), seed=0, **arguments(family))
 
 
 def loans(rows=600, seed=0, bad_rate=0.3):

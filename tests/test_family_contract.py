@@ -1,9 +1,23 @@
 """Every regression family: its arrays against PyMC and SciPy, and sampler against sampler."""
 
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import stats
-from simulated import CLASS_FAMILIES, NUMERIC_FAMILIES, SCIPY, assert_same_posterior, fitted, table
+from scipy.special import logit
+from simulated import (
+    CLASS_FAMILIES,
+    NUMERIC_FAMILIES,
+    SCIPY,
+    WITH_ZEROS,
+    arguments,
+    assert_same_posterior,
+    censored,
+    fitted,
+    table,
+)
 
 import bayespp as bp
 from bayespp.models.families import FAMILIES
@@ -16,22 +30,30 @@ from bayespp.models.rows import LabelledRows
 from bayespp.tables import Table
 
 
-def rich_model(family, groups):
+def rich_model(family, groups, is_censored):
     """Every kind of block at once: pooled, the user's own, fixed, smooth, grouped and weighted."""
-    data = table(family, rows=150)
-    data = data.assign(n=np.arange(150) % 3 + 1, clinic=np.arange(150) % groups, w=data.z**2)
+    data = table(family, rows=400 if is_censored or family in WITH_ZEROS else 150)
+    data = data.assign(
+        n=data.index % 3 + 1, clinic=data.index % groups, w=data.z**2, e=np.sin(data.x) / 4
+    )
     formula = "y ~ s(x) + z + w + colour * z + (z | clinic)"
     formula += " + noise(z)" if FAMILIES[family].noise and groups > 6 else ""
     formula += {"student": " + nu(z)", "ordinal": " + gap2(z)"}.get(family, "") * (groups > 6)
+    formula += " + offset(e)" if family in WITH_ZEROS and groups > 6 else ""
+    target = fitted(family).model.target
+    if is_censored:
+        data, target = censored(data).query("seen or y != 0"), replace(target, event="seen")
     priors = {"z": bp.Prior("Normal", mu=0.2, sigma=2), "w": 0.1}
-    rows = LabelledRows.read(Table.of(data), fitted(family).model.target, "n")
-    return specify(Recipe(formula, priors=priors), rows, family)
+    rows = LabelledRows.read(Table.of(data), target, "n")
+    return specify(Recipe(formula, priors=priors, **arguments(family)), rows, family)
 
 
-@pytest.mark.parametrize("groups", [6, 40])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, groups):
-    problem = rich_model(family, groups)
+@pytest.mark.parametrize(
+    ("family", "groups", "is_censored"),
+    [*product(FAMILIES, [6, 40], [False]), *product(NUMERIC_FAMILIES, [40], [True])],
+)
+def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, groups, is_censored):
+    problem = rich_model(family, groups, is_censored)
     layout, model = Layout(problem), define(problem)
     transport = locate(layout)
     transport.posterior = layout.posterior  # in double precision
@@ -40,16 +62,17 @@ def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, gro
     theta = transport.theta(x)
     variables = layout.variables(theta[:, None])
 
-    logp, expected = model.compile_logp(mode="FAST_COMPILE"), []
+    logp, expected = model.compile_logp(mode="FAST_COMPILE", sum=False), []
     for draw in range(4):
         point = {}
         for variable in model.free_RVs:
             value = variables[variable.name][0, draw]
-            is_logged = model.rvs_to_transforms[variable] is not None
-            point[model.rvs_to_values[variable].name] = np.log(value) if is_logged else value
+            transform = getattr(model.rvs_to_transforms[variable], "name", None)
+            link = {None: np.asarray, "log": np.log, "logodds": logit}[transform]
+            point[model.rvs_to_values[variable].name] = link(value)
         # PyMC's variables are weights over their scale; the arrays hold the weights.
         scales = theta[len(layout.posterior.free) :, draw]
-        expected.append(logp(point) - layout.posterior.pool_sizes @ scales)
+        expected.append(sum(map(np.sum, logp(point))) - layout.posterior.pool_sizes @ scales)
     np.testing.assert_allclose(
         np.diff(layout.posterior.log_density(theta)), np.diff(expected), atol=1e-5
     )
@@ -71,7 +94,7 @@ def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, gro
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_fast_samplers_agree(family):
     # A free nu moves with sigma, which Metropolis's proposals do not follow, so it declines.
-    options = {"family": family, "priors": {"nu": 4} if family == "student" else {}, "seed": 0}
+    options = {**arguments(family), "priors": {"nu": 4} if family == "student" else {}, "seed": 0}
     fits = [
         bp.fit("y ~ x + z + colour", table(family, 1500), sampler=sampler, **options)
         for sampler in ("metropolis", "hamiltonian")
@@ -86,6 +109,7 @@ def test_numeric_predictive_is_the_mixture_of_scipys_distributions(family):
     draws = predictive.to_xarray().drop_vars(["mean", "std"]).stack(sample=("chain", "draw"))
     each = SCIPY[family](*(values.to_numpy() for values in draws.values()))
     discrete, at = FAMILIES[family].support.discrete, np.array([1.0, 2, 3, 4, 9])
+    at = at / 10 if family == "beta" else at - (family in WITH_ZEROS)
 
     np.testing.assert_allclose(predictive.mean(), each.mean().mean(axis=1))
     np.testing.assert_allclose(
@@ -100,7 +124,9 @@ def test_numeric_predictive_is_the_mixture_of_scipys_distributions(family):
             assert (each.cdf(quantile).mean(axis=1) >= level).all()
             assert (each.cdf(quantile - 1).mean(axis=1) < level).all()
         else:
-            np.testing.assert_allclose(each.cdf(quantile).mean(axis=1), level, atol=1e-7)
+            at_zero = each.cdf(0).mean(axis=1) * (family in WITH_ZEROS)
+            reached = each.cdf(quantile).mean(axis=1)
+            np.testing.assert_allclose(reached, np.maximum(level, at_zero), atol=1e-7)
     below = (predictive.sample(seed=0) <= at).mean(("chain", "draw"))
     np.testing.assert_allclose(below, predictive.cdf(at), atol=4 * 0.5 / np.sqrt(400))
 

@@ -12,7 +12,7 @@ from bayespp.fitting.validation.dependence import Dependence
 from bayespp.fitting.validation.giveaways import giveaway_remark, giveaways
 from bayespp.models.custom_family import CustomFamily, likelihood_of
 from bayespp.models.design import LeftSide, Target, holds_classes, learn_classes, parse_left
-from bayespp.models.families import FAMILIES, ClassFamily
+from bayespp.models.families import FAMILIES, ClassFamily, WithZeros
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import ColumnOrNot, Kind, Recipe
 from bayespp.models.rows import LabelledRows
@@ -90,11 +90,12 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     if recipe.case_weights is not None:
         recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.case_weights)))
     left = parse_left(recipe.formula, table)
-    if recipe.groups and not _mentions(recipe.formula, recipe.groups):  # `.` must leave it out
-        recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.groups)))
+    for name in (recipe.groups, recipe.trials):
+        if name and not _mentions(recipe.formula, name):  # `.` must leave it out
+            recipe = replace(recipe, ignored=(*recipe.ignored, table.find(name)))
     kind: Kind = "automatic" if left.is_alone else "formula"
     recipe = replace(recipe, kind="generative" if recipe.family in GENERATIVE else kind)
-    rows = LabelledRows.read(table, _target(left, table, recipe.family), recipe.case_weights)
+    rows = LabelledRows.read(table, _target(left, table, recipe), recipe.case_weights)
     _require_counts(rows, recipe.case_weights)
     Dependence.declared(rows.table, recipe.groups, recipe.time)  # refuses before the work
     trained = train(recipe, rows)
@@ -116,8 +117,8 @@ def _mentions(formula: str, name: str) -> bool:
     return bool(re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula, re.IGNORECASE))
 
 
-def _target(left: LeftSide, table: Table, family: str | CustomFamily | None) -> Target:
-    name, known = left.target, [*FAMILIES, *GENERATIVE]
+def _target(left: LeftSide, table: Table, recipe: Recipe) -> Target:
+    name, family, known = left.target, recipe.family, [*FAMILIES, *GENERATIVE]
     if isinstance(family, CustomFamily):
         if left.is_alone:
             raise SpecError(f"The automatic model takes no custom family. Write '{name} ~ .'.")
@@ -125,9 +126,10 @@ def _target(left: LeftSide, table: Table, family: str | CustomFamily | None) -> 
         raise SpecError(f"There is no family {family!r}. {suggestion(family, known)}")
     if not len(table):
         raise DataError(f"{table.source or 'The table'} has no rows to learn from.")
-    classes = left.as_classes or (holds_classes(name, table) and not left.event)
+    classes = left.as_classes or (holds_classes(name, table) and not (left.event or recipe.trials))
     if family is not None:
         classes = family in GENERATIVE or issubclass(likelihood_of(family), ClassFamily)
+    _require_match(left, recipe, classes)
     if not classes:
         return Target(name, event=left.event)
     target = learn_classes(name, table, left.order)
@@ -140,6 +142,31 @@ def _target(left: LeftSide, table: Table, family: str | CustomFamily | None) -> 
             "ordered Categorical."
         )
     return target
+
+
+def _require_match(left: LeftSide, recipe: Recipe, has_classes: bool) -> None:
+    """The target's form, the family and the trials must agree."""
+    name, family = left.target, recipe.family
+    if left.event and has_classes:
+        raise SpecError(
+            f"Surv() needs a family for numbers, such as 'weibull', and not {family!r}."
+        )
+    if family == "binomial" and not recipe.trials:
+        raise SpecError(
+            f"The binomial family needs trials=, the column that says out of how many {name!r} "
+            "is counted. For one trial a row, use family='logistic'."
+        )
+    if recipe.trials and (has_classes or family not in (None, "binomial")):
+        raise SpecError("trials= is for family='binomial', whose target counts the successes.")
+    has_zeros = (
+        isinstance(family, str) and family in FAMILIES and issubclass(FAMILIES[family], WithZeros)
+    )
+    if left.is_alone and (left.event or recipe.trials or recipe.monotone or has_zeros):
+        written = f"Surv({name}, {left.event})" if left.event else name
+        raise SpecError(
+            "The automatic model takes no censoring, trials, extra zeros or monotone effects. "
+            f"Write '{written} ~ .' for a formula over all the columns."
+        )
 
 
 def _require_counts(rows: LabelledRows, name: str | None) -> None:

@@ -53,7 +53,8 @@ class Simulation:
         if target.classes is not None:
             outcomes = pd.Series(target.classes).array.take(outcomes, allow_fill=True)
         name = table.find(target.name) if table.has(target.name) else target.name
-        return table.frame.assign(**{name: outcomes})
+        seen = {table.find(target.event): 1} if target.event and table.has(target.event) else {}
+        return table.frame.assign(**{name: outcomes}, **seen)
 
     def _log_likelihood(self, rows: LabelledRows) -> xr.Dataset:
         predictive = self.model.predict(self.draws, rows.table)
@@ -61,7 +62,14 @@ class Simulation:
         return self._by_row(logs)
 
     def _replicates(self, rows: LabelledRows, rng: np.random.Generator) -> xr.Dataset:
-        return self._by_row(_outcomes(self.model.predict(self.draws, rows.table), rng))
+        outcomes, response = (
+            _outcomes(self.model.predict(self.draws, rows.table), rng),
+            rows.response,
+        )
+        if response.censored is not None:  # as the PyMC model censors them
+            limits = np.where(response.censored, response.value, np.inf)
+            outcomes = _whole_if_possible(np.minimum(outcomes, limits[:, None]))
+        return self._by_row(outcomes)
 
     def _by_row(self, values: Array) -> xr.Dataset:
         """From (rows, draws) to ArviZ's layout."""

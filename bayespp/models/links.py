@@ -15,17 +15,17 @@ class Link(NamedTuple):
     high: float
     forward: Callable[[Any, Any], Any]
     inverse: Callable[[Any, Any], Any]
-    log_slope: Callable[[Array], Array]  # of the inverse
+    slope: Callable[[Array], Array]  # of the inverse
 
 
 LINKS = {
-    "identity": Link(-np.inf, np.inf, lambda x, _: x, lambda eta, _: eta, np.zeros_like),
-    "log": Link(0, np.inf, lambda x, xp: xp.log(x), lambda eta, xp: xp.exp(eta), lambda eta: eta),
+    "identity": Link(-np.inf, np.inf, lambda x, _: x, lambda eta, _: eta, np.ones_like),
+    "log": Link(0, np.inf, lambda x, xp: xp.log(x), lambda eta, xp: xp.exp(eta), np.exp),
     "logit": Link(
         0,
         1,
         lambda x, xp: xp.log(x) - xp.log1p(-x),
         lambda eta, xp: 1 / (1 + xp.exp(-eta)),
-        lambda eta: -np.logaddexp(0, eta) - np.logaddexp(0, -eta),
+        lambda eta: 1 / (2 + (odds := np.exp(eta.clip(-700, 700))) + 1 / odds),
     ),
 }

@@ -85,7 +85,7 @@ class Prior(Record):
     def log_density(self, link: str, linked: Array) -> Array:
         """Of link(x), Jacobian included, up to a constant."""
         density, to = _DENSITIES[link][self.name, *sorted(self.arguments)], LINKS[link]
-        return density(to.inverse(linked, np), **self.arguments) + to.log_slope(linked)
+        return density(to.inverse(linked, np), **self.arguments) + np.log(to.slope(linked))
 
     def variable(self, name: str, **options: Any) -> Any:
         """Add this distribution to the PyMC model in context."""

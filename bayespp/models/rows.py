@@ -67,7 +67,9 @@ class LabelledRows:
         return np.array([self.response.value, *own], dtype=float).T
 
     def hashes(self, columns: Sequence[Column], counted: bool = True) -> Array:
-        return row_hashes(np.insert(self.values(columns), 1, self.counts**counted, axis=1))
+        counts, censored = self.counts**counted, self.response.censored
+        signed = counts if censored is None else np.where(censored, -counts, counts)
+        return row_hashes(np.insert(self.values(columns), 1, signed, axis=1))
 
     def fingerprint(self, columns: Sequence[Column]) -> str:
         """Recognises exactly these rows, in any order."""

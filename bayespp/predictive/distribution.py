@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -10,6 +10,10 @@ import numpy as np
 
 from bayespp.predictive.response import Response
 from bayespp.support import Array
+
+type OfRows = Callable[[Any, Array], Sequence[Array]]  # of some rows' distributions and outcomes
+
+LEAST_LOG = -650  # of a probability, before it underflows
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,48 @@ class Distribution(ABC):
     def lower_partial_moment(self, y: Array) -> Array:
         """E max(y - Y, 0)."""
 
+    def survival(self, y: Array) -> Array:
+        """P(Y >= y). A family overrides it, to keep its digits in the tail."""
+        return 1 - self.cdf(np.nextafter(y, -np.inf))
+
+    def log_survival(self, y: Array) -> Array:
+        logs = np.log(self.survival(y))
+        if (far := logs < LEAST_LOG).any():
+            # So far out, the density falls geometrically.
+            step = 1 if self.support.discrete else -1e-6 * abs(y)
+            here, fall = self.logpdf(y), self.logpdf(y) - self.logpdf(y + step)
+            tail = here - np.log(abs(np.expm1(-fall) / step))
+            logs = np.where(far & (fall * step > 0), tail, logs)
+        return np.where(y <= self.support.low, 0, logs)
+
     def log_likelihood(self, response: Response) -> Array:
-        return self.logpdf(response.value[:, None])
+        kind = type(self)
+        return self.where(
+            response.censored,
+            response.value[:, None],
+            lambda *at: [kind.log_survival(*at)],
+            lambda *at: [kind.logpdf(*at)],
+        )[0]
+
+    def where(
+        self, mask: Array | None, y: Array, if_set: OfRows, otherwise: OfRows
+    ) -> Sequence[Array]:
+        """Each function's results on its own rows, so that neither is computed in vain."""
+        if mask is None or not mask.any():
+            return otherwise(self, y)
+        if mask.all():
+            return if_set(self, y)
+        sides = np.flatnonzero(mask), np.flatnonzero(~mask)
+        found = (
+            if_set(self.take(sides[0]), y[sides[0]]),
+            otherwise(self.take(sides[1]), y[sides[1]]),
+        )
+        joined = []
+        for first, second in zip(*found, strict=True):
+            both = np.empty((len(mask), np.broadcast(first[:1], second[:1]).shape[1]))
+            both[sides[0]], both[sides[1]] = first, second
+            joined.append(both)
+        return joined
 
     def log_mgf(self, t: float) -> Array | None:
         """log E exp(tY), or None if it has no closed form."""

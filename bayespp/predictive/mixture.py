@@ -101,7 +101,8 @@ class Mixture(Block):
             value, slope = self.take(rows)._excess(np.exp(log_y), levels[rows])
             return value, slope * np.exp(log_y)
 
-        return np.exp(newton(excess_of_log, np.log(start), np.minimum(scale / start, 1)))
+        logs = newton(excess_of_log, np.log(start), np.minimum(scale / start, 1))
+        return np.minimum(np.exp(logs), self.support.high)
 
     def quantile_error(self, level: Array, at: Array) -> Array:
         """The Monte Carlo standard error of the quantile `at`."""

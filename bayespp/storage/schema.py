@@ -22,6 +22,7 @@ from bayespp.models.generative.parts import CategoryPart
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.regression.coefficients import CoefficientSet
+from bayespp.models.regression.known import TrialsColumn
 from bayespp.models.regression.model import Regression
 from bayespp.models.traces import Traces
 from bayespp.support import Array, Record, Sketch
@@ -37,6 +38,7 @@ TAGS: dict[str, type[Record]] = {
     "Diagnostics": Diagnostics,
     "Target": Target,
     "NumberColumn": columns.NumberColumn,
+    "TrialsColumn": TrialsColumn,
     "CategoryColumn": columns.CategoryColumn,
     "GroupColumn": columns.GroupColumn,
     "Design": matrix.Design,

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from bayespp.predictive import (
 from bayespp.support import Array
 
 LOGIT_UNIT = 2.0
+STEP = 1e-4  # relative, for a derivative with no closed form
 POSITIVE = Support("above zero", low=0)
 COUNTS = Support("a whole number, zero or more", low=0, discrete=True)
 
@@ -33,6 +34,8 @@ class Parameter:
     start: float
     lower: float = 0.0
     link: str = "log"
+    unit: float = 0.5  # the prior spread of its linear predictor
+    shares_terms: bool = False  # whether it has eta's terms, unless the formula gives its own
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,15 @@ class Defaults:
 class Family(ABC):
     """p(y | eta, parameters) as a PyMC distribution, which is enough for NUTS.
 
-    eta is (rows, outputs, draws), and parameters are (rows or 1, draws).
+    eta is (rows, outputs, draws), and parameters are (rows or 1, draws). If the family needs a
+    `known` number of each row, that comes after the parameters.
     """
 
     support: ClassVar[Support] = Support()
     link: ClassVar[str] = "identity"  # of eta; `at` and `in_pymc` apply it
     precision: ClassVar[type] = np.float64  # the least in which it is accurate
     noise: ClassVar[str | None] = None  # the parameter that noise() stands for
+    known: ClassVar[Literal["trials", "offset"] | None] = None
 
     @classmethod
     @abstractmethod
@@ -75,6 +80,11 @@ class Family(ABC):
     @classmethod
     def accepts(cls, y: Array) -> Array:
         return cls.support.contains(y)
+
+    @classmethod
+    def with_offset(cls) -> type["Family"]:
+        """The family to use where eta has an offset."""
+        return cls
 
     @classmethod
     def alias(cls, parameter: str) -> str:
@@ -100,6 +110,9 @@ class ArrayFamily(Family):
     """The same density over plain arrays, which the fast samplers need. y is (rows, 1)."""
 
     is_location_scale: ClassVar[bool] = False  # in y or its log; if not, `noise` is a shape
+    # Whether the rows tell of `noise` apart from eta, as of a normal's sigma. It then only scales
+    # the weights' posterior, and the samplers follow that exactly.
+    has_orthogonal_noise: ClassVar[bool] = True
 
     @abstractmethod
     def logpdf(self, y: Array) -> Array: ...
@@ -148,6 +161,29 @@ class NumericFamily(Distribution, ArrayFamily):
 
     def block(self) -> Mixture:
         return Mixture(self)
+
+    def gradient(self, response: Response) -> Sequence[Array]:
+        kind = type(self)
+        return self.where(
+            response.censored, response.value[:, None], kind.survival_score, kind.score
+        )
+
+    def survival_score(self, y: Array) -> Sequence[Array]:
+        """Derivatives of `log_survival`, in the order of `score`."""
+        hazard = np.exp(self.logpdf(y) - self.log_survival(y))
+        _, *parameters = (each.name for each in fields(self) if each.name != self.known)
+        by_parameters = (
+            self._by_differences(name, STEP * getattr(self, name), y) for name in parameters
+        )
+        return [hazard * self.flow(y), *by_parameters]
+
+    def flow(self, y: Array) -> Array:
+        """d P(Y >= y) / d eta, over the density at y. eta shifts the outcome, or else scales it."""
+        return np.ones_like(y) if self.link == "identity" else y
+
+    def _by_differences(self, name: str, step: Array | float, y: Array) -> Array:
+        above, below = (replace(self, **{name: getattr(self, name) + s}) for s in (step, -step))
+        return (above.log_survival(y) - below.log_survival(y)) / (2 * step)
 
 
 def mean_and_spread(y: Array, counts: Array) -> tuple[float, float]:

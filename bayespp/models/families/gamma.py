@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, gammainc, gammaincinv, gammaln
+from scipy.special import digamma, gammainc, gammaincc, gammaincinv, gammaln
 
 from bayespp.models.families.base import (
     POSITIVE,
@@ -58,6 +58,9 @@ class Gamma(NumericFamily):
 
     def cdf(self, y: Array) -> Array:
         return gammainc(self.alpha, np.maximum(y, 0) * self.alpha / self.mean())
+
+    def survival(self, y: Array) -> Array:
+        return gammaincc(self.alpha, y * self.alpha / self.mean())
 
     def quantile(self, level: Array) -> Array:
         return gammaincinv(self.alpha, level) / self.alpha * self.mean()

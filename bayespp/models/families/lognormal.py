@@ -57,6 +57,9 @@ class LogNormal(NumericFamily):
     def cdf(self, y: Array) -> Array:
         return self._of_log.cdf(np.log(np.maximum(y, 0)))
 
+    def log_survival(self, y: Array) -> Array:
+        return self._of_log.log_survival(np.log(np.maximum(y, 0)))
+
     def quantile(self, level: Array) -> Array:
         return rate(self._of_log.quantile(level))
 

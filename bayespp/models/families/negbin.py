@@ -68,6 +68,9 @@ class NegativeBinomial(NumericFamily):
             lambda: betainc(alpha, np.floor(y) + 1, alpha / (alpha + mean)),
         )
 
+    def survival(self, y: Array) -> Array:
+        return betainc(np.ceil(y), self.alpha, 1 / (1 + self.alpha / self.mean()))
+
     def quantile(self, level: Array) -> Array:
         # Wilson and Hilferty's cube root, for the gamma distribution with these moments.
         ninth = self.variance() / self.mean() ** 2 / 9

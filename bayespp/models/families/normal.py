@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from bayespp.models.families.base import Defaults, NumericFamily, Parameter, mean_and_spread
 from bayespp.models.priors import Prior
@@ -51,6 +51,9 @@ class Normal(NumericFamily):
 
     def cdf(self, y: Array) -> Array:
         return ndtr(self._standard(y))
+
+    def log_survival(self, y: Array) -> Array:
+        return log_ndtr(-self._standard(y))
 
     def quantile(self, level: Array) -> Array:
         return self.eta + self.sigma * ndtri(level)

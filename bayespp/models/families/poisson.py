@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaincc, gammaln, ndtri
+from scipy.special import gammainc, gammaincc, gammaln, ndtri
 
 from bayespp.models.families.base import COUNTS, Defaults, NumericFamily, log_link_defaults, rate
 from bayespp.models.families.cdfs import count_cdf
@@ -43,6 +43,9 @@ class Poisson(NumericFamily):
         return count_cdf(
             y, np.exp(-mean), lambda k: mean / k, lambda: gammaincc(np.floor(y) + 1, mean)
         )
+
+    def survival(self, y: Array) -> Array:
+        return gammainc(np.ceil(y), self.mean())
 
     def quantile(self, level: Array) -> Array:
         z = ndtri(level)  # Cornish and Fisher's expansion

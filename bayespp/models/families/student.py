@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, digamma, stdtrit
+from scipy.special import betaln, digamma, stdtr, stdtrit
 
 from bayespp.models.families.base import Defaults, NumericFamily, Parameter
 from bayespp.models.families.cdfs import student_cdf
@@ -60,6 +60,9 @@ class Student(NumericFamily):
 
     def cdf(self, y: Array) -> Array:
         return student_cdf(self.nu, self._standard(y))
+
+    def survival(self, y: Array) -> Array:
+        return stdtr(self.nu, -self._standard(y))
 
     def quantile(self, level: Array) -> Array:
         return self.eta + self.sigma * stdtrit(self.nu, level)

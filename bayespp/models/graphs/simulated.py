@@ -111,6 +111,9 @@ class Simulated(PointMasses):
     def logpdf(self, y: Array) -> Array:
         return self.simulator.logpdf(self.parameters, y)
 
+    def survival(self, y: Array) -> Array:
+        return 1 - self.simulator.cdf(self.parameters, np.nextafter(y, -np.inf))
+
     def apply(self, change: Callable[[Array], Array]) -> Self:
         return type(self)(change(self.outcome), self.simulator, list(map(change, self.parameters)))
 

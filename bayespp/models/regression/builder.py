@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayespp.errors import DataError
 from bayespp.models.custom_family import CustomFamily, likelihood_of
 from bayespp.models.design import ColumnRegistry, Combinations, Design, Values
 from bayespp.models.families import Defaults, Family, Parameter
@@ -16,6 +15,7 @@ from bayespp.models.priors import Prior
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.given_priors import GivenPriors
 from bayespp.models.regression.model import Regression
+from bayespp.models.regression.targets import defaults_for
 from bayespp.models.rows import LabelledRows
 from bayespp.support import Array
 
@@ -33,12 +33,20 @@ class RegressionProblem:
     matrices: Sequence[Any]  # one for each of the model's designs, or None where it has none
     defaults: Defaults
 
+    @property
+    def known(self) -> list[Array]:
+        """What the family must know of each row, (rows, 1), if anything."""
+        return _known(self.model.known, self.values, self.rows)
+
     @classmethod
     def on(cls, model: Regression, rows: LabelledRows) -> "RegressionProblem":
         """The same terms and priors on other rows, which by themselves may not support them."""
         values = {column.key: column.training_values(rows.table) for column in model.columns}
         matrices = [design and design.matrix(values, len(rows)) for design in model.designs]
-        return cls(model, rows, values, matrices, _defaults(model.likelihood, model.family, rows))
+        defaults = _defaults(
+            model.likelihood, model.family, rows, _known(model.known, values, rows)
+        )
+        return cls(model, rows, values, matrices, defaults)
 
 
 class Submodel(NamedTuple):
@@ -57,14 +65,18 @@ class Builder:
     registry: ColumnRegistry
     submodels: Mapping[int, Submodel] = field(default_factory=dict)  # by predictor
     ceiling: float | None = None
+    known: Design | None = None
 
     @property
     def likelihood(self) -> type[Family]:
-        return likelihood_of(self.family)
+        return (
+            likelihood_of(self.family).with_offset() if self.known else likelihood_of(self.family)
+        )
 
     @cached_property
     def defaults(self) -> Defaults:
-        return _defaults(self.likelihood, str(self.family), self.rows)
+        known = _known(self.known, self.registry.values, self.rows)
+        return _defaults(self.likelihood, str(self.family), self.rows, known)
 
     @property
     def outputs(self) -> int:
@@ -104,6 +116,7 @@ class Builder:
             submodels={self.parameters[at]: each.design for at, each in others.items()},
             sets=sets,
             ceiling=self.ceiling,
+            known=self.known,
             combinations=Combinations.learn(terms, self.registry.values),
         )
         matrices = [
@@ -128,10 +141,15 @@ class Builder:
 
 
 def direct_set(
-    name: str, key: str, prior: Prior | float, columns: Sequence[int], outputs: int
+    name: str,
+    key: str,
+    prior: Prior | float,
+    columns: Sequence[int],
+    outputs: int,
+    predictor: int = ETA,
 ) -> CoefficientSet:
     return CoefficientSet(
-        name, key, "direct", prior, np.array(columns), first_output=int(outputs > 1)
+        name, key, "direct", prior, np.array(columns), predictor, int(outputs > 1)
     )
 
 
@@ -145,16 +163,9 @@ def scale_prior(median: float, width: float = SCALE_WIDTH) -> Prior:
     return Prior("LogNormal", mu=math.log(median), sigma=width)
 
 
-def _defaults(family: type[Family], name: str, rows: LabelledRows) -> Defaults:
-    """The family's defaults for this target, which it must be able to model."""
-    target, y = rows.target, rows.response.value
-    if not (accepted := family.accepts(y)).all():
-        row = int(accepted.argmin())
-        value = target.classes[int(y[row])] if target.classes else float(y[row])
-        raise DataError(
-            f"{rows.table.place(row)}: {target.name!r} is {value!r}, but the {name} family "
-            f"needs it to be {family.support.in_words}. Correct it, or choose another family."
-        )
-    if abs(y).max() > 1e100:
-        raise DataError(f"The target {target.name!r} holds values beyond 1e100. Rescale it.")
-    return family.defaults(y, rows.counts, len(target.classes or ()))
+def _known(design: Design | None, values: Values, rows: LabelledRows) -> list[Array]:
+    return [design.matrix(values, len(rows))] if design else []
+
+
+def _defaults(family: type[Family], name: str, rows: LabelledRows, known: list[Array]) -> Defaults:
+    return defaults_for(family, name, rows, known[0][:, 0] if family.known == "trials" else None)

@@ -11,10 +11,13 @@ import numpy as np
 import xarray as xr
 
 from bayespp.inference import pooled
+from bayespp.models.design import Design
 from bayespp.models.priors import Prior
 from bayespp.models.regression.builder import RegressionProblem
 from bayespp.models.regression.coefficients import ETA
 from bayespp.models.regression.model import Regression
+from bayespp.predictive import Response
+from bayespp.support import Array
 
 
 def define(problem: RegressionProblem, for_nuts: bool = False) -> Any:
@@ -46,26 +49,46 @@ def define(problem: RegressionProblem, for_nuts: bool = False) -> Any:
             if name not in free:
                 pm.Deterministic(name, values, dims=dims or None)
 
-        eta = pm.Data("design", problem.matrices[ETA]) @ of_eta[: model.design.width]
-        for number, (group, span) in enumerate(model.design.group_spans.items(), 1):
-            members = pm.Data(f"group{number}_member", span.start + problem.values[group.key])
-            multiplier = pm.Data(f"group{number}_multiplier", group.multiplier(problem.values))
-            eta += of_eta[members] * multiplier[:, None]
-        parameters = []
-        for subset, own in zip(model.parameter_sets, of_parameters, strict=True):
-            name = f"{model.likelihood.alias(subset.name)}_design"
-            matrix = problem.matrices[subset.predictor]
-            linked = own[0, 0] if matrix is None else pm.Data(name, matrix) @ own[:, 0]
-            parameters.append(subset.parameter(linked, pt))
+        def linear(prefix: str, design: Design, matrix: Array, own: Any) -> Any:
+            total = pm.Data(f"{prefix}design", matrix) @ own[: design.width]
+            for number, (group, span) in enumerate(design.group_spans.items(), 1):
+                name = f"{prefix}group{number}"
+                members = pm.Data(f"{name}_member", span.start + problem.values[group.key])
+                multiplier = pm.Data(f"{name}_multiplier", group.multiplier(problem.values))
+                total += own[members] * multiplier[:, None]
+            return total
 
-        distribution, arguments = model.likelihood.in_pymc(pm, eta, *parameters)
+        eta, parameters = linear("", model.design, problem.matrices[ETA], of_eta), []
+        for subset, own in zip(model.parameter_sets, of_parameters, strict=True):
+            linked = own[0, 0]
+            if design := model.submodels.get(subset.name):
+                prefix = f"{model.likelihood.alias(subset.name)}_"
+                linked = linear(prefix, design, problem.matrices[subset.predictor], own)[:, 0]
+            parameters.append(subset.parameter(linked, pt))
+        known = [pm.Data(model.likelihood.known, each[:, 0]) for each in problem.known]
+
+        distribution, arguments = model.likelihood.in_pymc(pm, eta, *parameters, *known)
         whole = model.likelihood.support.discrete
         y = pm.Data("observed", response.value.astype(np.int64 if whole else float))
-        outcome = distribution("outcome", **arguments, observed=y, shape=eta.shape[:1])
-        if (response.counts != 1).any():
-            further = pm.Data("case_weights", response.counts) - 1
-            pm.Potential("further_cases", (further * pm.logp(outcome, y)).sum())
+        _observe(distribution, arguments, y, response, eta.shape[:1])
     return definition
+
+
+def _observe(distribution: Any, arguments: Any, y: Any, response: Response, shape: Any) -> None:
+    import pymc as pm
+
+    if response.censored is None or not response.is_censored:
+        logs = pm.logp(distribution("outcome", **arguments, observed=y, shape=shape), y)
+    else:
+        upper = pm.Data("censored_at", np.where(response.censored, response.value, np.inf))
+        whole = distribution.dist(**arguments)
+        pm.Censored("outcome", whole, upper=upper, observed=y, shape=shape)
+        # pm.logp of a Censored variable would copy the priors, and cut them off from the model.
+        at_least = pm.logccdf(whole, y - 1 if y.dtype.startswith("int") else y)
+        logs = pm.math.where(upper < np.inf, at_least, pm.logp(whole, y))
+    if (response.counts != 1).any():
+        further = pm.Data("case_weights", response.counts) - 1
+        pm.Potential("further_cases", (further * logs).sum())
 
 
 def centring(model: Regression, draws: xr.Dataset) -> dict[str, Any]:

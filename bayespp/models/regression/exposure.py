@@ -23,11 +23,12 @@ def exposures(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) ->
 
 def require_family(recipe: Recipe, rows: LabelledRows) -> None:
     names = logged_offsets(recipe.formula, rows.table)
-    if names and recipe.family is None and rows.target.classes is None:
+    is_normal = not (recipe.family or recipe.trials or rows.target.classes or rows.target.event)
+    if names and is_normal:
         raise SpecError(
             f"offset(log({names[0]})) scales a rate, but with no family {rows.target.name!r} would "
             "be normal, and the offset would be added to it. Give family='poisson' or 'negbin' "
-            "for counts, 'gamma' or 'lognormal' for amounts, or 'normal' if you do mean to add it."
+            "for counts, 'gamma' or 'hurdle_gamma' for amounts, or 'normal' if you mean to add it."
         )
 
 

@@ -1,6 +1,6 @@
 """A linear predictor's draws on new rows, a cache-sized block at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ class LinearPredictor:
         self,
         design: Design | None,
         coefficients: Array,
-        group_scales: Sequence[Array | float],
+        group_scales: Mapping[int, Array | float],
         block_rows: int,
         precision: type,
     ) -> None:
@@ -75,7 +75,9 @@ class LinearPredictor:
     def _group_effects(self, values: Values) -> Array:
         assert self.design
         total = np.zeros(1)
-        for number, (group, own) in enumerate(self.design.group_spans.items()):
+        for number, (group, own) in zip(
+            self.group_scales, self.design.group_spans.items(), strict=True
+        ):
             codes = values[group.key]
             effects = self.coefficients[own.start + np.maximum(codes, 0)]
             for code in np.unique(codes[codes < 0]):

@@ -35,10 +35,12 @@ class Regression(Model):
     custom_family: CustomFamily | None = None
     ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
     combinations: tuple[Combinations, ...] = ()
+    known: Design | None = None  # of one column: what the family must know of each row
 
     @property
     def likelihood(self) -> type[Family]:
-        return likelihood_of(self.custom_family or self.family)
+        family = likelihood_of(self.custom_family or self.family)
+        return family.with_offset() if self.known else family
 
     @property
     def outputs(self) -> int:
@@ -48,6 +50,10 @@ class Regression(Model):
     def parameter_sets(self) -> list[CoefficientSet]:
         """The family's parameters, in its order."""
         return [subset for subset in self.sets if subset.kind == "parameter"]
+
+    @property
+    def predictors(self) -> list[int]:
+        return [*range(len(self.parameter_sets)), ETA]
 
     @property
     def designs(self) -> list[Design | None]:
@@ -70,7 +76,7 @@ class Regression(Model):
     def coefficients(self, free: Mapping[str, Any], ones: Any, xp: Any = np) -> list[Any]:
         """Each predictor's coefficients (..., columns, outputs), from the free variables."""
         result = []
-        for predictor in (*range(len(self.parameter_sets)), ETA):
+        for predictor in self.predictors:
             sets = [subset for subset in self.sets if subset.predictor == predictor]
             parts = [each.coefficients(free, self.outputs_of(each), ones, xp) for each in sets]
             order = np.argsort(np.concatenate([subset.columns for subset in sets]))
@@ -94,8 +100,12 @@ class Regression(Model):
         for subset, values in zip(self.parameter_sets, of_parameters, strict=True):
             found[subset.name] = (), subset.parameter(values[..., 0, 0], xp)
             if design := self.submodels.get(subset.name):
-                dim = f"{self.likelihood.alias(subset.name)}_weight"
-                found[f"{dim}s"] = (dim,), (design.transform @ values)[..., 1:, 0]
+                alias, width = self.likelihood.alias(subset.name), design.width
+                if design.terms:
+                    own = design.transform @ values[..., :width, :]
+                    found[f"{alias}_weights"] = (f"{alias}_weight",), own[..., 1:, 0]
+                if design.groups:
+                    found[f"{alias}_effects"] = (f"{alias}_effect",), values[..., width:, 0]
         scalars = (found[each.name][1] for each in self.parameter_sets)
         derived = self.likelihood.derived(found["Intercept"][1], *scalars)
         return found | {name: ((), values) for name, values in derived.items()}
@@ -107,6 +117,9 @@ class Regression(Model):
         for parameter, design in self.submodels.items():
             alias = self.likelihood.alias(parameter)
             labels[f"{alias}_weight"] = [f"{alias}({name})" for name in design.names]
+            labels[f"{alias}_effect"] = [
+                f"{alias}({each.label})[{level}]" for each in design.groups for level in each.levels
+            ]
         return {dim: names for dim, names in labels.items() if names}
 
     def as_posterior(self, free: Mapping[str, Array], shape: tuple[int, int]) -> xr.Dataset:
@@ -131,6 +144,7 @@ class Regression(Model):
             *(("", f"{self.likelihood.alias(name)}_weights") for name in self.submodels),
             *((subset.key, subset.scale_variable) for subset in self.sets if subset.learns_scale),
             ("", "effects"),
+            *(("", f"{self.likelihood.alias(name)}_effects") for name in self.submodels),
         ]
         return flattened((key, posterior[name]) for key, name in names if name in posterior)
 
@@ -141,22 +155,22 @@ class Regression(Model):
         family, count = self.likelihood, posterior.sizes["chain"] * posterior.sizes["draw"]
         free = {str(name): pooled(values) for name, values in posterior.items()}
         coefficients = self.coefficients(free, np.ones((count, 1, 1)))
-        of_weights = (each for each in self.sets if each.predictor == ETA)
-        group_scales = [s.scale(free) for s in of_weights if s.columns[0] >= self.design.width]
         classes = self.target.classes
         size = block_rows(count * (len(classes) - 1 if classes else NUMERIC_WORKSPACE))
         *of_parameters, of_eta = (
-            LinearPredictor(design, values, group_scales, size, family.precision)
-            for design, values in zip(self.designs, coefficients, strict=True)
+            LinearPredictor(design, values, self._group_scales(at, free), size, family.precision)
+            for at, design, values in zip(self.predictors, self.designs, coefficients, strict=True)
         )
 
         def blocks(span: slice) -> Iterator[Any]:
             streams = [each.blocks(inputs, span) for each in (of_eta, *of_parameters)]
             unexposed = inputs.is_unexposed[span]
+            known = [self.known.matrix(inputs.at(span), len(unexposed))] if self.known else []
             for rows, eta, *linked in zip(slices(len(unexposed), size), *streams, strict=True):
                 eta[unexposed[rows]] = UNEXPOSED_ETA
                 pairs = zip(self.parameter_sets, linked, strict=True)
-                block = self.at(eta, *(each.parameter(at[:, 0]) for each, at in pairs)).block()
+                parameters = (each.parameter(at[:, 0]) for each, at in pairs)
+                block = self.at(eta, *parameters, *(each[rows] for each in known)).block()
                 yield with_certain_zeros(block, unexposed[rows]) if unexposed[rows].any() else block
 
         noted = replace(
@@ -164,6 +178,12 @@ class Regression(Model):
         )
         infima = {each.name: self._infimum(each, free[each.name]) for each in self.parameter_sets}
         return self._predictive(posterior, noted, blocks, tails=family.tails(infima))
+
+    def _group_scales(self, predictor: int, free: Mapping[str, Array]) -> dict[int, Any]:
+        """Of one predictor's group terms, by their numbers among all the model's."""
+        widths = [design.width if design else 1 for design in self.designs]
+        grouped = (each for each in self.sets if each.columns[0] >= widths[each.predictor])
+        return {at: s.scale(free) for at, s in enumerate(grouped) if s.predictor == predictor}
 
     def _infimum(self, subset: CoefficientSet, draws: Array) -> float:
         """The floor, if the prior sets one or terms can approach it; otherwise the lowest draw."""

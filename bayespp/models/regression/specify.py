@@ -23,7 +23,7 @@ from bayespp.models.design import (
     parse_right,
     standardise,
 )
-from bayespp.models.families import FAMILIES
+from bayespp.models.families import FAMILIES, WithZeros
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.builder import (
@@ -36,9 +36,9 @@ from bayespp.models.regression.builder import (
 )
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.exposure import exposures, require_family
+from bayespp.models.regression.known import offset_design, trials_design
 from bayespp.models.rows import LabelledRows
 
-SUBMODEL_UNIT = 0.5  # the prior spread of a parameter's linear predictor
 MOST_DENSE_LEVELS = 500  # a larger category that `.` brings in becomes a group term
 MOST_UNASKED_EFFECTS = 6000  # beyond this their draws take gigabytes, so the user must ask
 
@@ -46,23 +46,29 @@ MOST_UNASKED_EFFECTS = 6000  # beyond this their draws take gigabytes, so the us
 def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> RegressionProblem:
     require_family(recipe, rows)
     registry = ColumnRegistry(rows.table, rows.counts, exposures=exposures(recipe, rows, family))
-    builder = Builder(rows, family, recipe.priors, registry)
+    trials = trials_design(recipe.trials, registry) if recipe.trials else None
+    builder = Builder(rows, family, recipe.priors, registry, known=trials)
+    names = dict.fromkeys(["noise", "zeros", *builder.parameters])
+    side = _with_wide_columns_grouped(
+        parse_right(recipe.formula, rows.table, recipe.ignored, names), builder
+    )
+    terms = learn_terms(side, registry, builder.given.reserved)
+    offsets = [term for term in terms if term.role == "offset"]
+    if offsets and builder.likelihood.with_offset().known == "offset":
+        builder = replace(builder, known=offset_design(offsets, registry))
     given, defaults, outputs = builder.given, builder.defaults, builder.outputs
-    side = parse_right(recipe.formula, rows.table, recipe.ignored, ["noise", *builder.parameters])
-    side = _with_wide_columns_grouped(side, builder)
     # Without an intercept, the weights must reach the target's level too.
     unit = defaults.unit if side.intercept else math.hypot(defaults.unit, defaults.centre)
     # A term that is left out, being constant in these rows, may still have a prior.
     given.take(*(":".join(label(factor, given.reserved) for factor in term) for term in side.terms))
 
-    terms = learn_terms(side, registry, given.reserved)
     groups = tuple(learn_group(group, registry) for group in side.groups)
     check_size(terms, groups, outputs, len(rows), "The model")
-    if outputs > 1 and any(term.role == "offset" for term in terms):
+    if outputs > 1 and offsets:
         raise SpecError("An offset cannot favour one class of a softmax. Use it as a plain term.")
     own = {term: given.take(term.label, "weights") for term in terms if term.role == "weight"}
     raw = {term: prior for term, prior in own.items() if prior is not None}
-    raw |= {term: 1.0 for term in terms if term.role == "offset"}
+    raw |= dict.fromkeys(offsets, 1.0)
     transform, matrix = standardise(terms, registry.values, rows.counts, raw, bool(side.intercept))
     intercept = given.take("Intercept") if side.intercept else 0.0
     if intercept not in (None, Prior("Flat")):
@@ -99,20 +105,58 @@ def _with_wide_columns_grouped(side: Terms, builder: Builder) -> Terms:
 
 
 def _parameter_submodels(builder: Builder, side: Terms) -> Iterator[tuple[int, Submodel]]:
-    registry, noise = builder.registry, builder.likelihood.noise
+    registry, given, noise = builder.registry, builder.given, builder.likelihood.noise
     if "noise" in side.submodels and noise is None:
         able = ", ".join(name for name, each in FAMILIES.items() if each.noise)
         raise SpecError(f"The {builder.family} family has no noise to model. Use {able}.")
+    if "zeros" in side.submodels and "zeros" not in builder.parameters:
+        able = ", ".join(name for name, each in FAMILIES.items() if issubclass(each, WithZeros))
+        raise SpecError(f"The {builder.family} family has no extra zeros to model. Use {able}.")
     if {"noise", noise} <= side.submodels.keys():
         raise SpecError(f"noise() stands for {noise}() in this family. Put their columns in one.")
-    for name, inner in side.submodels.items():
-        position = builder.parameters.index(noise if noise and name == "noise" else name)
-        if terms := learn_terms(inner, registry, builder.given.reserved):
-            check_size(terms, (), 1, len(builder.rows), f"{name}()")
-            transform, matrix = standardise(terms, registry.values, registry.counts, (), True)
-            design = Design(tuple(terms), transform)
-            sets = tuple(_term_sets(builder, design, {}, SUBMODEL_UNIT, position))
-            yield position, Submodel(design, matrix, sets)
+    for position, parameter in enumerate(builder.defaults.parameters):
+        alias = builder.likelihood.alias(parameter.name)
+        inner = side.submodels.get(alias) or side.submodels.get(parameter.name)
+        if (
+            inner is None
+            and parameter.shares_terms
+            and not isinstance(given.take(parameter.name), float)
+        ):
+            features = (term for term in side.terms if term[0].function != "offset")
+            inner = Terms(tuple(features), side.groups, intercept=True)
+        if inner is None:
+            continue
+        terms = learn_terms(inner, registry, given.reserved)
+        groups = tuple(learn_group(group, registry) for group in inner.groups)
+        if not (terms or groups):
+            continue
+        check_size(terms, groups, 1, len(builder.rows), f"{alias}()")
+        keys = [f"{alias}(weights)"]
+        # A prior that favours no sign means the same for the zeros as for the mean.
+        of_weights = given.take("weights")
+        if (
+            parameter.shares_terms
+            and isinstance(of_weights, Prior)
+            and (of_weights.as_gaussian() or [1])[0] == 0
+        ):
+            keys.append("weights")
+        own = {t: given.take(f"{alias}({t.label})", *keys) for t in terms if t.role == "weight"}
+        raw = {term: prior for term, prior in own.items() if prior is not None}
+        transform, matrix = standardise(terms, registry.values, registry.counts, raw, True)
+        design = Design(tuple(terms), transform, groups)
+        sets = (
+            *_term_sets(builder, design, raw, parameter.unit, position),
+            *_group_sets(builder, design, parameter.unit, position),
+        )
+        yield position, Submodel(design, matrix, sets)
+
+
+def _named(builder: Builder, predictor: int, name: str, label: str) -> tuple[str, str]:
+    """A set's variable, and its term as users write it, within a parameter's terms or eta's."""
+    if predictor == ETA:
+        return name, label
+    alias = builder.likelihood.alias(builder.parameters[predictor])
+    return f"{alias}_{name}", f"{alias}({label})"
 
 
 def _term_sets(
@@ -123,10 +167,11 @@ def _term_sets(
     predictor: int = ETA,
 ) -> Iterator[CoefficientSet]:
     """`raw` has the priors that are in the data's own units. Other terms learn a scale."""
-    alias = "" if predictor == ETA else builder.likelihood.alias(builder.parameters[predictor])
+
+    outputs = builder.outputs if predictor == ETA else 1
 
     def learned(name: str, of: str, columns: Sequence[int], median: float) -> CoefficientSet:
-        name, shown = (f"{alias}_{name}", f"{alias}({of})") if alias else (name, of)
+        name, shown = _named(builder, predictor, name, of)
         key = f"sd({shown})"
         prior = builder.given.take(key, key if of == "weights" else shown, link="log")
         return pooled_set(name, key, prior or scale_prior(median), columns, predictor)
@@ -134,7 +179,8 @@ def _term_sets(
     shared = []
     for number, (term, span) in enumerate(design.spans.items(), 1):
         if term in raw:
-            yield direct_set(f"term{number}", term.label, raw[term], span, builder.outputs)
+            names = _named(builder, predictor, f"term{number}", term.label)
+            yield direct_set(*names, raw[term], span, outputs, predictor)
         elif term.role == "smooth":
             yield learned(f"smooth{number}", term.label, span, unit / 5)
         else:
@@ -145,13 +191,17 @@ def _term_sets(
         yield learned("weights", "weights", columns, unit / math.sqrt(len(shared) + 1))
 
 
-def _group_sets(builder: Builder, design: Design, unit: float) -> Iterator[CoefficientSet]:
+def _group_sets(
+    builder: Builder, design: Design, unit: float, predictor: int = ETA
+) -> Iterator[CoefficientSet]:
     for number, (group, span) in enumerate(design.group_spans.items(), 1):
         squares = group.multiplier(builder.registry.values) ** 2
         size = math.sqrt(np.average(squares, weights=builder.rows.counts)) or 1
-        key, prior = f"sd({group.label})", scale_prior(unit / 2 / size)
-        if builder.likelihood.link == "log":
+        name, shown = _named(builder, predictor, f"group{number}", group.label)
+        key, prior = f"sd({shown})", scale_prior(unit / 2 / size)
+        of = builder.likelihood if predictor == ETA else builder.defaults.parameters[predictor]
+        if of.link == "log":
             # A new group's moments grow as exp(sd**2), so the prior's tail must fall faster.
             prior = Prior("Weibull", alpha=2.5, beta=1.2 * unit / size)
-        given = builder.given.take(key, group.label, f"({group.label})", link="log")
-        yield pooled_set(f"group{number}", key, given or prior, span)
+        given = builder.given.take(key, shown, f"({shown})", link="log")
+        yield pooled_set(name, key, given or prior, span, predictor)

@@ -13,6 +13,7 @@ from scipy.linalg import LinAlgError
 from bayespp.errors import DataError, SpecError
 from bayespp.inference import Nuts, Run, Settings
 from bayespp.models.base import Trained
+from bayespp.models.custom_family import likelihood_of
 from bayespp.models.design import parse_left
 from bayespp.models.families import ArrayFamily
 from bayespp.models.recipe import Recipe
@@ -27,6 +28,7 @@ from bayespp.models.regression.samplers.metropolis import independence_metropoli
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.transport import Transport
 from bayespp.models.regression.specify import specify
+from bayespp.models.regression.targets import informative
 from bayespp.models.rows import LabelledRows
 from bayespp.support import limits, task
 
@@ -36,14 +38,14 @@ MOST_SINGLE_CASES = 1e7
 
 def train(recipe: Recipe, rows: LabelledRows, like: Any = None) -> Trained:
     family = recipe.family or plain_family(recipe, rows)
-    rows = exposed(rows, exposures(recipe, rows, family))
+    rows = informative(exposed(rows, exposures(recipe, rows, family)), likelihood_of(family))
     problem = specify(recipe, rows, family) if like is None else RegressionProblem.on(like, rows)
     return sample(problem, recipe.settings, np.random.default_rng(recipe.seed))
 
 
 def plain_family(recipe: Recipe, rows: LabelledRows) -> str:
     if rows.target.classes is None:
-        return "normal"
+        return "binomial" if recipe.trials else "weibull" if rows.target.event else "normal"
     if parse_left(recipe.formula, rows.table).order:
         return "ordinal"
     return "logistic" if len(rows.target.classes) == 2 else "softmax"
@@ -129,7 +131,7 @@ def _in_least_precision(posterior: LogPosterior, laplace: Laplace) -> LogPosteri
     assert eta.dense is not None
     sizes = abs(posterior.coefficients(laplace.theta[:, None])[:, 0])
     sizes[posterior.free[laplace.latent]] += np.sqrt(laplace.gaussian.variances())
-    sizes = sizes[likelihood.spans[-1]].reshape(-1, eta.outputs)[: eta.dense_width].max(axis=1)
+    sizes = sizes[likelihood.spans[-1]].reshape(-1, eta.outputs).max(axis=1)
     typical = np.sqrt(np.einsum("ij,ij->j", eta.dense, eta.dense) / len(eta.dense))
     counts = likelihood.response.counts
     if np.linalg.norm(sizes * typical) > LARGEST_TYPICAL_ETA or counts @ counts > MOST_SINGLE_CASES:

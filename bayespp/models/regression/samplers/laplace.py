@@ -43,7 +43,10 @@ class NormalApproximation:
             among = self.information.grouped + sparse.diags_array(self.prior[len(dense) :])
             if not (among.diagonal() > 0).all():
                 raise LinAlgError
-            self._among = splu(among.tocsc(), permc_spec="MMD_AT_PLUS_A")
+            try:
+                self._among = splu(among.tocsc(), permc_spec="MMD_AT_PLUS_A")
+            except RuntimeError:  # it is singular
+                raise LinAlgError from None
             self.slopes = -self._among.solve(cross)
             precision += cross.T @ self.slopes
         self.covariance = _inverse(precision)
@@ -90,7 +93,8 @@ class _Search:
     def __init__(self, posterior: LogPosterior) -> None:
         self.posterior, self.theta = posterior, posterior.start.copy()
         self.scales = np.arange(len(posterior.free), posterior.size)
-        self.noise = np.array([] if posterior.noise is None else [posterior.noise], int)
+        is_hyper = posterior.noise is not None and posterior.likelihood.has_orthogonal_noise
+        self.noise = np.array([posterior.noise] if is_hyper else [], int)
         self.latent = np.setdiff1d(np.arange(len(posterior.free)), self.noise)
         self.hyper = np.concatenate([self.noise, self.scales])
         self.determined = np.zeros(len(self.latent))  # the data's share in each value's precision
@@ -112,11 +116,12 @@ class _Search:
                 self.gaussian = NormalApproximation(information, prior)
             self.determined = np.clip(1 - prior * self.gaussian.variances(), 0, 1)
             gradient = by_likelihood + posterior.prior_gradient(self.theta[:, None])[latent, 0]
+            gradient += (tilt := self._tilt())[latent]
             step = np.zeros(posterior.size)
             step[latent] = self.gaussian.solve(gradient)
             if update:
                 self._update_scales(self.theta + step)
-        self._advance(step)
+        self._advance(step, tilt)
         if len(self.noise):
             self._update_noise()
         moved = abs(self.theta - before)[self.hyper] / self.hyper_sd()
@@ -170,15 +175,29 @@ class _Search:
 
     def _residual_rows(self) -> float:
         likelihood = self.posterior.likelihood
-        of_eta = self.posterior.free[self.latent] >= likelihood.spans[-1].start
+        of_eta = np.isin(self.posterior.free[self.latent], likelihood.positions[-1])
         return max(likelihood.counts.sum() - self.determined[of_eta].sum(), 0.1)
 
-    def _advance(self, step: Array) -> None:
+    def _tilt(self) -> Array:
+        """What integrating out the weights adds to the slope of a noise that is no hyperparameter.
+
+        Without it, the noise would collapse wherever the weights can fit the rows.
+        """
+        posterior, tilt = self.posterior, np.zeros(self.posterior.size)
+        if posterior.noise is not None and not len(self.noise):
+            fitted = posterior.likelihood.counts.sum() - self._residual_rows()
+            tilt[posterior.noise] = noise_share(posterior, self.theta) * fitted
+        return tilt
+
+    def _advance(self, step: Array, tilt: Array) -> None:
         """Take the step, or the largest fraction of it that improves the density."""
         [current] = self.posterior.log_density(self.theta[:, None])
         for fraction in 0.5 ** np.arange(30):
             trial = self.theta + fraction * step
-            if self.posterior.log_density(trial[:, None])[0] >= current - 1e-9:
+            if (
+                self.posterior.log_density(trial[:, None])[0] + fraction * step @ tilt
+                >= current - 1e-9
+            ):
                 self.theta = trial
                 return
 

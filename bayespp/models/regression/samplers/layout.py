@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,7 @@ from bayespp.models.families import ArrayFamily
 from bayespp.models.links import LINKS
 from bayespp.models.priors import Prior
 from bayespp.models.regression.builder import RegressionProblem, scale_prior
-from bayespp.models.regression.coefficients import CoefficientSet
+from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.samplers.likelihood import Likelihood, Predictor
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.support import Array
@@ -26,7 +27,7 @@ class Layout:
         self.problem, self.model = problem, problem.model
         self.by_row = _likelihood(problem)
         likelihood = self.by_row.compressed()
-        size = likelihood.spans[-1].stop
+        size = likelihood.size
         self.places = {subset: self._places(subset, likelihood) for subset in self.model.sets}
         self.scaled = [subset for subset in self.model.sets if subset.learns_scale]
 
@@ -104,8 +105,8 @@ class Layout:
 
     def _places(self, subset: CoefficientSet, likelihood: Likelihood) -> Array:
         outputs = self.model.outputs_of(subset)
-        start = likelihood.spans[subset.predictor].start
-        return start + subset.columns[:, None] * outputs + np.arange(subset.first_output, outputs)
+        own = subset.columns[:, None] * outputs + np.arange(subset.first_output, outputs)
+        return likelihood.positions[subset.predictor][own]
 
     def _scale_start(self, prior: Prior) -> float:
         """The prior's own mode, if it has one within reach."""
@@ -113,24 +114,32 @@ class Layout:
         return grid[160 if prior.is_improper else prior.log_density("log", grid).argmax()]
 
 
+def _predictor(problem: RegressionProblem, position: int, **options: Any) -> Predictor:
+    design, dense, values = (
+        problem.model.designs[position],
+        problem.matrices[position],
+        problem.values,
+    )
+    if not (design and design.groups):
+        return Predictor(dense, **options)
+    starts = np.arange(len(dense) + 1)
+    parts = [
+        sparse.csr_array((g.multiplier(values), values[g.key], starts), (len(dense), g.width))
+        for g in design.groups
+    ]
+    grouped = sparse.hstack(parts, format="csr")
+    if grouped.shape[1] <= MOST_DENSE_EFFECTS:
+        return Predictor(np.hstack([dense, grouped.toarray()]), **options)
+    return Predictor(dense, grouped, **options)
+
+
 def _likelihood(problem: RegressionProblem) -> Likelihood:
-    model, rows, values = problem.model, problem.rows, problem.values
-    *of_parameters, dense = problem.matrices
-    grouped = None
-    if model.design.groups:
-        starts = np.arange(len(rows) + 1)
-        parts = [
-            sparse.csr_array((g.multiplier(values), values[g.key], starts), (len(rows), g.width))
-            for g in model.design.groups
-        ]
-        grouped = sparse.hstack(parts, format="csr")
-        if grouped.shape[1] <= MOST_DENSE_EFFECTS:
-            dense, grouped = np.hstack([dense, grouped.toarray()]), None
-    predictors = [Predictor(of_parameters[s.predictor], parameter=s) for s in model.parameter_sets]
-    predictors.append(Predictor(dense, grouped, model.outputs, unit=problem.defaults.unit))
+    model = problem.model
+    predictors = [_predictor(problem, s.predictor, parameter=s) for s in model.parameter_sets]
+    predictors.append(_predictor(problem, ETA, outputs=model.outputs, unit=problem.defaults.unit))
     if not issubclass(model.likelihood, ArrayFamily):
         raise SpecError(
             "Under a custom family, a flat prior cannot be checked for a proper posterior. "
             "Use a wide Normal prior, or the default."
         )
-    return Likelihood(model.likelihood, rows.response, predictors)
+    return Likelihood(model.likelihood, problem.rows.response, predictors, problem.known)

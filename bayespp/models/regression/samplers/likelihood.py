@@ -36,9 +36,8 @@ class Predictor:
         return 1 if self.dense is None else self.dense.shape[1]
 
     @property
-    def size(self) -> int:
-        grouped = 0 if self.grouped is None else self.grouped.shape[1]
-        return (self.dense_width + grouped) * self.outputs
+    def grouped_size(self) -> int:
+        return 0 if self.grouped is None else self.grouped.shape[1] * self.outputs
 
     def at(self, rows: slice, coefficients: Array) -> Array:
         """(rows or 1, outputs, draws), from coefficients (columns, outputs * draws)."""
@@ -71,15 +70,23 @@ class Curvature:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Coefficients are (size, draws): those of each parameter's predictor, and eta's last."""
+    """Coefficients are (size, draws): each predictor's dense ones, then each one's grouped ones.
+
+    The predictors are the parameters', and then eta.
+    """
 
     family: type[ArrayFamily]
     response: Response
     predictors: Sequence[Predictor]
+    known: Sequence[Array] = ()
 
     @property
     def counts(self) -> Array:
         return self.response.counts
+
+    @property
+    def has_orthogonal_noise(self) -> bool:
+        return self.family.has_orthogonal_noise and not self.response.is_censored
 
     @cached_property
     def parameters(self) -> list[CoefficientSet]:
@@ -87,49 +94,65 @@ class Likelihood:
 
     @cached_property
     def spans(self) -> list[slice]:
-        ends = accumulate((each.size for each in self.predictors), initial=0)
+        """Of each predictor's dense coefficients."""
+        ends = accumulate((each.dense_width * each.outputs for each in self.predictors), initial=0)
         return [slice(*pair) for pair in pairwise(ends)]
+
+    @cached_property
+    def positions(self) -> list[Array]:
+        """Of all of each predictor's coefficients."""
+        ends = accumulate((each.grouped_size for each in self.predictors), initial=self.dense_size)
+        pairs = zip(self.spans, pairwise(ends), strict=True)
+        return [np.r_[dense, slice(*grouped)] for dense, grouped in pairs]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.positions))
 
     @property
     def dense_size(self) -> int:
-        eta = self.predictors[-1]
-        return self.spans[-1].start + eta.dense_width * eta.outputs
+        return self.spans[-1].stop
 
     def __call__(self, coefficients: Array) -> Array:
         total = np.zeros(coefficients.shape[1])
         for rows, etas in self._blocks(coefficients):
-            total += self._summed(self._family(etas).log_likelihood(self.response[rows]), rows)
+            total += self._summed(
+                self._family(etas, rows).log_likelihood(self.response[rows]), rows
+            )
         return total
 
     def with_gradient(self, coefficients: Array, value: bool = True) -> tuple[Array, Array]:
         """The log likelihood (zero unless `value` is wanted) and its gradient."""
-        total, gradient = np.zeros(coefficients.shape[1]), np.zeros(coefficients.shape)
+        draws = coefficients.shape[1]
+        total, parts = np.zeros(draws), [np.zeros((len(each), draws)) for each in self.positions]
         for rows, etas in self._blocks(coefficients):
-            family = self._family(etas)
+            family = self._family(etas, rows)
             if value:
                 total += self._summed(family.log_likelihood(self.response[rows]), rows)
             scores = self._scores(family, etas, rows)
-            for predictor, span, score in zip(self.predictors, self.spans, scores, strict=True):
+            for predictor, part, score in zip(self.predictors, parts, scores, strict=True):
                 score = score.reshape(len(score), -1)
-                own = gradient[span].reshape(-1, score.shape[1])
+                own = part.reshape(-1, score.shape[1])
                 own[: predictor.dense_width] += predictor.dense_rows(rows).T @ score
                 if predictor.grouped is not None:
                     own[predictor.dense_width :] += predictor.grouped[rows].T @ score
+        gradient = np.empty(coefficients.shape)
+        for positions, part in zip(self.positions, parts, strict=True):
+            gradient[positions] = part
         return total, gradient
 
     def curvature(self, coefficients: Array, cautious: bool = False) -> Curvature:
         """At one coefficient vector. The `cautious` form is never indefinite, and less exact."""
-        size, grouped = self.dense_size, self.spans[-1].stop - self.dense_size
+        size, grouped = self.dense_size, self.size - self.dense_size
         dense, cross = np.zeros((size, size)), np.zeros((grouped, size))
         channels = [
             (p, output) for p, each in enumerate(self.predictors) for output in range(each.outputs)
         ]
         places = [
-            slice(span.start + output, min(span.stop, size), each.outputs)
+            slice(span.start + output, span.stop, each.outputs)
             for span, each in zip(self.spans, self.predictors, strict=True)
             for output in range(each.outputs)
         ]
-        groups, outputs = self.predictors[-1].grouped, self.predictors[-1].outputs
         among = sparse.csr_array((grouped, grouped))
         widest = max(len(channels) ** 2, *(each.dense_width for each in self.predictors))
         for rows in slices(len(self.response), max(CURVATURE_VALUES // widest, 256)):
@@ -142,25 +165,34 @@ class Likelihood:
                 dense[places[i], places[j]] += block
                 if i != j:
                     dense[places[j], places[i]] += block.T
-            if groups is not None:
-                for output, i in enumerate(range(len(channels) - outputs, len(channels))):
-                    for j, place in enumerate(places):
-                        cross[output::outputs, place] += (
-                            groups[rows].T * weights[:, i, j]
-                        ) @ matrices[j]
-                spread = sparse.kron(groups[rows], sparse.eye_array(outputs), format="csr")
-                count = len(weights)
-                blocks = weights[:, -outputs:, -outputs:], np.arange(count), np.arange(count + 1)
+            if grouped:
+                spread, count = self._by_channel(rows), len(weights)
+                for i in range(len(channels)):
+                    if (own := spread[i :: len(channels)].T).nnz:
+                        for j, place in enumerate(places):
+                            cross[:, place] += (own * weights[:, i, j]) @ matrices[j]
+                blocks = weights, np.arange(count), np.arange(count + 1)
                 among += spread.T @ sparse.bsr_array(blocks).tocsr() @ spread
         return Curvature(dense, cross, among)
 
+    def _by_channel(self, rows: slice) -> sparse.csr_array:
+        """How rows' channels move with the grouped coefficients: (rows * channels, grouped)."""
+        ends = list(accumulate((each.outputs for each in self.predictors), initial=0))
+        parts = [
+            sparse.kron(each.grouped[rows], sparse.eye_array(ends[-1], each.outputs, k=-first))
+            for each, first in zip(self.predictors, ends, strict=False)
+            if each.grouped is not None
+        ]
+        return sparse.hstack(parts, format="csr")
+
     def noise_slope(self, coefficients: Array) -> float:
-        return self._family(self.etas(coefficients, slice(0, len(self.response)))).noise_slope()
+        rows = slice(0, len(self.response))
+        return self._family(self.etas(coefficients, rows), rows).noise_slope()
 
     def row_scores(self, coefficients: Array, rows: slice) -> Array:
         """Each row's derivative by eta, (rows, outputs, 1)."""
         etas = self.etas(coefficients, rows)
-        return self._scores(self._family(etas), etas, rows)[-1]
+        return self._scores(self._family(etas, rows), etas, rows)[-1]
 
     def row_curvatures(self, coefficients: Array, rows: slice) -> Array:
         """Each row's information on its predictors (rows, channels, channels), by differences."""
@@ -172,7 +204,9 @@ class Likelihood:
                 pair = np.concatenate([eta, eta], axis=2)
                 pair[:, [output]] += step * np.array([-1, 1])
                 moved = [pair if e is eta else np.concatenate([e, e], axis=2) for e in etas]
-                scores = np.concatenate(self._scores(self._family(moved), moved, rows), axis=1)
+                scores = np.concatenate(
+                    self._scores(self._family(moved, rows), moved, rows), axis=1
+                )
                 columns.append(-np.diff(scores)[..., 0] / np.diff(pair[:, output]))
         return np.stack(columns, axis=2)
 
@@ -189,10 +223,11 @@ class Likelihood:
         *parameters, eta = self.predictors
         outcome = self.family.gaussian_outcome(self.response.value)
         plain = eta.grouped is None and all(each.dense is None for each in parameters)
-        if outcome is None or not plain or eta.dense is None or len(outcome) <= eta.size + 1:
+        plain &= not self.response.is_censored
+        if outcome is None or not plain or eta.dense is None or len(outcome) <= eta.dense_width + 1:
             return self
-        factor = np.empty((0, eta.size + 1))
-        for rows in slices(len(outcome), CURVATURE_VALUES // eta.size):
+        factor = np.empty((0, eta.dense_width + 1))
+        for rows in slices(len(outcome), CURVATURE_VALUES // eta.dense_width):
             block = (
                 np.column_stack([eta.dense[rows], outcome[rows]]) * self.counts[rows, None] ** 0.5
             )
@@ -204,7 +239,7 @@ class Likelihood:
 
     def in_precision(self, precision: type) -> "Likelihood":
         predictors = [each.astype(precision) for each in self.predictors]
-        return Likelihood(self.family, self.response.astype(precision), predictors)
+        return replace(self, response=self.response.astype(precision), predictors=predictors)
 
     @cached_property
     def _is_weighted(self) -> bool:
@@ -213,28 +248,29 @@ class Likelihood:
     def _split(self, coefficients: Array) -> list[Array]:
         cast = np.ascontiguousarray(coefficients, self.response.value.dtype)
         return [
-            cast[span].reshape(-1, each.outputs * cast.shape[1])
-            for each, span in zip(self.predictors, self.spans, strict=True)
+            cast[own].reshape(-1, each.outputs * cast.shape[1])
+            for each, own in zip(self.predictors, self.positions, strict=True)
         ]
 
     def _blocks(self, coefficients: Array) -> Iterator[tuple[slice, list[Array]]]:
         parts = self._split(coefficients)
         # Sparse products pay for every group in each block, so their blocks are larger.
-        least = 64 if self.predictors[-1].grouped is None else max(len(parts[-1]), 1024)
+        least = 64 if self.size == self.dense_size else max(*map(len, parts), 1024)
         values = BLOCK_VALUES * 8 // self.response.value.itemsize
         for rows in slices(len(self.response), max(values // parts[-1].shape[1], least)):
             stop_if_abandoned()
             yield rows, [each.at(rows, p) for each, p in zip(self.predictors, parts, strict=True)]
 
-    def _family(self, etas: list[Array]) -> ArrayFamily:
+    def _family(self, etas: list[Array], rows: slice) -> ArrayFamily:
         pairs = zip(self.parameters, etas, strict=False)
-        return self.family.at(etas[-1], *(each.parameter(eta[:, 0]) for each, eta in pairs))
+        parameters = (each.parameter(eta[:, 0]) for each, eta in pairs)
+        return self.family.at(etas[-1], *parameters, *(each[rows] for each in self.known))
 
     def _scores(self, family: ArrayFamily, etas: list[Array], rows: slice) -> list[Array]:
         """Derivatives by each predictor's value, (rows, outputs, draws), times the rows' counts."""
         by_eta, *by_parameters = family.gradient(self.response[rows])
         scores = [
-            by[:, None] * np.exp(LINKS[each.link].log_slope(eta))
+            by[:, None] * LINKS[each.link].slope(eta)
             for each, by, eta in zip(self.parameters, by_parameters, etas, strict=False)
         ]
         scores.append(by_eta.reshape(etas[-1].shape))

@@ -17,14 +17,16 @@ def flat_sets(model: Regression) -> list[CoefficientSet]:
 
 
 def check_rank(layout: Layout) -> None:
-    sets = [subset for subset in flat_sets(layout.model) if subset.kind == "direct"]
-    if not sets:
-        return
-    matrix = layout.problem.matrices[-1]
-    columns = matrix[:, np.concatenate([subset.columns for subset in sets])]
-    sizes = np.linalg.norm(columns, axis=0)
-    if np.linalg.matrix_rank(columns / np.where(sizes > 0, sizes, 1), rtol=1e-9) < len(sizes):
-        raise _improper(sets, "their columns are collinear, or outnumber the rows")
+    flat = [subset for subset in flat_sets(layout.model) if subset.kind == "direct"]
+    for predictor in {subset.predictor for subset in flat}:
+        sets, matrix = (
+            [s for s in flat if s.predictor == predictor],
+            layout.problem.matrices[predictor],
+        )
+        columns = matrix[:, np.concatenate([subset.columns for subset in sets])]
+        sizes = np.linalg.norm(columns, axis=0)
+        if np.linalg.matrix_rank(columns / np.where(sizes > 0, sizes, 1), rtol=1e-9) < len(sizes):
+            raise _improper(sets, "their columns are collinear, or outnumber the rows")
 
 
 def check_tails(layout: Layout, transport: Transport) -> None:
@@ -32,10 +34,10 @@ def check_tails(layout: Layout, transport: Transport) -> None:
     laplace, unit = transport.laplace, layout.problem.defaults.unit
     variances = np.zeros(transport.size)
     variances[laplace.latent] = laplace.gaussian.variances()
-    matrix = layout.problem.matrices[-1]
-    can_separate = not layout.by_row.family.is_location_scale
+    can_separate = not layout.by_row.family.is_location_scale or layout.by_row.response.is_censored
     for subset in flat_sets(layout.model):
         if subset.kind == "direct":
+            matrix = layout.problem.matrices[subset.predictor]
             sizes = abs(matrix[:, subset.columns]).max(axis=0)[:, None]
             reach = np.sqrt(variances[layout.positions(subset)]) * sizes
             if can_separate and not reach.max() < UNBOUNDED * unit:

@@ -69,8 +69,8 @@ class Transport:
 
         prior_loads, noise_loads = np.zeros((2, len(latent), self.hypers))
         prior_loads[:, self.hypers - posterior.pools.shape[1] :] = posterior.pools[latent]
-        if posterior.noise is not None:
-            of_eta = posterior.free[latent] >= posterior.likelihood.spans[-1].start
+        if posterior.noise in hyper:
+            of_eta = np.isin(posterior.free[latent], posterior.likelihood.positions[-1])
             noise_loads[of_eta, 0] = noise_share(posterior, laplace.theta)
         score = -posterior.prior_gradient(laplace.theta[:, None])[latent, 0]
 
