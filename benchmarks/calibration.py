@@ -7,6 +7,8 @@ Regression tables come from the PyMC model, and generative ones from SciPy.
 
 import argparse
 import logging
+import re
+from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
@@ -16,13 +18,14 @@ from common import show
 from scipy import stats
 
 import bayespp as bp
-from bayespp.models.families import FAMILIES, ClassFamily
+from bayespp.models.families import FAMILIES, ClassFamily, WithZeros
 from bayespp.models.generative import specify
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.training import GENERATIVE
 
 ROWS, CLASSES = 120, 3
 SIGNIFICANCE = 0.001  # for each line of the table, after Bonferroni's correction within it
+SHARES = {"metropolis": 1, "hamiltonian": 0.5, "nuts": 0.2}  # of the tables
 DRAWS = {"draws": 500, "chains": 2}
 
 
@@ -37,7 +40,13 @@ PARAMETERS = {
     "gamma": {"alpha": around(3)},
     "negbin": {"alpha": around(3)},
     "ordinal": {"gap1": around(1)},
+    "weibull": {"alpha": around(1.5)},
+    "beta": {"nu": around(15)},
 }
+ZEROS = {"zeros": bp.Prior("Beta", alpha=4, beta=8), "sd(zeros(weights))": around(0.5)}
+for name, family in FAMILIES.items():
+    if issubclass(family, WithZeros):
+        PARAMETERS[name] = PARAMETERS.get(name.rpartition("_")[2], {}) | ZEROS
 
 
 def regression_worlds(family, count, formula="y ~ x + z + colour", **more_priors):
@@ -45,10 +54,13 @@ def regression_worlds(family, count, formula="y ~ x + z + colour", **more_priors
     rng = np.random.default_rng(0)
     columns = pd.DataFrame(rng.normal(size=(ROWS, 2)), columns=["x", "z"])
     columns = columns.assign(colour=rng.choice(["red", "blue"], ROWS), clinic=np.arange(ROWS) % 70)
+    columns = columns.assign(trials=rng.integers(1, 12, ROWS) + 2, years=rng.uniform(0.1, 2, ROWS))
     priors = {"Intercept": bp.Prior("Normal", sigma=0.7), "sd(weights)": around(0.5)}
     options = {"family": family, "priors": priors | PARAMETERS.get(family, {}) | more_priors}
+    options |= {"trials": "trials"} if family == "binomial" else {}
     values = 2 if family == "logistic" else CLASSES
-    template = bp.fit(formula, columns.assign(y=1 + np.arange(ROWS) % values), seed=0, **options)
+    possible = (1 + np.arange(ROWS) % values) / (4 if family == "beta" else 1)
+    template = bp.fit(formula, columns.assign(y=possible), seed=0, **options)
     prior = pm.sample_prior_predictive(3 * count, template.pymc_model, random_seed=0)
     truths = template.model.parameters(prior["prior"].to_dataset())[0].to_pandas()
     outcomes = prior["prior_predictive"]["outcome"].to_numpy()[0]
@@ -58,6 +70,16 @@ def regression_worlds(family, count, formula="y ~ x + z + colour", **more_priors
             yield formula, columns.assign(y=y), options, truth
         elif len(set(y)) == values:
             yield formula, columns.assign(y=1 + y), options, truth
+
+
+def censored_worlds(worlds):
+    """Each row's limit is an outcome from another table, so about half are censored."""
+    rng, outcomes = np.random.default_rng(0), np.array([data.y for _, data, _, _ in worlds])
+    for formula, data, options, truth in worlds:
+        limits = outcomes[rng.integers(len(outcomes), size=ROWS), np.arange(ROWS)]
+        cut = data.assign(y=np.minimum(data.y, limits), seen=data.y < limits)
+        if cut.seen.any() and cut.y.any():
+            yield formula.replace("y ~", "Surv(y, seen) ~"), cut, options, truth
 
 
 def generative_worlds(family, gaps):
@@ -130,42 +152,55 @@ def with_fixed_units(**fields):
     return GaussianPart(**fields | {"origin": 0 * fields["origin"], "unit": 0 * fields["unit"] + 1})
 
 
+def cases(count):
+    """Each line's name, a function that makes its tables, how many to fit, and the sampler."""
+    for family, likelihood in FAMILIES.items():
+        worlds = cache(lambda family=family: list(regression_worlds(family, count)))
+        kinds = {family: worlds}
+        if not issubclass(likelihood, ClassFamily):
+            kinds[f"{family}, censored"] = lambda worlds=worlds: censored_worlds(worlds())
+        for name, make in kinds.items():
+            for sampler, share in SHARES.items():
+                yield name, make, int(share * count), sampler
+    scales = {"sd(s(x))": around(0.5), "sd(1|clinic)": around(0.5)}
+    for family, formula, priors in (
+        (
+            "normal",
+            "y ~ s(x) + (1 | clinic) + noise(z)",
+            scales | {"sd(noise(weights))": around(0.2)},
+        ),
+        ("hurdle_gamma", "y ~ x + offset(log(years))", {}),
+        (
+            "hurdle_lognormal",
+            "y ~ x + (1 | clinic)",
+            {"sd(1|clinic)": around(0.5), "sd(zeros(1|clinic))": around(0.5)},
+        ),
+    ):
+        make = partial(regression_worlds, family, count, formula, **priors)
+        yield f"{family}, {formula}", make, count // 2, "hamiltonian"
+    for family in GENERATIVE:
+        yield family, partial(generative_worlds, family, gaps=False), count, "auto"
+        yield (
+            f"{family}, with gaps",
+            partial(generative_worlds, family, gaps=True),
+            count // 2,
+            "auto",
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=200, help="per line; NUTS gets a fifth")
-    count = parser.parse_args().tables
+    parser.add_argument("--tables", type=int, default=200, help="per line, or fewer if it is slow")
+    parser.add_argument("--only", default="", help="a pattern for 'model: sampler'")
+    given = parser.parse_args()
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    lines = []
-    for family in FAMILIES:
-        worlds = list(regression_worlds(family, count))
-        for sampler, tables in (
-            ("metropolis", count),
-            ("hamiltonian", count),
-            ("nuts", count // 5),
-        ):
-            lines.append(calibrate(family, worlds, tables, sampler))
-    scales = {
-        "sd(s(x))": around(0.5),
-        "sd(1|clinic)": around(0.5),
-        "sd(noise(weights))": around(0.2),
-    }
-    formula = "y ~ s(x) + (1 | clinic) + noise(z)"
-    lines.append(
-        calibrate(
-            formula,
-            regression_worlds("normal", count, formula, **scales),
-            count // 2,
-            "hamiltonian",
-        )
-    )
     with patch.object(specify, "GaussianPart", with_fixed_units):
-        for family in GENERATIVE:
-            lines.append(calibrate(family, generative_worlds(family, gaps=False), count))
-            lines.append(
-                calibrate(f"{family}, with gaps", generative_worlds(family, gaps=True), count // 2)
-            )
-    wrong = calibrate(
-        "normal, counting each row twice", regression_worlds("normal", count), count, weight=2
-    )
+        lines = [
+            calibrate(name, make(), tables, sampler)
+            for name, make, tables, sampler in cases(given.tables)
+            if re.search(given.only, f"{name}: {sampler}")
+        ]
+    worlds = regression_worlds("normal", given.tables)
+    wrong = calibrate("normal, counting each row twice", worlds, given.tables, weight=2)
     show("Simulation-based calibration; the last line must fail", [*lines, wrong])
     raise SystemExit(wrong["passes"] or not all(line["passes"] for line in lines))

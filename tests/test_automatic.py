@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
-from simulated import ALL_FAMILIES, GENERATIVE, table
+from simulated import WITH_ZEROS, table
 
 import bayespp as bp
 from bayespp.models.automatic import training
 from bayespp.models.automatic.candidate import Candidate
 from bayespp.models.automatic.forest import Splits, grow
+from bayespp.models.families import FAMILIES
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.samplers.laplace import approximate
 from bayespp.models.regression.samplers.layout import Layout
@@ -70,7 +71,7 @@ def test_the_likelihood_suits_the_target(truth, suitable):
     assert bp.fit("y", table(truth, 600), **QUICK).family in suitable
 
 
-@pytest.mark.parametrize("family", [name for name in ALL_FAMILIES if name not in GENERATIVE])
+@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {*WITH_ZEROS, "binomial"}))
 def test_any_family_can_be_asked_for_and_its_pymc_model_gives_the_same_weights(family):
     data = table(family, 320).assign(shop=np.arange(320) % 64).astype({"shop": "category"})
     fit = bp.fit("y", data, family=family, **QUICK)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from simulated import ALL_FAMILIES, LOAN_COSTS, fitted, loan_fit, loans, table
+from simulated import ALL_FAMILIES, LOAN_COSTS, arguments, fitted, loan_fit, loans, table
 
 import bayespp as bp
 from bayespp.errors import DataError, SpecError
@@ -60,7 +60,7 @@ def test_on_pure_noise_leave_one_out_matches_fresh_rows(classes):
 @pytest.mark.parametrize("family", ALL_FAMILIES)
 def test_every_family_is_evaluated_worse_than_in_sample_but_near_it(family):
     data = table(family, 60)
-    fit = bp.fit("y ~ x + z + colour", data, family=family, seed=0, draws=500, chains=2)
+    fit = bp.fit("y ~ x + z + colour", data, seed=0, draws=500, chains=2, **arguments(family))
     policy = bp.Policy(fit, bp.ZeroOne() if fit.classes else bp.Absolute())
     evaluation = policy.evaluate()
     predictive = fit.predict(data)

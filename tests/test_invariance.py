@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import ALL_FAMILIES, NUMERIC_FAMILIES, fitted, table
+from simulated import ALL_FAMILIES, NUMERIC_FAMILIES, arguments, fitted, table
 
 import bayespp as bp
 from bayespp.models.families import FAMILIES
@@ -43,12 +43,13 @@ def test_splitting_reordering_and_reloading_change_nothing(family, tmp_path):
 def test_names_orders_and_units_matter_only_within_monte_carlo_error(family):
     def disguised(rows):
         colour = rows.colour.replace({"blue": "z-blue", "red": "a-red"})  # another reference level
-        return pd.DataFrame({"hue": colour, "b": 7 - rows.z / 1e6, "a": rows.x * 1e5})
+        columns = {"hue": colour, "b": 7 - rows.z / 1e6, "a": rows.x * 1e5}
+        return pd.DataFrame(columns).join(rows.filter(["trials"]))
 
     fit, data, rows = fitted(family), table(family), new_rows(family).drop(index=[3, 5])
     original = policy_for(fit).decide(rows)
     if family in NUMERIC_FAMILIES:
-        unit = 1 if FAMILIES[family].support.discrete else 1000
+        unit = 1 if FAMILIES[family].support.discrete or family == "beta" else 1000
         target, loss = data.y * unit, bp.Linear(3e-7, 1e-7)
     else:
         names = dict(zip(fit.classes, [9, 8, 7, 6], strict=False))  # in the opposite order
@@ -57,14 +58,14 @@ def test_names_orders_and_units_matter_only_within_monte_carlo_error(family):
             {a.upper(): {names[c]: 1e6 * x for c, x in row.items()} for a, row in costs}
         )
         target = data.y.map(names)
-    refit = bp.fit("t ~ .", disguised(data).assign(t=target)[::-1], family=family, seed=1)
+    refit = bp.fit("t ~ .", disguised(data).assign(t=target)[::-1], seed=1, **arguments(family))
     changed = bp.Policy(refit, loss).decide(disguised(rows))
 
     if family in NUMERIC_FAMILIES:
         error = np.hypot(changed.action_mcse / unit, original.action_mcse)
         assert (
             abs(changed.action / unit - original.action)
-            <= 4.5 * error + (error > 1e-3) * (unit == 1)
+            <= 4.5 * error + (error > 1e-3) * FAMILIES[family].support.discrete
         ).all()
     else:
         error = np.hypot(changed.margin_mcse / 1e6, original.margin_mcse) + 1e-9

@@ -55,9 +55,11 @@ def test_numeric_action_minimises_the_loss_integrated_over_the_density(name, fam
     decision = bp.decide(fit.predict(row), loss).iloc[0]
     discrete = FAMILIES[family].support.discrete
     y = np.arange(150.0) if discrete else np.sinh(np.linspace(-7, 7, 3000))
-    mass = np.exp(
-        fit.thinned(500).predict(row.iloc[[0] * len(y)]).logpdf(y).to_numpy()
-    ) * np.gradient(y)
+    y = np.linspace(0, 1, 2001) if family == "beta" else y
+    widths = np.gradient(y)
+    if FAMILIES[family].support.atoms:
+        y, widths = np.append(y, 0), np.append(widths, 1)
+    mass = np.exp(fit.thinned(500).predict(row.iloc[[0] * len(y)]).logpdf(y).to_numpy()) * widths
     y, mass = y[mass > 0], mass[mass > 0]
     risks = by_hand(decision.action + np.linspace(-3, 3, 601)[:, None], y) @ mass
     assert risks[300] == pytest.approx(risks.min(), rel=1e-3)

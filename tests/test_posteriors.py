@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
 from scipy.special import log_expit, logsumexp
-from simulated import assert_same_posterior, loans, table
+from simulated import arguments, assert_same_posterior, loans, table
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import bayespp as bp
@@ -276,12 +276,12 @@ def test_every_route_agrees_with_a_long_plain_pymc_run(case):
     import pymc as pm
 
     formula, data, family = hard_cases()[case]
-    fit = bp.fit(formula, data, family=family, seed=0)
+    fit = bp.fit(formula, data, seed=0, **arguments(family))
     with fit.pymc_model:
         plain = pm.sample(5000, tune=1500, chains=4, target_accept=0.97, random_seed=0, quiet=True)
     reference = fit.model.parameters(plain.posterior.to_dataset())
     for sampler in ("auto", "hamiltonian", "nuts"):
-        fit = bp.fit(formula, data, family=family, seed=1, sampler=sampler)
+        fit = bp.fit(formula, data, seed=1, sampler=sampler, **arguments(family))
         assert fit.diagnostics.ok or sampler == "hamiltonian"  # which may hand over to NUTS
         if fit.diagnostics.ok:
             assert_same_posterior(fit.model.parameters(fit.posterior), reference)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
+from bayespp.fitting.advice import family_advice
 from bayespp.fitting.result import Fit
 from bayespp.fitting.validation.dependence import Dependence
 from bayespp.fitting.validation.giveaways import giveaway_remark, giveaways
@@ -100,7 +101,8 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     Dependence.declared(rows.table, recipe.groups, recipe.time)  # refuses before the work
     trained = train(recipe, rows)
 
-    remarks = trained.model.remarks
+    fitted = Fit.of(trained, recipe, rows)
+    remarks = *trained.model.remarks, *family_advice(fitted)
     if blank := int(np.isnan(rows.target.read(table)).sum()):
         lacking = f"{blank:,} of {len(table):,} rows have no {left.target!r}, so were left out."
         remarks = lacking, *remarks
@@ -110,7 +112,7 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
         warn(" ".join(remarks))
     if not trained.diagnostics.ok:
         warn(str(trained.diagnostics))
-    return Fit.of(replace(trained, model=replace(trained.model, remarks=remarks)), recipe, rows)
+    return replace(fitted, model=replace(trained.model, remarks=remarks))
 
 
 def _mentions(formula: str, name: str) -> bool:

@@ -127,4 +127,4 @@ class Distribution(ABC):
         return replace(self, **{f.name: change(getattr(self, f.name)) for f in fields(self)})
 
     def take(self, rows: Array) -> Self:
-        return self.apply(lambda values: values if len(values) == 1 else values[rows])
+        return self.apply(lambda values: values if len(values) == 1 and len(rows) else values[rows])

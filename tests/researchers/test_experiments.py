@@ -7,6 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy import stats
+from simulated import arguments
 
 import bayespp as bp
 from bayespp.errors import DataError, SpecError
@@ -102,7 +103,8 @@ def test_simulated_classes_are_labels_at_their_rates(built_in, loans):
 def test_every_family_has_every_group(family, loans):
     highest = 2 if family == "logistic" else 3
     table = loans[:150].assign(y=np.random.default_rng(0).integers(1, highest + 1, 150))
-    fit = bp.fit("y ~ income + debt", table, family=family, draws=500, seed=0)
+    table = table.assign(trials=4, y=table.y / (4 if family == "beta" else 1))
+    fit = bp.fit("y ~ income + debt", table, draws=500, seed=0, **arguments(family))
     idata = fit.idata_with(*GROUPS)
     assert np.isfinite(az.loo(idata).elpd)
     assert idata["posterior_predictive"]["outcome"].shape == (4, 500, 150)

@@ -1,7 +1,6 @@
 """Families from outside the package: a PyMC distribution and links, or an array density too."""
 
 import pickle
-from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -16,9 +15,6 @@ from statsmodels.othermod.betareg import BetaModel
 import bayespp as bp
 from bayespp.cli.problem import ProblemFile
 from bayespp.errors import DataError, SpecError
-from bayespp.models.families import FAMILIES, Gamma, NumericFamily
-from bayespp.models.families.base import Parameter
-from bayespp.predictive import Support
 
 QUICK = {"seed": 0, "draws": 500, "chains": 2}
 BETA = bp.CustomFamily(pm.Beta, mu="logit", nu="log")
@@ -149,81 +145,6 @@ def test_the_problem_file_takes_one(tmp_path):
         'family = { type = "Beta", mu = "logit", nu = "log" }\n'
     )
     assert ProblemFile.read(tmp_path / "problem.toml").recipe.family == BETA
-
-
-@dataclass(frozen=True)
-class HurdleGamma(NumericFamily):
-    """An atom in the support, and a parameter with a logit link."""
-
-    eta: np.ndarray
-    alpha: np.ndarray
-    zeros: np.ndarray
-
-    support = Support("zero or more", low=0, atoms=(0.0,))
-    link = "log"
-
-    @classmethod
-    def defaults(cls, y, counts, classes):
-        gamma = Gamma.defaults(y[y > 0], counts[y > 0], classes)
-        zeros = Parameter("zeros", bp.Prior("Beta", alpha=1, beta=1), 0.5, link="logit")
-        return replace(gamma, parameters=(*gamma.parameters, zeros))
-
-    @classmethod
-    def in_pymc(cls, pm, eta, alpha, zeros):
-        return pm.HurdleGamma, {
-            "psi": 1 - zeros,
-            "alpha": alpha,
-            "beta": alpha * pm.math.exp(-eta[:, 0]),
-        }
-
-    @property
-    def gamma(self):
-        return Gamma(self.eta, self.alpha)
-
-    def logpdf(self, y):
-        return np.where(y > 0, np.log1p(-self.zeros) + self.gamma.logpdf(y), np.log(self.zeros))
-
-    def score(self, y):
-        of_gamma = [each * (y > 0) for each in self.gamma.score(np.where(y > 0, y, 1))]
-        return [*of_gamma, np.where(y > 0, -1 / (1 - self.zeros), 1 / self.zeros)]
-
-    def mean(self):
-        return (1 - self.zeros) * self.gamma.mean()
-
-    def variance(self):
-        return self.mean() * self.gamma.mean() * (1 + 1 / self.alpha) - self.mean() ** 2
-
-    def cdf(self, y):
-        return self.zeros * (y >= 0) + (1 - self.zeros) * self.gamma.cdf(y)
-
-    def quantile(self, level):
-        return self.gamma.quantile(np.maximum(level - self.zeros, 0) / (1 - self.zeros))
-
-    def lower_partial_moment(self, y):
-        return self.zeros * np.maximum(y, 0) + (1 - self.zeros) * self.gamma.lower_partial_moment(y)
-
-
-def test_an_array_density_with_an_atom_is_fast_and_calibrated(monkeypatch):
-    def claims(rows, seed):
-        data = table("gamma", rows, seed)
-        return data.assign(
-            y=data.y * (np.random.default_rng(seed + 9).random(rows) > expit(data.z))
-        )
-
-    monkeypatch.setitem(FAMILIES, "hurdle", HurdleGamma)
-    fit, nuts = (
-        bp.fit("y ~ x + z + zeros(z)", claims(1500, 0), family="hurdle", sampler=sampler, **QUICK)
-        for sampler in ("auto", "nuts")
-    )
-    assert fit.diagnostics.sampler != "nuts"
-    assert_same_posterior(*(each.model.parameters(each.posterior) for each in (fit, nuts)))
-    fresh = claims(1500, 1)
-    calibration = bp.Policy(fit, bp.Absolute()).evaluate(fresh).calibration()
-    assert (abs(calibration.observed - calibration.predicted) < 4 * calibration.se).all()
-    predictive = fit.predict(fresh[:100])
-    median, at_zero = predictive.quantile(0.5), predictive.cdf(0)
-    np.testing.assert_allclose(predictive.cdf(median), np.maximum(at_zero, 0.5), atol=1e-6)
-    assert list(median == 0) == list(at_zero >= 0.5)
 
 
 @pytest.mark.parametrize(

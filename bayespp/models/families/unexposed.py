@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -38,10 +38,6 @@ def allowing_unexposed(family: Any) -> Any:
         def log_mgf(self, t: float) -> Array | None:
             logs = self._plain.log_mgf(t)
             return None if logs is None else self._or(0, logs)
-
-        def take(self, rows: Array) -> Self:
-            """eta always has a value for each row, even in a block of one."""
-            return replace(super().take(rows), eta=self.eta[rows])
 
         @property
         def _plain(self) -> NumericFamily:

@@ -3,10 +3,13 @@
 import numpy as np
 
 from bayespp.errors import DataError
-from bayespp.models.families import Defaults, Family, WithZeros
+from bayespp.models.families import FAMILIES, Defaults, Family, WithZeros
 from bayespp.models.families.censoring import completed
 from bayespp.models.rows import LabelledRows
 from bayespp.support import Array
+
+LARGE_COUNT = 100  # whole numbers beyond this are more likely amounts
+SPIKE = 4
 
 
 def informative(rows: LabelledRows, family: type[Family]) -> LabelledRows:
@@ -46,15 +49,21 @@ def defaults_for(
     return family.defaults(completed(family, rows.response), rows.counts, len(target.classes or ()))
 
 
-def suitable_family(y: Array) -> str | None:
-    """For a target with no negative value."""
+def suitable_family(y: Array) -> str:
+    """One that can produce every value."""
     if y.min() < 0:
-        return None
-    if not (y % 1).any() and np.median(y[y > 0] if y.any() else y) < 100:
-        return "negbin"
+        return "normal"
+    if not (y % 1).any() and np.median(y[y > 0] if y.any() else y) < LARGE_COUNT:
+        return "zero_inflated_negbin" if has_spike_at_zero(y) else "negbin"
     if y.min() == 0:
         return "hurdle_gamma"
     return "beta" if y.max() < 1 else "gamma"
+
+
+def has_spike_at_zero(y: Array) -> bool:
+    """Whether zero is the least value, and far commoner than the next few."""
+    values, rows = np.unique(y, return_counts=True)
+    return bool(values[0] == 0 and rows[0] >= max(SPIKE * rows[1:4].max(initial=2), len(y) / 50))
 
 
 def _alternative(family: type[Family], name: str, rows: LabelledRows) -> str:
@@ -67,5 +76,7 @@ def _alternative(family: type[Family], name: str, rows: LabelledRows) -> str:
         return "if the shares come from counts, use family='binomial' on the counts, with trials="
     if rows.target.classes or family.known == "trials":
         return "choose another family"
-    other = "hurdle_lognormal" if name == "lognormal" and y.min() == 0 else suitable_family(y)
-    return f"choose another family, such as {other or 'normal'!r}"
+    other = (
+        f"hurdle_{name}" if f"hurdle_{name}" in FAMILIES and y.min() == 0 else suitable_family(y)
+    )
+    return f"choose another family, such as {other!r}"
