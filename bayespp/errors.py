@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Number
 
 _LONGEST_MESSAGE = 4000
 
@@ -54,7 +55,7 @@ def shortened(text: str, most: int = 80) -> str:
 
 def quoted(item: object) -> str:
     """A user's value for a message, cut short."""
-    return shortened(repr(item))
+    return shortened(str(item) if isinstance(item, Number) else repr(item))
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -19,7 +19,7 @@ from statsmodels.othermod.betareg import BetaModel
 import bayespp as bp
 
 WIDE = {
-    "weights": bp.Prior("Normal", mu=0, sigma=100),
+    "weights": bp.Prior("Normal", mu=0, sigma=10),
     "Intercept": bp.Prior("Normal", mu=0, sigma=100),
 }
 ROWS, COLUMNS, TABLES = 5000, 15, 10

@@ -20,16 +20,22 @@ class Target(Record):
         """Whether each row's outcome is only a lower bound. The `needed` rows must say."""
         if self.event is None:
             return None
-        codes = table.codes(self.event, (False, True))
+        codes = table.codes(self.event, (False, True, "no", "yes"))
         if (wrong := needed & (codes < 0)).any():
             row = int(wrong.argmax())
-            found = "missing" if codes[row] == MISSING else quoted(table.raw(self.event).iloc[row])
+            cell = table.raw(self.event).iloc[row]
+            found = "missing" if codes[row] == MISSING else quoted(cell)
+            remedy = (
+                "If 1 means censored and 2 seen, subtract 1"
+                if found.strip("'") in ("2", "2.0")
+                else "Recode it"
+            )
             raise DataError(
                 f"{table.place(row)}: the event {quoted(self.event)} is {found}. It must be 1 or "
                 f"true where {quoted(self.name)} was seen, and 0 or false where it was censored. "
-                "Recode the column, or correct the row."
+                f"{remedy}, or else correct the row."
             )
-        return codes == 0
+        return codes % 2 == 0
 
     def read(self, table: Table) -> Array:
         """Numbers, or positions in `classes`, as floats; NaN where the target is missing."""
