@@ -9,12 +9,12 @@ from hypothesis import given, settings, strategies as st
 from simulated import run_python, table
 
 import bayespp as bp
-from bayespp.decision.expression import Expression
 from bayespp.errors import SpecError
 from bayespp.models.design.target import Target
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.specify import specify
 from bayespp.models.rows import LabelledRows
+from bayespp.support.expression import Expression
 from bayespp.tables import Table
 
 DATA = Table.of(table("normal", 30).drop(columns="clinic").assign(k=np.arange(30) % 3))

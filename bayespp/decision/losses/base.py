@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.search import Solution, best_in_set, best_on_line
 from bayespp.errors import SpecError
 from bayespp.predictive import Mixture, Sample, Tails
 from bayespp.support import Array, Record, number
+from bayespp.support.expression import Columns, Expression
 from bayespp.tables import Label, Table
 
 type Cost = float | str

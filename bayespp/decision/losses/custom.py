@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.losses.base import (
     ClassLoss,
     Cost,
@@ -22,6 +21,7 @@ from bayespp.decision.losses.base import (
 from bayespp.errors import SpecError, listing
 from bayespp.predictive import Mixture, Tails
 from bayespp.support import Array, limits, number
+from bayespp.support.expression import Columns, Expression
 from bayespp.tables import Label
 
 FAR = 1e6  # how many predictive spreads away a loss's growth is measured

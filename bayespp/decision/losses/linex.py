@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayespp.decision.expression import Columns
 from bayespp.decision.losses.base import NumericLoss
 from bayespp.decision.search import Solution
 from bayespp.decision.tails import rests_on_few_draws
 from bayespp.errors import SpecError
 from bayespp.predictive import Mixture, Tails, average_and_error
 from bayespp.support import Array, number
+from bayespp.support.expression import Columns
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bayespp.decision.expression import Columns, Expression
 from bayespp.decision.losses.base import (
     ClassLoss,
     Cost,
@@ -18,6 +17,7 @@ from bayespp.decision.losses.base import (
 )
 from bayespp.errors import SpecError, listing
 from bayespp.support import Array
+from bayespp.support.expression import Columns, Expression
 from bayespp.tables import Label, match_label
 
 

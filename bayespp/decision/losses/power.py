@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from bayespp.decision.expression import Columns
 from bayespp.decision.losses.base import NumericLoss
 from bayespp.decision.losses.linear import Absolute
 from bayespp.decision.search import Solution
 from bayespp.predictive import Mixture, Tails, average_and_error
 from bayespp.support import Array, number
+from bayespp.support.expression import Columns
 
 
 @dataclass(frozen=True, repr=False)

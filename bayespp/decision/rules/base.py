@@ -7,13 +7,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from bayespp.decision.actions import NO_ACTION, least, one_hot
-from bayespp.decision.expression import Columns
 from bayespp.decision.labels import Labels
 from bayespp.decision.losses import NumericLoss
 from bayespp.decision.risks import Risks
 from bayespp.decision.search import Solution
 from bayespp.predictive import Mixture
 from bayespp.support import Array, Record
+from bayespp.support.expression import Columns
 
 MOST_COPIES = 200_000  # of weighted rows, to stand for their cases in a batch
 

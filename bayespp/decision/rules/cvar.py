@@ -6,13 +6,13 @@ import numpy as np
 
 from bayespp.decision.action_error import NodeLosses, error_of_choice
 from bayespp.decision.actions import NO_ACTION, TIE, least
-from bayespp.decision.expression import Columns
 from bayespp.decision.losses import Linear, NumericLoss, per_node
 from bayespp.decision.risks import Risks
 from bayespp.decision.rules.base import Rule
 from bayespp.decision.search import Solution, best_in_set, best_on_line
 from bayespp.predictive import Mixture, average
 from bayespp.support import Array, number
+from bayespp.support.expression import Columns
 from bayespp.support.formatting import as_stated
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bayespp.decision.expression import Columns
 from bayespp.decision.labels import Labels
 from bayespp.decision.losses import NumericLoss, per_node, rows_of
 from bayespp.decision.risks import NumericRisks
 from bayespp.decision.strategies.finite import FiniteStrategy
 from bayespp.predictive import Mixture, Predictive, Response, in_parts
 from bayespp.support import Array
+from bayespp.support.expression import Columns
 from bayespp.tables import Table
 
 

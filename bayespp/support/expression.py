@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayespp.errors import SpecError, suggestion
-from bayespp.support import Array, limits
+from bayespp.support import limits
+from bayespp.support.types import Array
 
 type Columns = Mapping[str, Array]
 type Compiled = Callable[[Columns], Any]
