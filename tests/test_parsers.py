@@ -10,7 +10,16 @@ from simulated import run_python, table
 
 import bayespp as bp
 from bayespp.errors import SpecError
-from bayespp.models.design.target import Target
+from bayespp.models.design import (
+    Factor,
+    Group,
+    LeftSide,
+    Target,
+    Terms,
+    column_words,
+    parse_left,
+    parse_right,
+)
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.specify import specify
 from bayespp.models.rows import LabelledRows
@@ -40,6 +49,14 @@ def problem(formula):
         ("y ~ z * colour", "z colour[green] colour[red] z:colour[green] z:colour[red]"),
         ("y ~ z:colour", "z:colour[blue] z:colour[green] z:colour[red]"),
         ("y ~ poly(z, 2)", "poly(z,2)[1] poly(z,2)[2]"),
+        ("y ~ poly(z, degree=2, raw=TRUE)", "poly(z,2)[1] poly(z,2)[2]"),
+        ("y ~ s(x, k=3)", "x s(x,k=3)[1] s(x,k=3)[2]"),
+        ("y ~ factor(k) + as.factor(k)", "C(k)[1] C(k)[2]"),
+        ("y ~ (x + z + k)^2", "x z k x:z x:k z:k"),
+        ("y ~ (x + z) * (x + k)", "x z k x:k z:x z:k"),
+        ("y ~ (. - colour - k) * x", "x z z:x"),
+        ("y ~ I(x**2) + I( x ^ 2 )", "I(x^2)"),
+        ("y ~ . - colour + I(z^2) + sqrt(x) + season(k, 3) - season(k, 3)", "z I(z^2) sqrt(x)"),
     ],
 )
 def test_formulas_give_these_weights(formula, names):
@@ -52,7 +69,37 @@ def test_formulas_give_these_weights(formula, names):
         ("y ~ y + x", "it is the target"),
         ("y ~ colr", "Did you mean 'colour'"),
         ("y ~ np.savetxt(x)", "calls np.savetxt"),
-        ("y ~ x^2", r"has '\^'"),
+        ("y ~ x^2", r"Write I\(x\^2\), or poly\(x, 2\)"),
+        ("y ~ log(x)**0.5", r"Write I\(log\(x\)\^0.5\)\.$"),
+        ("y ~ x + x*x", r"by itself.*I\(x\^2\)"),
+        ("y ~ x:z:x", "by itself"),
+        ("y ~ x/z", r"I\(a / b\).*a \+ a:b"),
+        ("y ~ k %in% colour", r"a \+ a:b"),
+        ("y ~ x>1", r"inside I\(\)"),
+        ("y ~ 2*x", r"inside I\(\)"),
+        ("y ~ x | k", "in parentheses"),
+        ("y ~ (1 | k + colour)", r"\(1 \| a\) \+ \(1 \| b\)"),
+        ("y ~ splines::ns(x, df=3)", r"write s\(x\)"),
+        ("y ~ s(scale(x))", "the column itself"),
+        ("y ~ s(x, by=colour)", "a curve for each level"),
+        ("y ~ log(x, base=2)", r"log2\(x\)"),
+        ("y ~ I(x > 1 & z > 0)", "multiply"),
+        ("y ~ I(__import__('os'))", "calls __import__"),
+        ("y ~ I(x - y)", "it is the target"),
+        ("y ~ (1 | k:y)", "it is the target"),
+        ("Surv(x, k) ~ I(k * z)", "uses 'k'"),
+        ("y ~ I(x / k)", r"row 0: column 'x' is .* and column 'k' is 0, so I\(x / k\) is not"),
+        ("y ~ season(x, year)", r"needs dates.*season\(x, 12\)"),
+        ("y ~ season(x)", r"season\(date, year\)"),
+        ("y ~ noise(0 + x)", r"inside noise\(\)"),
+        ("y ~ noise(offset(x))", r"inside noise\(\)"),
+        ("cbind(k, x) ~ z", r"family='binomial'.*k \+ x"),
+        ("cbind(k, x - k) ~ z", "trials='x'"),
+        ("Surv(x) ~ z", "has no event"),
+        ("Surv(z, x, k) ~ z", "Late entry"),
+        ("Surv(x, k == 2) ~ z", "computes k == 2"),
+        ("log(y + 1) ~ x", "a column of its own"),
+        ("y>0 ~ x", "a column of its own"),
         ("y ~ log(z)", "has no log"),
         ("log(y) ~ x", "lognormal"),
         ("y ~ s(x):z", "only between columns"),
@@ -63,6 +110,32 @@ def test_formulas_give_these_weights(formula, names):
 def test_mistakes_in_formulas_are_named(formula, message):
     with pytest.raises(bp.BayesppError, match=message):
         problem(formula)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("factor(k)", LeftSide("k", as_classes=True)),
+        ("ordered(k, -1, 0, 1)", LeftSide("k", as_classes=True, order=("-1", "0", "1"))),
+        ("ordered(k, levels=c('a b', `c`))", LeftSide("k", as_classes=True, order=("a b", "c"))),
+        ("Surv(event=k, time=x)", LeftSide("x", event="k")),
+    ],
+)
+def test_targets_as_r_has_them(typed, meant):
+    assert parse_left(f"{typed} ~ z", DATA) == meant
+
+
+def test_a_parameter_may_have_groups_or_only_an_intercept():
+    side = parse_right("y ~ zeros(x + (1 | k)) + noise(1)", DATA, parameters=["zeros", "noise"])
+    assert side.submodels == {
+        "zeros": Terms(((Factor("x"),),), (Group("k"),), intercept=True),
+        "noise": Terms(intercept=True),
+    }
+
+
+def test_the_words_that_may_be_columns():
+    formula = "Surv(time=t, d) ~ . + I(u>log(a.b + 1)) + season(on, year) + s(`x y`, k=5) + (1|g/h)"
+    assert column_words(formula) == ["t", "d", "u", "a.b", "on", "x y", "g", "h"]
 
 
 @pytest.mark.parametrize(
@@ -107,6 +180,14 @@ PARTS = [
     "log(x)",
     "poly(z,2)",
     "offset(z)",
+    "I(x/k)",
+    "sqrt(x+z^2)",
+    "season(k,3)",
+    "(1|k/colour)",
+]
+CALLS = [
+    f"{name}("
+    for name in ["poly", "s", "log", "I", "offset", "season", "noise", "ordered", "Surv", "cbind"]
 ]
 SENTENCES = st.recursive(
     st.sampled_from(PARTS),
@@ -122,7 +203,7 @@ SENTENCES = st.recursive(
 
 @FUZZ
 @given(
-    SENTENCES | soup(*PARTS, *"+-*:()|`,~ ", "poly(", "s(", "log(", "noise(", "ordered("),
+    SENTENCES | soup(*PARTS, *"+-*:()|`,~ ^/=>'", *CALLS),
     st.booleans(),
 )
 def test_any_formula_gives_a_finite_design_or_bayespps_own_error(text, has_target):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,6 +17,7 @@ from bayespp.decision.losses import CostMatrix
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.batch import Batch, Stream
 from bayespp.errors import DataError, suggestion, warn
+from bayespp.models.design import column_words
 from bayespp.policy import Policy
 from bayespp.support import progress, whole_number
 from bayespp.tables import (
@@ -147,8 +147,7 @@ def evaluate(options: Namespace) -> None:
 def _words(problem: ProblemFile) -> list[str]:
     """What may be the names of columns, before there is a table to parse the formula against."""
     formula = str(problem.recipe.formula)
-    words = re.findall(r"`([^`]+)`|\b([^\W\d][\w.]*+)(?!\s*\()", formula)
-    return [formula, *map("".join, words), *filter(None, [problem.id])]
+    return [formula, *column_words(formula), *filter(None, [problem.id])]
 
 
 def _classes(problem: ProblemFile) -> tuple[Label, ...]:
@@ -161,7 +160,7 @@ def _classes(problem: ProblemFile) -> tuple[Label, ...]:
 def _columns(policy: Policy) -> list[str]:
     """The columns that the policy may read."""
     model, identifier = policy.fit.model, filter(None, [policy.strategy.id])
-    features = (column.name for column in model.columns)
+    features = (name for column in model.columns for name in column.sources)
     return [*features, model.target.name, *policy.loss.columns, *identifier]
 
 

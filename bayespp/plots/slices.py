@@ -13,12 +13,22 @@ from matplotlib.ticker import MaxNLocator
 from bayespp.decision.strategies import Strategy
 from bayespp.errors import SpecError, suggestion
 from bayespp.fitting.result import Fit
-from bayespp.models.design import CategoryColumn, Column, GroupColumn, NumberColumn
+from bayespp.models.design import (
+    CategoryColumn,
+    Column,
+    Derived,
+    GroupColumn,
+    Inputs,
+    NumberColumn,
+    PhaseColumn,
+    table_columns,
+)
 from bayespp.plots.canvas import brief, name_ticks
 from bayespp.support import Array
 from bayespp.tables import Table
 
 MOST_LEVELS = 12
+FEWEST_POINTS_PER_CYCLE = 6
 
 
 class PolicyLike(Protocol):
@@ -39,13 +49,23 @@ class Sweep(NamedTuple):
     places: Array
 
     @classmethod
-    def of(cls, column: Column, points: int, span: Sequence[float] | None = None) -> Self:
+    def of(
+        cls, column: Column, points: int, span: Sequence[float] | None, cycles: Sequence[float]
+    ) -> Self:
+        """`cycles` are the lengths of the column's seasons."""
         if isinstance(column, CategoryColumn):
             commonest = np.sort(np.argsort(-column.shares, kind="stable")[:MOST_LEVELS])
             return cls(column, [column.levels[at] for at in commonest], np.arange(len(commonest)))
         assert isinstance(column, NumberColumn)
         low, high = _usual_range(column) if span is None else span
-        places = np.linspace(low, high, points)
+        if span is None and column.only_cycles and high - low > 1.1 * max(cycles):
+            low = round(column.mean / max(cycles) - 0.5) * max(cycles)
+            high = low + max(cycles)
+        places, step = np.linspace(low, high, points, retstep=True)
+        # A cycle too short to draw would show as a false, slower one, so it is held still.
+        if short := [each for each in cycles if each < FEWEST_POINTS_PER_CYCLE * step]:
+            step = np.ceil(step / max(short)) * max(short)
+            places = np.arange(np.ceil(low / max(short)) * max(short), high, step)
         return cls(column, pd.to_datetime(places, unit="D") if column.date else places, places)
 
     @property
@@ -78,13 +98,14 @@ class Slice:
 
     columns: Mapping[str, Column]
     held: Mapping[str, Any]
+    derived: Sequence[Derived]
 
     @classmethod
     def of(
         cls, fit: Fit, strategy: Strategy | None = None, at: Mapping[str, Any] | None = None
     ) -> Self:
         # Of two readings of one column, the stricter decides which values make sense.
-        columns = {column.name: column for column in sorted(fit.model.columns, key=_strictness)}
+        columns = {c.name: c for c in sorted(table_columns(fit.model.columns), key=_strictness)}
         costs = strategy.loss.columns if strategy else ()
         if rows := fit.training:
             for name in costs:
@@ -100,12 +121,23 @@ class Slice:
         if columns:  # otherwise the model is a user's own, which reads what it likes
             for name in set(held) - {*columns, *costs}:
                 raise _unknown(name, columns)
-        return cls(columns, held)
+        return cls(columns, held, [c for c in fit.model.columns if isinstance(c, Derived)])
 
     def sweep(self, name: str, points: int, span: Sequence[float] | None = None) -> Sweep:
         if name not in self.columns:
             raise _unknown(name, self.columns)
-        return Sweep.of(self.columns[name], points, span)
+        column, cycles = self.columns[name], self._cycles(name)
+        sweep = Sweep.of(column, points, span, cycles)
+        own = [each for each in self.derived if name in each.sources]
+        if own and span is None and not sweep.is_discrete:
+            # The usual range may reach a little past where a term is defined, as 1 / x is not at 0.
+            defined = sweep.places[~Inputs.read(own, self.rows(sweep)).has_unknown]
+            if 1 < len(defined) < len(sweep.places):
+                return Sweep.of(column, points, (defined[0], defined[-1]), cycles)
+        return sweep
+
+    def _cycles(self, name: str) -> list[float]:
+        return [c.length for c in self.derived if isinstance(c, PhaseColumn) and name in c.sources]
 
     def rows(self, *sweeps: Sweep) -> Table:
         """Every combination of the sweeps' values, with the last changing fastest."""
@@ -119,8 +151,8 @@ class Slice:
     def influence(self, fit: Fit) -> pd.Series:
         """How far each column's usual values move the prediction; the largest first."""
         values = {
-            column.name: _usual_values(column)
-            for column in fit.model.columns
+            column.name: _usual_values(column, self._cycles(column.name))
+            for column in table_columns(fit.model.columns)
             if self.columns[column.name] is column and not isinstance(column, GroupColumn)
         }
         rows = [{**self.held, name: value} for name, usual in values.items() for value in usual]
@@ -144,11 +176,16 @@ def _usual_range(column: NumberColumn) -> Array:
     return np.exp(ends) if column.log else np.maximum(ends, floor)
 
 
-def _usual_values(column: Column) -> Sequence[Any]:
+def _usual_values(column: Column, cycles: Sequence[float]) -> Sequence[Any]:
     deciles = column.imputations()[5::10]
     if isinstance(column, CategoryColumn):
         return [column.levels[code] for code in deciles]
     assert isinstance(column, NumberColumn)
+    if cycles and column.date and not column.log:
+        # The deciles of regular dates may all fall at one point of a cycle.
+        for length in sorted(cycles, reverse=True):
+            deciles = (deciles // length + np.arange(10) * 0.3 % 1) * length
+        return pd.to_datetime(deciles, unit="D")
     return column.as_written(deciles)
 
 

@@ -13,7 +13,7 @@ import xarray as xr
 from bayespp.decision.strategies import FiniteStrategy, Strategy
 from bayespp.evaluation import CONSTANT, PERFECT, Evaluation
 from bayespp.fitting.result import Fit
-from bayespp.models.design import CategoryColumn, GroupColumn, NumberColumn
+from bayespp.models.design import CategoryColumn, GroupColumn, NumberColumn, table_columns
 from bayespp.plots.slices import Slice
 from bayespp.support.formatting import FEWEST_ROWS
 
@@ -93,7 +93,7 @@ class ReportContext[E: Evaluation]:
     @property
     def incomplete(self) -> list[str]:
         """The columns that had missing values in training."""
-        columns: Any = self.fit.model.columns
+        columns: Any = table_columns(self.fit.model.columns)
         return list(dict.fromkeys(column.name for column in columns if column.had_missing))
 
     @cached_property

@@ -14,7 +14,7 @@ from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Settings
 from bayespp.models.automatic import bases as automatic, forest
 from bayespp.models.custom_family import CustomFamily
-from bayespp.models.design import bases, columns, combinations, matrix
+from bayespp.models.design import bases, columns, combinations, derived, matrix
 from bayespp.models.design.target import Target
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.generative.model import Generative
@@ -39,6 +39,9 @@ TAGS: dict[str, type[Record]] = {
     "NumberColumn": columns.NumberColumn,
     "CategoryColumn": columns.CategoryColumn,
     "GroupColumn": columns.GroupColumn,
+    "ComputedColumn": derived.ComputedColumn,
+    "PhaseColumn": derived.PhaseColumn,
+    "JoinedColumn": derived.JoinedColumn,
     "Design": matrix.Design,
     "Term": matrix.Term,
     "GroupTerm": matrix.GroupTerm,
@@ -48,6 +51,7 @@ TAGS: dict[str, type[Record]] = {
     "Levels": bases.Dummies,
     "Ranks": bases.Ranks,
     "Waves": bases.CosineBasis,
+    "Fourier": bases.FourierBasis,
     "Regression": Regression,
     "Block": CoefficientSet,
     "Clipped": automatic.Clipped,

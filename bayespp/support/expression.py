@@ -34,10 +34,13 @@ _COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.NotEq: np.not_equal,
 }
 # Each function with the fewest and most arguments it takes. All of them pass NaN on.
-_FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
+FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
     "abs": (np.abs, 1, 1),
     "exp": (np.exp, 1, 1),
     "log": (np.log, 1, 1),
+    "log1p": (np.log1p, 1, 1),
+    "log2": (np.log2, 1, 1),
+    "log10": (np.log10, 1, 1),
     "sqrt": (np.sqrt, 1, 1),
     "min": (lambda *values: reduce(np.minimum, values), 2, 100),
     "max": (lambda *values: reduce(np.maximum, values), 2, 100),
@@ -62,7 +65,7 @@ class Expression:
                 tree = ast.parse(source.replace("\n", " ").strip(), mode="eval")
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._error("is not arithmetic. Put a name with spaces in `backticks`") from None
-        self._formula = self._compile(tree.body, depth=1)
+        self._tree, self._formula = tree.body, self._compile(tree.body, depth=1)
         if not self.columns and not np.isfinite(self({})):
             raise self._error("is not a finite number")
 
@@ -70,6 +73,20 @@ class Expression:
         """The value in float64; NaN or infinite where it cannot be computed."""
         with np.errstate(all="ignore"):
             return np.asarray(self._formula(columns), dtype=float)
+
+    @property
+    def multipliers(self) -> list[str]:
+        """The columns that multiply all the rest, as a and b do in `a * b / (c + 1)`."""
+        nodes, names = [self._tree], []
+        while nodes:
+            match nodes.pop():
+                case ast.BinOp(left, ast.Mult(), right):
+                    nodes += [right, left]
+                case ast.BinOp(left, ast.Div()):
+                    nodes.append(left)
+                case ast.Name(name) | ast.Call(ast.Name("col"), [ast.Constant(str(name))]):
+                    names.append(name)
+        return names
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Expression, (self.text,)
@@ -100,9 +117,9 @@ class Expression:
                     right,
                 )
             case ast.Call(ast.Name(name), arguments, []):
-                if name not in _FUNCTIONS:
-                    raise self._error(f"calls {name}(). {suggestion(name, _FUNCTIONS)}")
-                function, fewest, most = _FUNCTIONS[name]
+                if name not in FUNCTIONS:
+                    raise self._error(f"calls {name}(). {suggestion(name, FUNCTIONS)}")
+                function, fewest, most = FUNCTIONS[name]
                 if not fewest <= len(arguments) <= most:
                     raise self._error(
                         f"gives {name}() {len(arguments)} arguments; it takes {fewest}"
@@ -114,7 +131,7 @@ class Expression:
                 raise self._error("has a stray comma. Write decimals with a point")
         raise self._error(
             "may use only numbers, numeric columns, + - * / **, single comparisons and "
-            + ", ".join(_FUNCTIONS)
+            + ", ".join(FUNCTIONS)
         )
 
     def _chain(self, node: ast.expr, depth: int) -> Compiled:

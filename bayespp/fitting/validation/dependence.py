@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayespp.errors import DataError
 from bayespp.fitting.validation.near_copies import near_copies
-from bayespp.models.design import Column, NumberColumn
+from bayespp.models.design import Column, NumberColumn, table_columns
 from bayespp.models.rows import LabelledRows, read_times
 from bayespp.predictive import in_order_of
 from bayespp.support import Array
@@ -35,7 +35,7 @@ class Dependence:
         """As declared; or, if neither is, whatever the model's columns show."""
         if any(each is not None and each is not False for each in (groups, time)):
             return cls.declared(rows.table, groups, time)
-        numbers = [c for c in columns if isinstance(c, NumberColumn)]
+        numbers = [c for c in table_columns(columns) if isinstance(c, NumberColumn)]
         dates = cls._of_dates(rows.table, numbers) if time is None else None
         copies = cls._of_copies(rows, numbers) if groups is None else None
         if dates and copies and copies.groups is not None and copies.groups.max() < len(rows) - 1:

@@ -9,7 +9,7 @@ from bayespp.errors import warn
 from bayespp.fitting.result import Fit
 from bayespp.fitting.validation import overlap
 from bayespp.fitting.validation.overlap import NO_TWIN
-from bayespp.models.design import CategoryColumn
+from bayespp.models.design import CategoryColumn, table_columns
 from bayespp.models.rows import LabelledRows, read_times
 from bayespp.models.traces import label_values
 from bayespp.support import Array
@@ -111,7 +111,7 @@ def _differs_by_a_few(fit: Fit, given: LabelledRows, values: Array) -> bool:
 
 def _in_known_groups(fit: Fit, table: Table, name: str) -> float:
     """The share of rows: by the labels that the model keeps, or else by their sketch."""
-    for column in fit.model.columns:
+    for column in table_columns(fit.model.columns):
         if isinstance(column, CategoryColumn) and table.find(column.name) == table.find(name):
             return float((table.codes(name, column.labels) >= 0).mean())
     traces, own = fit.provenance.traces, fit.provenance.recipe.groups == name

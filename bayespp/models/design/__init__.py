@@ -8,18 +8,20 @@ from bayespp.models.design.columns import (
     Column,
     GroupColumn,
     NumberColumn,
+    Values,
 )
 from bayespp.models.design.combinations import Combinations, combination_notes
+from bayespp.models.design.derived import Derived, PhaseColumn, table_columns
+from bayespp.models.design.factors import Factor
 from bayespp.models.design.formula import (
-    Factor,
     Group,
-    LeftSide,
     Terms,
+    column_words,
     logged_offsets,
-    parse_left,
     parse_right,
 )
-from bayespp.models.design.inputs import Inputs, Values, typical_row
+from bayespp.models.design.inputs import Inputs, typical_row
+from bayespp.models.design.left import LeftSide, parse_left
 from bayespp.models.design.matrix import Design, GroupTerm, Term, standardise
 from bayespp.models.design.registry import ColumnRegistry
 from bayespp.models.design.target import Target, holds_classes, learn_classes

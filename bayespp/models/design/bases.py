@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayespp.errors import DataError
-from bayespp.models.design.columns import NumberColumn
-from bayespp.models.design.inputs import Values
+from bayespp.models.design.columns import NumberColumn, Values
 from bayespp.support import Array, Record
 
 
@@ -159,6 +158,34 @@ class CosineBasis(Basis):
 
     def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
         return np.diag(np.arange(1, self.count + 1) ** -self.decay)
+
+
+@dataclass(frozen=True, eq=False)
+class FourierBasis(Basis):
+    """A sine and a cosine for each harmonic of a cycle. A missing phase gets the cycle's mean."""
+
+    key: str
+    harmonics: int
+    decay: float = 1.5  # slower than a spline's, since weekends and Decembers are sharp
+
+    @classmethod
+    def learn(cls, label: str, key: str, phases: Array, most: int) -> Self:
+        """No wave is shorter than two steps between the phases: it would pass for a longer one."""
+        distinct = np.unique(phases[~np.isnan(phases)])
+        step = np.diff(distinct, append=distinct[0] + 1).min()
+        return cls(label, key, min(round(1 / step) // 2, most))
+
+    @property
+    def names(self) -> list[str]:
+        waves = ("sin", "cos")
+        return [f"{self.label}[{wave}{k + 1}]" for wave in waves for k in range(self.harmonics)]
+
+    def matrix(self, values: Values) -> Array:
+        angles = 2 * np.pi * values[self.key][:, None] * np.arange(1, self.harmonics + 1)
+        return np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
+
+    def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
+        return np.diag(np.tile(np.arange(1, self.harmonics + 1) ** -self.decay, 2))
 
 
 def _powers(values: Array, degree: int) -> Array:

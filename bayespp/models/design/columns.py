@@ -6,6 +6,7 @@ Only aggregates are kept, since all of it is saved.
 import hashlib
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Self
@@ -25,6 +26,8 @@ FEWEST_ROWS_PER_SLICE = 5
 RARE = "(rare)"  # the level that stands for every label which is not kept
 USUAL_RARE_SHARE = 0.2  # from here on, labels that are not kept are no sign of a change in coding
 
+type Values = Mapping[str, Array]  # by Column.key
+
 
 class Reading(NamedTuple):
     values: Array
@@ -36,6 +39,11 @@ class Reading(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Column(Record, ABC):
     name: str
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The table columns that it reads."""
+        return (self.name,)
 
     @property
     @abstractmethod
@@ -61,7 +69,7 @@ class Column(Record, ABC):
         if not rows.any():
             return []
         example = f"{table.place(int(rows.argmax()))}: {text}" if unknown else None
-        return [Note(self.name, f"{self.name} {text}", rows, example)]
+        return [Note(", ".join(self.sources), f"{self.name} {text}", rows, example)]
 
     def _missing_note(self, missing: Array, table: Table, had_missing: bool) -> list[Note]:
         if had_missing:
@@ -86,6 +94,7 @@ class NumberColumn(Column):
     profile: tuple[float, ...]  # the means of equal slices of the sorted rows
     end: float | None = None  # of a date: a round one, later than all those of training
     is_exposure: bool = False  # its log is an offset, so that at zero nothing can happen
+    only_cycles: bool = False  # it is read for its seasons alone, so no value is out of range
 
     @classmethod
     def learn(cls, name: str, table: Table, counts: Array, log: bool = False) -> Self:
@@ -95,8 +104,14 @@ class NumberColumn(Column):
             row = int((values <= 0).argmax())
             raise DataError(
                 f"{table.place(row)}: column {name!r} is {values[row]:g}, which has no log. "
-                f"Use s({name}) instead, or add a shifted column."
+                f"Use s({name}) instead, or shift the column, as log({name} + 1) does."
             )
+        return cls.summarising(name, values, counts, log, date)
+
+    @classmethod
+    def summarising(
+        cls, name: str, values: Array, counts: Array, log: bool, date: bool = False, **more: Any
+    ) -> Self:
         present = ~np.isnan(values)
         if not present.any():
             raise DataError(f"Column {name!r} is empty. Leave it out of the formula.")
@@ -113,7 +128,8 @@ class NumberColumn(Column):
         high = mean + sd * math.ceil((most - mean + margin) / (sd or 1))
         profile = tuple((mean + _slice_means(values - mean, counts)).tolist())
         end = _end(values, whole) if date and not log else None
-        return cls(name, log, date, whole, not present.all(), mean, sd, low, high, profile, end)
+        gaps = not present.all()
+        return cls(name, log, date, whole, gaps, mean, sd, low, high, profile, end, **more)
 
     @property
     def key(self) -> str:
@@ -132,18 +148,24 @@ class NumberColumn(Column):
         values = table.days(self.name) if self.date else table.numbers(self.name)
         missing = np.isnan(values)
         notes = self._missing_note(missing, table, self.had_missing)
-        unknown = missing & (not self.had_missing)
+        return self._checked(values, missing & (not self.had_missing), notes, table)
+
+    def _checked(self, values: Array, unknown: Array, notes: list[Note], table: Table) -> Reading:
         unexposed = values == 0 if self.is_exposure else None
         if self.log:
             no_log = values < 0 if self.is_exposure else values <= 0
             notes += self._note("is not positive, so has no log", no_log, table, unknown=True)
             unknown |= no_log
-            values = np.log(np.where(values > 0, values, np.nan))
-        far = (values < self.low) | (values > self.high)
-        notes += self._note("is far outside the training range", far, table)
-        if self.end is not None:
-            notes += self._note("is after the last date in training", values >= self.end, table)
+        values = self._logged(values)
+        if not self.only_cycles:
+            far = (values < self.low) | (values > self.high)
+            notes += self._note("is far outside the training range", far, table)
+            if self.end is not None:
+                notes += self._note("is after the last date in training", values >= self.end, table)
         return Reading(values, unknown, notes, unexposed)
+
+    def _logged(self, values: Array) -> Array:
+        return np.log(np.where(values > 0, values, np.nan)) if self.log else values
 
     def imputations(self) -> Array:
         slices = (np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS * len(self.profile)

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from bayespp.models.design.bases import Dummies
-from bayespp.models.design.inputs import Inputs, Values
+from bayespp.models.design.columns import Values
+from bayespp.models.design.inputs import Inputs
 from bayespp.models.design.matrix import Term
 from bayespp.predictive import Note
 from bayespp.support import Array, Record

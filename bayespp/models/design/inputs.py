@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayespp.models.design.columns import IMPUTATIONS, Column
+from bayespp.models.design.columns import IMPUTATIONS, Column, Values
+from bayespp.models.design.derived import ComputedColumn, Derived, parts_of, table_columns
 from bayespp.predictive import Note
 from bayespp.support import Array
 from bayespp.tables import Table
-
-type Values = Mapping[str, Array]  # by Column.key
 
 
 @dataclass(frozen=True)
@@ -60,17 +59,29 @@ class Inputs:
             if column.key in self.unknown:
                 fills = np.random.default_rng(orders[column.name]).permutation(column.imputations())
                 copies[column.key][:, self.unknown[column.key][rows]] = fills[:, None]
+        for column in self.columns:
+            if isinstance(column, ComputedColumn) and column.key in self.unknown:
+                copies[column.key] = column.recomputed(copies)
         return {key: values.ravel() for key, values in copies.items()}
 
     def with_typical(self, name: str) -> "Inputs":
         """These rows, with one table column set to its typical value throughout."""
-        own, count = [column for column in self.columns if column.name == name], len(self.table)
-        typical = {c.key: c.read(Table.of(typical_row([c]))).values.repeat(count) for c in own}
-        unknown = {key: rows for key, rows in self.unknown.items() if key not in typical}
-        unexposed = {key: rows for key, rows in self.unexposed.items() if key not in typical}
-        values = {**self.values, **typical}
+        own, count = [column for column in self.columns if name in column.sources], len(self.table)
+        values, unknown, unexposed = dict(self.values), dict(self.unknown), dict(self.unexposed)
+        for column in own:  # the parts of a column come before it
+            if isinstance(column, Derived) and len(column.parts) > 1:
+                reading = column.derive(values, unknown, self.table)
+            else:
+                reading = column.read(Table.of(typical_row(parts_of(column))))
+            values[column.key] = np.broadcast_to(reading.values, count)
+            unknown[column.key] = np.broadcast_to(reading.unknown, count)
+            if reading.unexposed is not None:
+                unexposed[column.key] = np.broadcast_to(reading.unexposed, count)
+        unknown = {key: rows for key, rows in unknown.items() if rows.any()}
         return replace(self, values=values, unknown=unknown, unexposed=unexposed)
 
 
 def typical_row(columns: Sequence[Column]) -> pd.DataFrame:
-    return pd.DataFrame({column.name: [column.typical] for column in columns}, index=[0])
+    return pd.DataFrame(
+        {column.name: [column.typical] for column in table_columns(columns)}, index=[0]
+    )

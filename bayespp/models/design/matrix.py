@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from bayespp.models.design.bases import Basis, CosineBasis, Dummies, MissingIndicator, Polynomial
-from bayespp.models.design.inputs import Values
+from bayespp.models.design.columns import Values
 from bayespp.support import Array, Record
 
 

@@ -1,6 +1,6 @@
 """The training table's columns, learned as a model asks for them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from bayespp.errors import DataError
 from bayespp.models.design import privacy
 from bayespp.models.design.columns import CategoryColumn, Column, GroupColumn, NumberColumn
-from bayespp.models.design.formula import Factor
+from bayespp.models.design.derived import ComputedColumn, Derived, JoinedColumn, PhaseColumn
+from bayespp.models.design.factors import Factor
 from bayespp.support import Array
 from bayespp.tables import Table
 
@@ -36,7 +37,7 @@ class ColumnRegistry:
             try:
                 self._seen[factor] = self._keep(self._learn(factor, keep_constant))
             except _UnusableError as flaw:
-                self.remark(f"Column {factor.column!r} {flaw}, so it was left out.")
+                self.remark(f"Column {factor.name!r} {flaw}, so it was left out.")
                 self._seen[factor] = None
         return self._seen[factor]
 
@@ -46,6 +47,12 @@ class ColumnRegistry:
         if isinstance(known, CategoryColumn):
             return self._keep(GroupColumn(name, known.levels, known.shares, known.hides_rare))
         return self._keep(GroupColumn.learn(name, self.table, self.counts))
+
+    def joined(self, names: Sequence[str]) -> GroupColumn:
+        parts = [self.group(name) for name in names]
+        if len(parts) == 1:
+            return parts[0]
+        return self._keep(JoinedColumn.of(parts, self.values, self.counts))
 
     def forget(self, column: Column) -> None:
         """The model will not read this column after all."""
@@ -67,28 +74,32 @@ class ColumnRegistry:
         return rows if (rows & present).any() else everyone
 
     def _learn(self, factor: Factor, keep_constant: bool) -> Column:
-        kind = "category" if factor.function == "C" else self.table.kind(factor.column)
-        if kind == "empty":
+        if factor.function == "C":
+            return self._category(factor)
+        kinds = [self.table.kind(name) for name in factor.sources]
+        if "empty" in kinds:
             raise _UnusableError("is empty")
-        if factor.function == "C" or (kind == "category" and not (factor.function or factor.log)):
+        if kinds == ["category"] and factor == Factor(factor.column):
             return self._category(factor)
         return self._number(factor, keep_constant)
 
     def _number(self, factor: Factor, keep_constant: bool) -> NumberColumn:
-        column = NumberColumn.learn(factor.column, self.table, self.counts, factor.log)
+        column = _number_column(factor, self.table, self.counts)
         values = column.read(self.table).values
         present = ~np.isnan(values)
         if not (rows := self.summarised(present)).all():
-            column = NumberColumn.learn(factor.column, *self._part(rows), factor.log)
+            column = _number_column(factor, *self._part(rows))
         if column.had_missing and present.sum() < privacy.FEWEST_CASES:
             raise _UnusableError("has under three values")
         rows &= present
         if self._guards(factor) and privacy.stands_out(values[rows], self.counts[rows]):
             raise _UnusableError("is constant but for one or two rows")
         needed = factor.function == "offset" or (keep_constant and column.mean != 0)
-        if not (column.sd or column.had_missing or needed):
+        if not (column.sd or (factor.function != "season" and (column.had_missing or needed))):
             raise _UnusableError("is constant")
-        return replace(column, is_exposure=factor.log and factor.column in self.exposures)
+        multipliers = set(factor.multipliers)
+        is_exposure = factor.log and bool(multipliers) and multipliers <= set(self.exposures)
+        return replace(column, is_exposure=is_exposure)
 
     def _category(self, factor: Factor) -> CategoryColumn:
         name, (table, counts) = factor.column, self._part(self.summarised(self.counts > 0))
@@ -135,14 +146,27 @@ class ColumnRegistry:
         return table, self.counts[rows]
 
     def _keep[C: Column](self, column: C) -> C:
-        if column.key not in self.columns:
+        for part in column.parts if isinstance(column, Derived) else ():
+            self._keep(part)
+        kept = self.columns.get(column.key)
+        if kept is None or (isinstance(kept, NumberColumn) and kept.only_cycles):
             values = column.training_values(self.table)
             for key, other in self.columns.items():
-                if other.name != column.name and _same(self.values[key], values):
+                if set(other.sources).isdisjoint(column.sources) and _same(
+                    self.values[key], values
+                ):
                     self.remark(f"Column {column.name!r} repeats {other.name!r}.")
                     break
             self.columns[column.key], self.values[column.key] = column, values
         return column
+
+
+def _number_column(factor: Factor, table: Table, counts: Array) -> NumberColumn:
+    if factor.function == "season":
+        return PhaseColumn.of(factor.name, factor.column, factor.period, table, counts)
+    if factor.expression:
+        return ComputedColumn.of(factor.column, factor.expression, factor.log, table, counts)
+    return NumberColumn.learn(factor.column, table, counts, factor.log)
 
 
 def _same(first: Array, second: Array) -> bool:

@@ -9,16 +9,19 @@ from bayespp.models.design.bases import (
     Basis,
     CosineBasis,
     Dummies,
+    FourierBasis,
     MissingIndicator,
     Polynomial,
     Ranks,
 )
 from bayespp.models.design.columns import CategoryColumn, Column, NumberColumn
+from bayespp.models.design.derived import parts_of
 from bayespp.models.design.matrix import GroupTerm, Term
 from bayespp.models.design.registry import ColumnRegistry
 from bayespp.support import limits
 
 SMOOTH_COSINES = 20
+SEASON_HARMONICS = 12  # enough for any pattern over the hours of a day
 ORDINARY_WIDTH = 25  # design columns from one table column; memory then grows only as the table
 # Measured: how many arrays of each shape the samplers hold at once.
 MATRIX_COPIES, SQUARE_COPIES, CROSS_COPIES = 4, 24, 6
@@ -26,12 +29,17 @@ MATRIX_COPIES, SQUARE_COPIES, CROSS_COPIES = 4, 24, 6
 
 def label(factor: formula.Factor, reserved: Collection[str]) -> str:
     """The name under which a factor's prior is given and its weights are shown."""
-    name = factor.column
-    text = f"log({name})" if factor.log else name
-    if factor.function:
-        degree = f", {factor.degree}" if factor.function == "poly" else ""
-        return f"{factor.function}({text}{degree})"
-    looks_like_a_term = not factor.log and name.startswith(("log(", "s(", "poly("))
+    text = factor.written
+    match factor.function:
+        case "season":
+            return factor.name
+        case "poly":
+            return f"poly({text}, {factor.degree})"
+        case "s" if factor.degree > 1:
+            return f"s({text}, k={factor.degree})"
+        case "s" | "C" | "offset":
+            return f"{factor.function}({text})"
+    looks_like_a_term = not factor.log and text.startswith(("log(", "s(", "poly("))
     return f"`{text}`" if text in reserved or looks_like_a_term else text
 
 
@@ -54,13 +62,14 @@ def learn_terms(
             bases.append(_basis(factor, label(factor, reserved), column, registry, rest in spanned))
             if isinstance(column, CategoryColumn):
                 spanned.add(rest)
-            elif isinstance(column, NumberColumn) and column.had_missing:
-                missing.setdefault(column.name, Term((MissingIndicator.of(column),)))
+            for part in parts_of(column):
+                if isinstance(part, NumberColumn) and part.had_missing:
+                    missing.setdefault(part.name, Term((MissingIndicator.of(part),)))
         spanned.add(whole)
         match factors[0].function:
             case "offset":
                 terms.append(Term(tuple(bases), "offset"))
-            case "s":
+            case "s" | "season":
                 terms.append(Term(tuple(bases), "smooth"))
             case _:
                 terms.append(Term(tuple(bases)))
@@ -68,17 +77,17 @@ def learn_terms(
 
 
 def learn_group(group: formula.Group, registry: ColumnRegistry) -> GroupTerm:
-    column = registry.group(group.column)
+    column = registry.joined(group.sources)
     if group.slope is None:
-        return GroupTerm(f"1|{group.column}", column.key, column.level_names)
+        return GroupTerm(f"1|{column.name}", column.key, column.level_names)
     name = label(group.slope, ())
     number = registry.feature(group.slope)
     if not isinstance(number, NumberColumn):
-        raise DataError(f"({name} | {group.column}) needs {name!r} to be a number that varies.")
+        raise DataError(f"({name} | {column.name}) needs {name!r} to be a number that varies.")
     slope = Polynomial.learn(name, number.key, registry.values[number.key], registry.counts)
     # Groups' intercepts and slopes are independent at the pivot: zero, unless that is far away.
     pivot = 0.0 if number.low <= 0 <= number.high else number.mean
-    return GroupTerm(f"{name}|{group.column}", column.key, column.level_names, slope, pivot)
+    return GroupTerm(f"{name}|{column.name}", column.key, column.level_names, slope, pivot)
 
 
 def check_size(
@@ -108,6 +117,8 @@ def _basis(
         return Dummies(name, column.key, column.level_names, contrasts)
     assert isinstance(column, NumberColumn)
     values = registry.values[column.key]
+    if factor.function == "season":
+        return FourierBasis.learn(name, column.key, values, SEASON_HARMONICS)
     if factor.function == "s" and column.sd:
-        return CosineBasis(name, Ranks.of(column, values), SMOOTH_COSINES)
+        return CosineBasis(name, Ranks.of(column, values), factor.degree - 1 or SMOOTH_COSINES)
     return Polynomial.learn(name, column.key, values, registry.counts, factor.degree)

@@ -111,7 +111,7 @@ def _factors(rows: LabelledRows, recipe: Recipe) -> list[Factor]:
     refused = [
         ":".join(label(factor, ()) for factor in term)
         for term in side.terms
-        if len(term) > 1 or term[0].function not in ("", "C")
+        if len(term) > 1 or term[0].expression or term[0].function not in ("", "C")
     ]
     refused += [f"(... | {group.column})" for group in side.groups]
     refused += [f"{name}(...)" for name in side.submodels] + ([] if side.intercept else ["0 +"])
