@@ -181,12 +181,12 @@ def _usual_values(column: Column, cycles: Sequence[float]) -> Sequence[Any]:
     if isinstance(column, CategoryColumn):
         return [column.levels[code] for code in deciles]
     assert isinstance(column, NumberColumn)
-    if cycles and column.date and not column.log:
-        # The deciles of regular dates may all fall at one point of a cycle.
-        for length in sorted(cycles, reverse=True):
-            deciles = (deciles // length + np.arange(10) * 0.3 % 1) * length
-        return pd.to_datetime(deciles, unit="D")
-    return column.as_written(deciles)
+    if column.log or not cycles:
+        return column.as_written(deciles)
+    # The deciles of a regular series may all fall at one point of a cycle.
+    for length in sorted((each for each in cycles if each < np.ptp(deciles)), reverse=True):
+        deciles = (deciles // length + np.arange(10) * 0.3 % 1) * length
+    return pd.to_datetime(deciles, unit="D") if column.date else deciles.tolist()
 
 
 def _strictness(column: Column) -> tuple[bool, bool]:
