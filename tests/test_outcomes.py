@@ -242,6 +242,7 @@ def test_what_a_family_cannot_have_produced_is_refused(formula, y, options, erro
         ("hurdle_gamma", lambda y: y, "exactly 0.*family='hurdle_gamma'"),
         ("hurdle_gamma", lambda y: (y * 1000).round(), "exactly 0.*family='hurdle_gamma'"),
         ("zero_inflated_poisson", lambda y: y + 3 * (y > 0), "family='zero_inflated_negbin'"),
+        ("negbin", lambda y: y // 8, "never negative.*family='negbin'"),
         ("negbin", lambda y: y, "never negative.*family='negbin'"),
         ("lognormal", lambda y: y**2, "never negative.*family='gamma'"),
         ("normal", lambda y: y, None),

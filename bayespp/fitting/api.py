@@ -1,6 +1,5 @@
 """From a formula and a table to a `Fit`."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,7 +11,14 @@ from bayespp.fitting.result import Fit
 from bayespp.fitting.validation.dependence import Dependence
 from bayespp.fitting.validation.giveaways import giveaway_remark, giveaways
 from bayespp.models.custom_family import CustomFamily, likelihood_of
-from bayespp.models.design import LeftSide, Target, holds_classes, learn_classes, parse_left
+from bayespp.models.design import (
+    LeftSide,
+    Target,
+    column_words,
+    holds_classes,
+    learn_classes,
+    parse_left,
+)
 from bayespp.models.families import FAMILIES, ClassFamily, WithZeros
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import ColumnOrNot, Kind, Recipe
@@ -92,7 +98,8 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
         recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.case_weights)))
     left = parse_left(recipe.formula, table)
     for name in (recipe.groups, recipe.trials):
-        if name and not _mentions(recipe.formula, name):  # `.` must leave it out
+        if name and name.casefold() not in map(str.casefold, column_words(recipe.formula)):
+            # `.` must leave it out.
             recipe = replace(recipe, ignored=(*recipe.ignored, table.find(name)))
     kind: Kind = "automatic" if left.is_alone else "formula"
     recipe = replace(recipe, kind="generative" if recipe.family in GENERATIVE else kind)
@@ -113,10 +120,6 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     if not trained.diagnostics.ok:
         warn(str(trained.diagnostics))
     return replace(fitted, model=replace(trained.model, remarks=remarks))
-
-
-def _mentions(formula: str, name: str) -> bool:
-    return bool(re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula, re.IGNORECASE))
 
 
 def _target(left: LeftSide, table: Table, recipe: Recipe) -> Target:

@@ -23,6 +23,7 @@ from bayespp.models.design import (
     PhaseColumn,
     table_columns,
 )
+from bayespp.models.regression.known import TrialsColumn
 from bayespp.plots.canvas import brief, name_ticks
 from bayespp.support import Array
 from bayespp.tables import Table
@@ -66,6 +67,7 @@ class Sweep(NamedTuple):
         if short := [each for each in cycles if each < FEWEST_POINTS_PER_CYCLE * step]:
             step = np.ceil(step / max(short)) * max(short)
             places = np.arange(np.ceil(low / max(short)) * max(short), high, step)
+        places = np.unique(places.round()) if isinstance(column, TrialsColumn) else places
         return cls(column, pd.to_datetime(places, unit="D") if column.date else places, places)
 
     @property
@@ -153,7 +155,8 @@ class Slice:
         values = {
             column.name: _usual_values(column, self._cycles(column.name))
             for column in table_columns(fit.model.columns)
-            if self.columns[column.name] is column and not isinstance(column, GroupColumn)
+            if self.columns[column.name] is column
+            and not isinstance(column, GroupColumn | TrialsColumn)
         }
         rows = [{**self.held, name: value} for name, usual in values.items() for value in usual]
         if not rows:
@@ -190,7 +193,9 @@ def _usual_values(column: Column, cycles: Sequence[float]) -> Sequence[Any]:
 
 
 def _strictness(column: Column) -> tuple[bool, bool]:
-    return isinstance(column, CategoryColumn), isinstance(column, NumberColumn) and column.log
+    return isinstance(column, CategoryColumn | TrialsColumn), isinstance(
+        column, NumberColumn
+    ) and column.log
 
 
 def _unknown(name: str, columns: Mapping[str, Column]) -> SpecError:

@@ -9,7 +9,7 @@ from bayespp.models.rows import LabelledRows
 from bayespp.support import Array
 
 LARGE_COUNT = 100  # whole numbers beyond this are more likely amounts
-SPIKE = 4
+SPIKE, FEWEST_ZEROS = 2.5, 8
 
 
 def informative(rows: LabelledRows, family: type[Family]) -> LabelledRows:
@@ -61,9 +61,11 @@ def suitable_family(y: Array) -> str:
 
 
 def has_spike_at_zero(y: Array) -> bool:
-    """Whether zero is the least value, and far commoner than the next few."""
+    """Whether zero is the least value, and far commoner than the next two lead one to expect."""
     values, rows = np.unique(y, return_counts=True)
-    return bool(values[0] == 0 and rows[0] >= max(SPIKE * rows[1:4].max(initial=2), len(y) / 50))
+    zeros, first, second = np.append(rows, [1, 1])[:3].astype(float)
+    expected = first * max(first / second, 1)
+    return bool(values[0] == 0 and zeros >= max(SPIKE * expected, len(y) / 50, FEWEST_ZEROS))
 
 
 def _alternative(family: type[Family], name: str, rows: LabelledRows) -> str:
