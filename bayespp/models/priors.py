@@ -59,7 +59,7 @@ class Prior(Record):
         }
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "arguments", values)
-        if self.as_gaussian() is None and not any(map(self.has_density, LINKS)):
+        if self.as_cut_gaussian() is None and not any(map(self.has_density, LINKS)):
             self._check_with_pymc()
 
     def __repr__(self) -> str:
@@ -77,6 +77,22 @@ class Prior(Record):
             sigma = number(self.arguments.get("sigma", 1), "sigma of the Normal prior", above=0)
             return self.arguments.get("mu", 0.0), sigma**-2
         return None
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if this is known to keep to that side of zero, and otherwise 0."""
+        if any(self.name == key[0] for key in _POSITIVE) or self.arguments.get("lower", -1) >= 0:
+            return 1
+        return -1 if self.arguments.get("upper", 1) <= 0 else 0
+
+    def as_cut_gaussian(self) -> tuple[float, float] | None:
+        """As `as_gaussian`, but also if the normal is cut at zero to give it its `sign`."""
+        shape = {key: value for key, value in self.arguments.items() if key in ("mu", "sigma")}
+        rest = {key: value for key, value in self.arguments.items() if key not in shape}
+        is_half = self.name == "HalfNormal" and set(self.arguments) <= {"sigma"}
+        if is_half or (self.name == "TruncatedNormal" and rest in ({"lower": 0}, {"upper": 0})):
+            return Prior("Normal", shape).as_gaussian()
+        return self.as_gaussian()
 
     def has_density(self, link: str) -> bool:
         valid = all(value > 0 for key, value in self.arguments.items() if key != "mu")

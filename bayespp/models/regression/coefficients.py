@@ -31,6 +31,7 @@ class CoefficientSet(Record):
     first_output: int = 0  # 1 makes the first class a reference, with coefficients of zero
     lower: float = 0.0
     link: str = "log"  # of a parameter, or of a learned scale
+    signs: tuple[int, ...] = ()  # if pooled: 1 or -1 for each normal that is cut at zero, else 0
 
     @property
     def is_fixed(self) -> bool:
@@ -58,8 +59,9 @@ class CoefficientSet(Record):
     def has_array_prior(self) -> bool:
         if not isinstance(self.prior, Prior):
             return True
-        is_weight = self.kind == "direct"
-        return bool(self.prior.as_gaussian()) if is_weight else self.prior.has_density(self.link)
+        if self.kind == "direct":
+            return bool(self.prior.as_cut_gaussian())
+        return self.prior.has_density(self.link)
 
     def parameter(self, linked: Any, xp: Any = np) -> Any:
         """A family's parameter, from its linear predictor."""

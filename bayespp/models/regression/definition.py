@@ -39,8 +39,10 @@ def define(problem: RegressionProblem, for_nuts: bool = False) -> Any:
             if subset.learns_scale and for_nuts:
                 power = pm.Data(f"{name}_power", np.full(shape, 0.5))
                 sd = (subset.scale(free) / pm.Data(f"{name}_origin", 1.0)) ** power
-                moved = pm.Normal(f"{name}_moved", 0, sd, shape=shape)
+                moved = pm.Normal(f"{name}_moved", 0, sd, shape=shape, **_kept_to(subset.signs))
                 free[name] = pm.Deterministic(name, moved / sd)
+            elif subset.signs:
+                free[name] = pm.TruncatedNormal(name, 0, 1, **_bounds(subset.signs), shape=shape)
             elif subset.kind == "pooled":
                 free[name] = pm.Normal(name, shape=shape)
 
@@ -72,6 +74,27 @@ def define(problem: RegressionProblem, for_nuts: bool = False) -> Any:
         y = pm.Data("observed", response.value.astype(np.int64 if whole else float))
         _observe(distribution, arguments, y, response, eta.shape[:1])
     return definition
+
+
+def _bounds(signs: tuple[int, ...]) -> dict[str, Array | None]:
+    sides = np.array(signs)
+    return {
+        "lower": np.where(sides > 0, 0, -np.inf) if 1 in signs else None,
+        "upper": np.where(sides < 0, 0, np.inf) if -1 in signs else None,
+    }
+
+
+def _kept_to(signs: tuple[int, ...]) -> dict[str, Any]:
+    """Options that cut a centred normal at zero, which changes its density by a constant."""
+    from pymc.distributions.transforms import Interval
+
+    if not signs:
+        return {}
+    lower, upper = _bounds(signs).values()
+    return {
+        "transform": Interval(bounds_fn=lambda *_: (lower, upper)),
+        "initval": np.array(signs) / 2,
+    }
 
 
 def _observe(distribution: Any, arguments: Any, y: Any, response: Response, shape: Any) -> None:

@@ -5,6 +5,8 @@ the scales. The joint mode of weights and scale is a spike at zero, so each scal
 where its marginal posterior peaks, by MacKay's fixed point (Neural Computation 4, 1992):
 
     scale**2 = sum(w**2) / sum(gamma),  gamma = 1 - A * var(w)
+
+Where a weight has a sign, A also holds the site that stands in for its wall (`signs.py`).
 """
 
 from dataclasses import dataclass, field
@@ -15,9 +17,11 @@ from scipy.linalg import LinAlgError, lapack
 
 from bayespp.models.regression.samplers.likelihood import Curvature
 from bayespp.models.regression.samplers.posterior import LogPosterior
+from bayespp.models.regression.samplers.signs import Sites
 from bayespp.support import Array, stop_if_abandoned
 
 SCALE_UPDATES = 2  # per pass over the rows
+SITE_UPDATES = 8  # in their place, if any weight has a sign
 SETTLED_SCALE = 0.1  # a step in a log scale, in its posterior deviations
 
 
@@ -73,6 +77,7 @@ class Laplace:
     hyper: Array  # positions of the rest: the log noise scale and the log prior scales
     gaussian: NormalApproximation
     hyper_sd: Array
+    sites: Sites
 
 
 def approximate(posterior: LogPosterior, tolerance: float = 1e-2, iterations: int = 60) -> Laplace:
@@ -84,7 +89,9 @@ def approximate(posterior: LogPosterior, tolerance: float = 1e-2, iterations: in
             decrement, scale_change = search.improve()
             if decrement < tolerance and scale_change < SETTLED_SCALE:
                 break
-    return Laplace(search.theta, search.latent, search.hyper, search.gaussian, search.hyper_sd())
+    return Laplace(
+        search.theta, search.latent, search.hyper, search.gaussian, search.hyper_sd(), search.sites
+    )
 
 
 class _Search:
@@ -98,6 +105,7 @@ class _Search:
         self.latent = np.setdiff1d(np.arange(len(posterior.free)), self.noise)
         self.hyper = np.concatenate([self.noise, self.scales])
         self.determined = np.zeros(len(self.latent))  # the data's share in each value's precision
+        self.sites = Sites(posterior.signs[self.latent], *np.zeros((2, len(self.latent))))
 
     def improve(self) -> tuple[float, float]:
         """One Newton step and a few scale updates; returns how far each went."""
@@ -106,21 +114,26 @@ class _Search:
             self._gradient()[latent] - posterior.prior_gradient(before[:, None])[latent, 0]
         )
         information = self._information()
-        for update in range(SCALE_UPDATES if len(self.scales) else 0, -1, -1):
+        has_signs = posterior.signs.any()
+        updates = SITE_UPDATES if has_signs else SCALE_UPDATES if len(self.scales) else 0
+        for update in range(updates, -1, -1):
             prior = posterior.prior_precisions(self.theta[:, None])[latent, 0]
-            prior += posterior.scalar_curvatures(self.theta)[latent]
+            prior += posterior.scalar_curvatures(self.theta)[latent] + self.sites.precision
             try:
                 self.gaussian = NormalApproximation(information, prior)
             except LinAlgError:
                 information = self._information(cautious=True)
                 self.gaussian = NormalApproximation(information, prior)
-            self.determined = np.clip(1 - prior * self.gaussian.variances(), 0, 1)
+            variances = self.gaussian.variances()
+            self.determined = np.clip(1 - prior * variances, 0, 1)
             gradient = by_likelihood + posterior.prior_gradient(self.theta[:, None])[latent, 0]
-            gradient += (tilt := self._tilt())[latent]
+            gradient += (tilt := self._tilt())[latent] + self.sites.gradient(before[latent])
             step = np.zeros(posterior.size)
             step[latent] = self.gaussian.solve(gradient)
             if update:
-                self._update_scales(self.theta + step)
+                self._update_scales(self.theta + step, self.sites.precision * variances)
+            if update and has_signs:
+                self.sites = self.sites.matched((before + step)[latent], variances)
         self._advance(step, tilt)
         if len(self.noise):
             self._update_noise()
@@ -148,12 +161,13 @@ class _Search:
         dense = positions[positions < likelihood.dense_size]
         return Curvature(whole.dense[np.ix_(dense, dense)], whole.cross[:, dense], whole.grouped)
 
-    def _update_scales(self, mode: Array) -> None:
+    def _update_scales(self, mode: Array, of_sites: Array) -> None:
+        """`of_sites` is their share in each precision. They follow the scale about half way."""
         pools = self.posterior.pools[self.latent]
-        determined = self.determined @ pools
+        determined, walled = self.determined @ pools, of_sites @ pools
         slope = self.posterior.prior_gradient(mode[:, None])[self.scales, 0]
-        slope += self.posterior.pool_sizes - determined
-        self.theta[self.scales] += self._log_step(slope, determined, self.scales)
+        slope += self.posterior.pool_sizes - determined - walled
+        self.theta[self.scales] += self._log_step(slope, determined + walled / 2, self.scales)
 
     def _update_noise(self) -> None:
         """As for a scale, in terms of the log spread, which a shape parameter moves backward."""
@@ -191,13 +205,15 @@ class _Search:
 
     def _advance(self, step: Array, tilt: Array) -> None:
         """Take the step, or the largest fraction of it that improves the density."""
-        [current] = self.posterior.log_density(self.theta[:, None])
+
+        def height(theta: Array) -> float:
+            [own] = self.posterior.log_density(theta[:, None])
+            return own + self.sites.log_density(theta[self.latent])
+
+        current = height(self.theta)
         for fraction in 0.5 ** np.arange(30):
             trial = self.theta + fraction * step
-            if (
-                self.posterior.log_density(trial[:, None])[0] + fraction * step @ tilt
-                >= current - 1e-9
-            ):
+            if height(trial) + fraction * step @ tilt >= current - 1e-9:
                 self.theta = trial
                 return
 

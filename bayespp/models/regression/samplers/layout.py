@@ -31,13 +31,14 @@ class Layout:
         self.places = {subset: self._places(subset, likelihood) for subset in self.model.sets}
         self.scaled = [subset for subset in self.model.sets if subset.learns_scale]
 
-        value, mean, precision = np.zeros((3, size))
+        value, mean, precision, signs = np.zeros((4, size))
         pools, is_free = np.zeros((size, len(self.scaled))), np.zeros(size, bool)
         scale_priors: list[Prior] = []
         of_parameters, noise = {}, None
         value[likelihood.spans[-1]][: self.model.outputs] = problem.defaults.centre
         for subset, places in self.places.items():
             is_free[places] = not subset.is_fixed
+            signs[places] = np.reshape(subset.signs or 0, (-1, 1))
             if subset.kind == "parameter":
                 default = problem.defaults.parameters[subset.predictor]
                 start = subset.constant if subset.is_fixed else default.start
@@ -59,7 +60,8 @@ class Layout:
                 )
             else:
                 substitute = 0.0, float(not subset.prior.is_improper)
-                mean[places], precision[places] = subset.prior.as_gaussian() or substitute
+                mean[places], precision[places] = subset.prior.as_cut_gaussian() or substitute
+                signs[places] = subset.prior.sign if subset.has_array_prior else 0
 
         free = np.flatnonzero(is_free)
         self.position = np.cumsum(is_free) - 1
@@ -70,6 +72,7 @@ class Layout:
             mean=mean[free],
             precision=precision[free],
             pools=pools[free],
+            signs=signs[free],
             scalar_priors={int(self.position[at]): prior for at, prior in of_parameters.items()}
             | {at: partial(p.log_density, "log") for at, p in enumerate(scale_priors, len(free))},
             start=np.concatenate(

@@ -26,6 +26,7 @@ class LogPosterior:
     mean: Array
     precision: Array  # of fixed-scale normal priors; zero elsewhere
     pools: Array  # (free, scales): 1 where a coefficient has that learned scale
+    signs: Array  # 1 or -1 where the prior is cut at zero, which the transport sees to; else 0
     scalar_priors: Mapping[int, Callable[[Array], Array]]  # log densities of parameters and scales
     start: Array
     noise: int | None = None  # where in theta the family's noise parameter is, if it is free

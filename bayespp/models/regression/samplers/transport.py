@@ -11,6 +11,9 @@ This removes the funnel between weights and their scale, whether p is near 0 or 
 (Papaspiliopoulos, Roberts and Sköld, Statistical Science 22, 2007). The density of x includes the
 Jacobian, the product of sqrt(v), so a poor map costs time and never accuracy (Parno and Marzouk,
 arXiv:1412.5492). Group effects also move with the dense weights, by `slopes`.
+
+A weight with a sign is last bent to its side of zero (`signs.py`). Its site scales with its prior,
+whose mean is then not zero but proportional to the scale. That adds v (sqrt(a) - b) `lift` to w.
 """
 
 from dataclasses import dataclass
@@ -21,6 +24,7 @@ from scipy.linalg import block_diag, cholesky, eigh, solve_triangular
 
 from bayespp.models.regression.samplers.laplace import Laplace, noise_share
 from bayespp.models.regression.samplers.posterior import LogPosterior
+from bayespp.models.regression.samplers.signs import Bend, Bent
 from bayespp.support import Array
 
 
@@ -32,6 +36,7 @@ class _Axes:
     score: Array  # (axes, 1): how hard prior and data pull against each other there
     prior_loads: Array  # (axes, hypers): the hyperparameter that scales the prior
     noise_loads: Array  # (axes, hypers): the one that scales the data
+    lift: Array | None = None  # (axes, 1): the sites' pull at zero
 
 
 class _Conditional:
@@ -44,6 +49,8 @@ class _Conditional:
         self.variance = 1 / (axes.prior_share * self.prior + (1 - axes.prior_share) * self.data)
         self.sd = np.sqrt(self.variance)
         self.mean = self.variance * ((self.data - self.prior) * axes.score + self.data * slopes)
+        if axes.lift is not None:
+            self.mean += self.variance * (np.sqrt(self.prior) - self.data) * axes.lift
         self.value = self.sd * x + self.mean
         self.log_jacobian = np.log(self.sd).sum(axis=0)
 
@@ -55,6 +62,9 @@ class _Conditional:
         by_mean = 2 * by_value * self.variance
         by_prior = share * by_log_sd + by_mean * self.prior * axes.score
         by_noise = (1 - share) * by_log_sd - by_mean * self.data * (axes.score + self.slopes)
+        if axes.lift is not None:
+            by_prior -= by_mean * np.sqrt(self.prior) * axes.lift / 2
+            by_noise += by_mean * self.data * axes.lift
         return axes.prior_loads.T @ by_prior + axes.noise_loads.T @ by_noise
 
 
@@ -74,18 +84,29 @@ class Transport:
             noise_loads[of_eta, 0] = noise_share(posterior, laplace.theta)
         score = -posterior.prior_gradient(laplace.theta[:, None])[latent, 0]
 
+        # A site counts as prior, unless it is the data that press its weight against the wall.
+        sites, mean = laplace.sites, laplace.theta[latent]
+        prior, lift, self.bend = gaussian.prior, None, None
+        if sites.signs.any():
+            prior = prior - sites.precision
+            part = np.minimum(prior * (mean**2 + gaussian.variances()), 1)
+            prior, lift = prior + part * sites.precision, part * sites.pull
+            score += part * sites.precision * mean
+            self.bend = Bend(sites, mean, gaussian.covariance, prior, (prior_loads, noise_loads))
+
         # Pooled weights come first; the others are then placed given them, and so follow them.
         pool = prior_loads[:dense] @ np.arange(1, self.hypers + 1)
         tier = np.where(pool > 0, 0, np.where(noise_loads[:dense].any(axis=1), 1, 2))
         order = np.lexsort([pool, tier])
         self.basis, self.mixing, roots, shares = _whiten(
-            gaussian.covariance, gaussian.prior, order, tier, pool
+            gaussian.covariance, prior, order, tier, pool
         )
         self.dense_axes = _Axes(
             shares[:, None],
             (roots.T @ score[order])[:, None],
             prior_loads[order],
             noise_loads[order],
+            None if lift is None else (roots.T @ lift[order])[:, None],
         )
         self.grouped_sd = gaussian.grouped_precisions[:, None] ** -0.5
         self.grouped_axes = _Axes(
@@ -100,16 +121,21 @@ class Transport:
         return self._forward(x)[0]
 
     def log_density(self, x: Array) -> Array:
-        theta, dense, grouped = self._forward(x)
-        return self.posterior.log_density(theta) + dense.log_jacobian + grouped.log_jacobian
+        theta, dense, grouped, bent = self._forward(x)
+        total = self.posterior.log_density(theta) + dense.log_jacobian + grouped.log_jacobian
+        return total + bent.log_jacobian if bent else total
 
     def with_gradient(self, x: Array, value: bool = True) -> tuple[Array, Array]:
-        theta, dense, grouped = self._forward(x)
+        theta, dense, grouped, bent = self._forward(x)
         total, by_theta = self.posterior.with_gradient(theta, value)
         by_grouped = self.grouped_sd * by_theta[self.grouped]
         by_offset = by_theta[self.dense] + self.slopes.T @ (
             grouped.variance * grouped.data * by_grouped
         )
+        if bent:
+            by_offset, by_scales = bent.back(by_offset)
+            by_theta[self.laplace.hyper] += by_scales
+            total = total + bent.log_jacobian
         by_dense = self.basis.T @ by_offset
         by_moved = (
             by_theta[self.laplace.hyper] + dense.by_hyper(by_dense) + grouped.by_hyper(by_grouped)
@@ -119,7 +145,7 @@ class Transport:
         parts = [self.laplace.hyper_sd[:, None] * by_moved, by_mixed, grouped.sd * by_grouped]
         return total + dense.log_jacobian + grouped.log_jacobian, np.concatenate(parts)
 
-    def _forward(self, x: Array) -> tuple[Array, _Conditional, _Conditional]:
+    def _forward(self, x: Array) -> tuple[Array, _Conditional, _Conditional, Bent | None]:
         of_hyper, mixed, of_grouped = np.split(
             x.copy(), [self.hypers, self.hypers + len(self.dense)]
         )
@@ -127,12 +153,17 @@ class Transport:
         mixed[: len(self.mixing)] = self.mixing @ mixed[: len(self.mixing)]
         dense = _Conditional(self.dense_axes, moved, mixed)
         offset = self.basis @ dense.value
+        bent = Bent(self.bend, moved, offset) if self.bend else None
+        offset = bent.offset if bent else offset
         grouped = _Conditional(self.grouped_axes, moved, of_grouped, self.slopes @ offset)
         theta = np.empty_like(x)
         theta[self.laplace.hyper] = moved
         theta[self.dense] = offset
         theta[self.grouped] = self.grouped_sd * grouped.value
-        return theta + self.laplace.theta[:, None], dense, grouped
+        theta += self.laplace.theta[:, None]
+        if bent:  # lest rounding change a sign
+            theta[self.dense[bent.bend.at]] = bent.weights
+        return theta, dense, grouped, bent
 
 
 def _whiten(
