@@ -263,7 +263,8 @@ class Fit:
             f"{self.provenance.recipe.formula}: {self.family} model{classes} "
             f"on {self.provenance.rows:,} rows"
         )
-        return "\n".join([heading, *self.model.choices, *self.model.remarks, str(self.diagnostics)])
+        said = [*self.model.constraints(), *self.model.choices, *self.model.remarks]
+        return "\n".join([heading, *said, str(self.diagnostics)])
 
     def _repr_html_(self) -> str:
         heading, *lines = map(escape, repr(self).splitlines())

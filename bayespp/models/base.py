@@ -38,6 +38,10 @@ class Model(Record, ABC):
     def priors(self) -> dict[str, str]:
         """Each prior in words, by the key that sets it."""
 
+    def constraints(self) -> list[str]:
+        """In words, what holds in every draw because it was asked for."""
+        return []
+
     def predict(self, posterior: xr.Dataset, table: Table) -> Predictive:
         return self.predictive(posterior, Inputs.read(self.columns, table))
 

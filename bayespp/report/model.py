@@ -27,6 +27,7 @@ def model(context: ReportContext) -> Iterator[Panel]:
         "Formula": recipe.formula,
         "Family": fit.family,
         "Classes": ", ".join(map(str, fit.classes or ())),
+        "In every draw": " ".join(fit.model.constraints()),
         "Training rows": count(fit.provenance.rows),
         "Case weights": recipe.case_weights,
         "New rows are of new": recipe.groups,

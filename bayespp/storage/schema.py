@@ -24,6 +24,7 @@ from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.models.regression.known import TrialsColumn
 from bayespp.models.regression.model import Regression
+from bayespp.models.regression.ramps import Ramps, Steps
 from bayespp.models.traces import Traces
 from bayespp.support import Array, Record, Sketch
 
@@ -50,6 +51,8 @@ TAGS: dict[str, type[Record]] = {
     "Levels": bases.Dummies,
     "Ranks": bases.Ranks,
     "Waves": bases.CosineBasis,
+    "Ramps": Ramps,
+    "Steps": Steps,
     "Regression": Regression,
     "Block": CoefficientSet,
     "Clipped": automatic.Clipped,

@@ -24,6 +24,11 @@ def train(recipe: Recipe, rows: LabelledRows, like: Any = None) -> Trained:
         raise SpecError(
             f"The {recipe.family} family has no {settings.sampler} sampler. Use 'auto' or 'nuts'."
         )
+    if recipe.monotone:
+        raise SpecError(
+            f"The {recipe.family} family cannot be kept monotone in a column. "
+            "Use family='logistic' or 'ordinal', or leave out monotone."
+        )
     model, gaps = specify(recipe, rows)
 
     def definition() -> Any:

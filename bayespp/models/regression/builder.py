@@ -66,6 +66,7 @@ class Builder:
     submodels: Mapping[int, Submodel] = field(default_factory=dict)  # by predictor
     ceiling: float | None = None
     known: Design | None = None
+    monotone: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def likelihood(self) -> type[Family]:
@@ -117,6 +118,7 @@ class Builder:
             sets=sets,
             ceiling=self.ceiling,
             known=self.known,
+            monotone=self.monotone,
             combinations=Combinations.learn(terms, self.registry.values),
         )
         matrices = [

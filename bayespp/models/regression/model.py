@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayespp.errors import quoted
 from bayespp.inference import as_dataset, flattened, pooled
 from bayespp.models.base import Model
 from bayespp.models.custom_family import CustomFamily, likelihood_of
-from bayespp.models.design import Combinations, Design, Inputs, combination_notes
+from bayespp.models.design import CategoryColumn, Combinations, Design, Inputs, combination_notes
 from bayespp.models.families import Family
 from bayespp.models.families.unexposed import UNEXPOSED_ETA
 from bayespp.models.links import LINKS
@@ -36,6 +37,7 @@ class Regression(Model):
     ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
     combinations: tuple[Combinations, ...] = ()
     known: Design | None = None  # of one column: what the family must know of each row
+    monotone: Mapping[str, str] = field(default_factory=dict)  # each such column's direction
 
     @property
     def likelihood(self) -> type[Family]:
@@ -150,6 +152,25 @@ class Regression(Model):
 
     def priors(self) -> dict[str, str]:
         return {subset.key: subset.describe() for subset in self.sets}
+
+    def constraints(self) -> list[str]:
+        """Classes and levels are named, since their sorted order may not be the expected one."""
+        target, classes = self.target.name, self.target.classes or ()
+        mean = f"the mean of {target}"
+        if len(classes) == 2:
+            mean = f"the probability that {target} is {quoted(classes[1])}"
+        elif classes:
+            mean = f"the expected {target}, from {quoted(classes[0])} to {quoted(classes[-1])},"
+        moves = {
+            each.name: f"goes from {quoted(each.labels[0])} to {quoted(each.labels[-1])}"
+            for each in self.columns
+            if type(each) is CategoryColumn and each.name in self.monotone
+        }
+        return [
+            f"As {name} {moves.get(name, 'rises')}, {mean} cannot "
+            f"{'fall' if direction == 'increasing' else 'rise'}."
+            for name, direction in self.monotone.items()
+        ]
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
         family, count = self.likelihood, posterior.sizes["chain"] * posterior.sizes["draw"]

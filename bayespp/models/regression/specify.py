@@ -37,6 +37,7 @@ from bayespp.models.regression.builder import (
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.exposure import exposures, require_family
 from bayespp.models.regression.known import offset_design, trials_design
+from bayespp.models.regression.monotone import Monotone, Signs, with_signs
 from bayespp.models.rows import LabelledRows
 
 MOST_DENSE_LEVELS = 500  # a larger category that `.` brings in becomes a group term
@@ -53,6 +54,7 @@ def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> R
         parse_right(recipe.formula, rows.table, recipe.ignored, names), builder
     )
     terms = learn_terms(side, registry, builder.given.reserved)
+    monotone = Monotone.of(recipe.monotone, side, builder)
     offsets = [term for term in terms if term.role == "offset"]
     if offsets and builder.likelihood.with_offset().known == "offset":
         builder = replace(builder, known=offset_design(offsets, registry))
@@ -63,11 +65,12 @@ def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> R
     given.take(*(":".join(label(factor, given.reserved) for factor in term) for term in side.terms))
 
     groups = tuple(learn_group(group, registry) for group in side.groups)
+    terms, signs = monotone.constrain(terms, groups)
     check_size(terms, groups, outputs, len(rows), "The model")
     if outputs > 1 and offsets:
         raise SpecError("An offset cannot favour one class of a softmax. Use it as a plain term.")
     own = {term: given.take(term.label, "weights") for term in terms if term.role == "weight"}
-    raw = {term: prior for term, prior in own.items() if prior is not None}
+    raw = with_signs({term: prior for term, prior in own.items() if prior is not None}, signs)
     raw |= dict.fromkeys(offsets, 1.0)
     transform, matrix = standardise(terms, registry.values, rows.counts, raw, bool(side.intercept))
     intercept = given.take("Intercept") if side.intercept else 0.0
@@ -77,9 +80,10 @@ def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> R
         transform[0, 1:] = 0
     design = Design(tuple(terms), transform, groups)
 
-    sets = (*_term_sets(builder, design, raw, unit), *_group_sets(builder, design, unit))
-    submodels = {ETA: Submodel(design, matrix, sets)} | dict(_parameter_submodels(builder, side))
-    problem = replace(builder, submodels=submodels).build(intercept)
+    sets = (*_term_sets(builder, design, raw, signs, unit), *_group_sets(builder, design, unit))
+    submodels = {ETA: Submodel(design, matrix, sets)}
+    submodels |= _parameter_submodels(builder, side, monotone)
+    problem = replace(builder, submodels=submodels, monotone=monotone.directions).build(intercept)
     given.refuse_unused(builder.parameters)
     return problem
 
@@ -104,7 +108,9 @@ def _with_wide_columns_grouped(side: Terms, builder: Builder) -> Terms:
     return replace(side, terms=tuple(terms), groups=tuple(groups))
 
 
-def _parameter_submodels(builder: Builder, side: Terms) -> Iterator[tuple[int, Submodel]]:
+def _parameter_submodels(
+    builder: Builder, side: Terms, monotone: Monotone
+) -> Iterator[tuple[int, Submodel]]:
     registry, given, noise = builder.registry, builder.given, builder.likelihood.noise
     if "noise" in side.submodels and noise is None:
         able = ", ".join(name for name, each in FAMILIES.items() if each.noise)
@@ -130,6 +136,7 @@ def _parameter_submodels(builder: Builder, side: Terms) -> Iterator[tuple[int, S
         groups = tuple(learn_group(group, registry) for group in inner.groups)
         if not (terms or groups):
             continue
+        terms, signs = monotone.constrain(terms, groups, parameter.name)
         check_size(terms, groups, 1, len(builder.rows), f"{alias}()")
         keys = [f"{alias}(weights)"]
         # A prior that favours no sign means the same for the zeros as for the mean.
@@ -141,11 +148,11 @@ def _parameter_submodels(builder: Builder, side: Terms) -> Iterator[tuple[int, S
         ):
             keys.append("weights")
         own = {t: given.take(f"{alias}({t.label})", *keys) for t in terms if t.role == "weight"}
-        raw = {term: prior for term, prior in own.items() if prior is not None}
+        raw = with_signs({term: prior for term, prior in own.items() if prior is not None}, signs)
         transform, matrix = standardise(terms, registry.values, registry.counts, raw, True)
         design = Design(tuple(terms), transform, groups)
         sets = (
-            *_term_sets(builder, design, raw, parameter.unit, position),
+            *_term_sets(builder, design, raw, signs, parameter.unit, position),
             *_group_sets(builder, design, parameter.unit, position),
         )
         yield position, Submodel(design, matrix, sets)
@@ -163,6 +170,7 @@ def _term_sets(
     builder: Builder,
     design: Design,
     raw: Mapping[Term, Prior | float],
+    signs: Signs,
     unit: float,
     predictor: int = ETA,
 ) -> Iterator[CoefficientSet]:
@@ -170,11 +178,14 @@ def _term_sets(
 
     outputs = builder.outputs if predictor == ETA else 1
 
-    def learned(name: str, of: str, columns: Sequence[int], median: float) -> CoefficientSet:
+    def learned(name: str, of: str, terms: Sequence[Term], median: float) -> CoefficientSet:
         name, shown = _named(builder, predictor, name, of)
         key = f"sd({shown})"
         prior = builder.given.take(key, key if of == "weights" else shown, link="log")
-        return pooled_set(name, key, prior or scale_prior(median), columns, predictor)
+        columns = [column for term in terms for column in design.spans[term]]
+        sides = tuple(sign for term in terms for sign in signs.get(term, [0] * term.width))
+        subset = pooled_set(name, key, prior or scale_prior(median), columns, predictor)
+        return replace(subset, signs=sides) if any(sides) else subset
 
     shared = []
     for number, (term, span) in enumerate(design.spans.items(), 1):
@@ -182,13 +193,12 @@ def _term_sets(
             names = _named(builder, predictor, f"term{number}", term.label)
             yield direct_set(*names, raw[term], span, outputs, predictor)
         elif term.role == "smooth":
-            yield learned(f"smooth{number}", term.label, span, unit / 5)
+            yield learned(f"smooth{number}", term.label, [term], unit / 5)
         else:
-            shared.append(span)
+            shared.append(term)
     if shared:
         # The prior spread of eta is about one unit, however many terms there are.
-        columns = [column for span in shared for column in span]
-        yield learned("weights", "weights", columns, unit / math.sqrt(len(shared) + 1))
+        yield learned("weights", "weights", shared, unit / math.sqrt(len(shared) + 1))
 
 
 def _group_sets(

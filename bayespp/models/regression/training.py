@@ -18,6 +18,7 @@ from bayespp.models.design import parse_left
 from bayespp.models.families import ArrayFamily
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.builder import RegressionProblem
+from bayespp.models.regression.contradiction import contradictions
 from bayespp.models.regression.definition import centring, define
 from bayespp.models.regression.exposure import exposed, exposures
 from bayespp.models.regression.samplers import propriety
@@ -40,6 +41,9 @@ def train(recipe: Recipe, rows: LabelledRows, like: Any = None) -> Trained:
     family = recipe.family or plain_family(recipe, rows)
     rows = informative(exposed(rows, exposures(recipe, rows, family)), likelihood_of(family))
     problem = specify(recipe, rows, family) if like is None else RegressionProblem.on(like, rows)
+    if recipe.monotone and like is None:
+        remarks = (*problem.model.remarks, *contradictions(problem))
+        problem = replace(problem, model=replace(problem.model, remarks=remarks))
     return sample(problem, recipe.settings, np.random.default_rng(recipe.seed))
 
 
