@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import LinAlgError
-from scipy.special import ndtr
+from scipy.special import ndtri
 
 from bayespp.errors import quoted
 from bayespp.models.regression.builder import RegressionProblem
 from bayespp.models.regression.coefficients import ETA
 from bayespp.models.regression.monotone import reads
+from bayespp.models.regression.ramps import Ramps
 from bayespp.models.regression.samplers.laplace import approximate
 from bayespp.models.regression.samplers.layout import Layout
 from bayespp.support import Array
@@ -34,10 +35,13 @@ def contradictions(problem: RegressionProblem) -> Iterator[str]:
             at = np.flatnonzero(np.isin(posterior.free, places) & (posterior.signs != 0))
             if not (design and len(at)):
                 continue
-            rises = posterior.signs[at] * design.transform.diagonal()[span][: len(at)]
+            heights = np.tri(len(at) + 1, len(at), -1)
+            if isinstance(ramps := term.bases[0], Ramps):
+                heights = ramps.local_means(problem.values, problem.rows.counts)
+            heights *= posterior.signs[at] * design.transform.diagonal()[span][: len(at)]
             among = np.searchsorted(free.latent, at)
-            covariance = free.gaussian.covariance[np.ix_(among, among)] * np.outer(rises, rises)
-            if _falls_somewhere(rises * free.theta[at], covariance):
+            covariance = free.gaussian.covariance[np.ix_(among, among)]
+            if _falls_somewhere(heights, free.theta[at], covariance):
                 part = "" if predictor == ETA else ", in the chance of zero"
                 yield from (
                     f"The data clearly go against monotone={{{quoted(name)}: {direction!r}}}{part}"
@@ -47,9 +51,9 @@ def contradictions(problem: RegressionProblem) -> Iterator[str]:
                 )
 
 
-def _falls_somewhere(rises: Array, covariance: Array) -> bool:
-    """Whether some run of neighbouring rises sums to clearly below zero, allowing for them all."""
-    first, last = np.triu_indices(len(rises))
-    runs = (first[:, None] <= np.arange(len(rises))) & (np.arange(len(rises)) <= last[:, None])
-    deviations = np.sqrt(np.einsum("ri,ri->r", runs @ covariance, runs))
-    return bool(ndtr(runs @ rises / deviations).min() * len(runs) < FALSE_ALARMS)
+def _falls_somewhere(heights: Array, mean: Array, covariance: Array) -> bool:
+    """Whether some row of `heights @ coefficients` is clearly below an earlier one."""
+    earlier, later = np.triu_indices(len(heights), 1)
+    rises = heights[later] - heights[earlier]
+    deviations = np.sqrt(np.einsum("ri,ri->r", rises @ covariance, rises))
+    return bool((rises @ mean < ndtri(FALSE_ALARMS / len(rises)) * deviations).any())

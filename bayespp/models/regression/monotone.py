@@ -110,7 +110,7 @@ class Monotone:
             case [Polynomial(fills=[_])] if is_number:
                 return term, 1
             case [CosineBasis() as smooth] if is_number:
-                ramps = Ramps.instead_of(smooth)
+                ramps = Ramps.instead_of(smooth, registry.values[column.key], registry.counts)
                 return replace(term, bases=(ramps,)), len(ramps.names)
             case [Dummies(contrasts=True) as levels] if isinstance(column, CategoryColumn):
                 steps = len(column.labels) - 1

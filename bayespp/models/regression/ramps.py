@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayespp.models.design import Basis, CosineBasis, Dummies, Ranks, Values
+from bayespp.models.design import Basis, CosineBasis, Dummies, Ranks, Values, privacy
 from bayespp.support import Array
 
 KNOTS = 10  # between the two ends
@@ -21,14 +21,27 @@ class Ramps(Basis):
     ranks: Ranks
 
     @classmethod
-    def instead_of(cls, smooth: CosineBasis) -> Self:
-        """The knots are evenly spread over the rows."""
-        key, knots, ranks = smooth.ranks.key, smooth.ranks.knots, smooth.ranks.ranks
-        gaps = abs(np.subtract.outer(ranks[1:-1], np.linspace(0, 1, KNOTS)))
-        kept = [0, *np.unique(1 + gaps.round(9).argmin(axis=0)), -1]
-        return cls(
-            smooth.label, Ranks(key, *(tuple(each[at] for at in kept) for each in (knots, ranks)))
-        )
+    def instead_of(cls, smooth: CosineBasis, values: Array, counts: Array) -> Self:
+        """With knots evenly spread over the rows.
+
+        No row could tell apart two ramps that meet in a gap between the values. So a knot moves
+        onto a value that many rows share, if that is the nearest, or else is passed over.
+        """
+        knots, ranks = np.array(smooth.ranks.knots), np.array(smooth.ranks.ranks)
+        present, inner = ~np.isnan(values), knots[1:-1]
+        distinct, codes = np.unique(values[present], return_inverse=True)
+        nearest = np.searchsorted((distinct[1:] + distinct[:-1]) / 2, inner)
+        is_tied = np.bincount(codes, privacy.cases(counts[present])) >= privacy.FEWEST_CASES
+        gaps = np.diff(distinct)[np.searchsorted(distinct[1:-1], inner)]
+        usable = np.r_[True, is_tied[nearest] | (gaps < (knots[2:] - knots[:-2]) / 2), True]
+        knots[1:-1] = np.where(is_tied[nearest], distinct[nearest], inner)
+        knots, merged = np.unique(knots[usable], return_inverse=True)
+        ranks = np.bincount(merged, ranks[usable]) / np.bincount(merged)
+        misses = abs(ranks[:, None] - np.linspace(0, 1, KNOTS)).round(9)
+        misses[[0, -1]] = np.inf
+        kept = np.unique([0, *misses.argmin(axis=0), len(knots) - 1])
+        own = Ranks(smooth.ranks.key, tuple(knots[kept].tolist()), tuple(ranks[kept].tolist()))
+        return cls(smooth.label, own)
 
     @property
     def names(self) -> list[str]:
@@ -39,6 +52,18 @@ class Ramps(Basis):
         x = np.where(np.isnan(x), np.median(knots), x)
         beyond = (x - x.clip(knots[0], knots[-1])) / np.ptp(knots)
         return ((x - knots[:-1]) / np.diff(knots)).clip(0, 1) + beyond
+
+    def local_means(self, values: Values, counts: Array) -> Array:
+        """Each ramp's mean over the rows about each knot that has any: (knots, ramps).
+
+        Beside a sharp threshold a fitted broken line overshoots and falls back. These means do not.
+        """
+        ramps = self.matrix(values)
+        nearness = (
+            -np.diff(ramps, prepend=1, append=0).T * counts * ~np.isnan(values[self.ranks.key])
+        )
+        nearness = nearness[nearness.any(axis=1)]
+        return nearness @ ramps / nearness.sum(axis=1, keepdims=True)
 
     def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
         """A ramp may rise further the more it covers, of the rows and of the range."""

@@ -17,6 +17,7 @@ from bayespp.support import Array
 
 DAMPING = 0.6  # sites move together, so full steps would overshoot
 FAR = 50  # deviations beyond the wall, from where a truncated normal's moments need their series
+CLEAR = 9  # deviations short of the wall, from where the map would add nothing but rounding
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class Bent:
         # y has the same rank beyond the wall as x on the whole line. The smaller tail is accurate.
         above = log_ndtr(-x) + bend.log_kept
         below = np.logaddexp(bend.log_cut, log_ndtr(x) + bend.log_kept)
-        self.y = y = np.copysign(ndtri_exp(np.minimum(above, below)), below - above)
+        y = np.copysign(ndtri_exp(np.minimum(above, below)), below - above)
+        self.y = y = np.where(bend.wall < np.minimum(x, 0) - CLEAR, x, y)
         self.log_slope = (y - x) * (y + x) / 2 + bend.log_kept
         self.weights = self.scale * bend.sd * np.maximum(y - bend.wall, 0)
         self.offset = offset + bend.follow @ (self.weights - self.u)
