@@ -34,6 +34,7 @@ class _Decisions:
     formula: str
     family: str | CustomFamily | None
     priors: Mapping[str, Prior | float] | None
+    monotone: Mapping[str, str] | None
     draws: int
     chains: int
     random_state: Any
@@ -87,6 +88,7 @@ class _Decisions:
             rows.assign(**{target: y}),
             family=family,
             priors=self.priors,
+            monotone=self.monotone,
             draws=self.draws,
             chains=self.chains,
             seed=int(check_random_state(self.random_state).randint(2**31)),
@@ -127,7 +129,7 @@ class DecisionClassifier(_Decisions, ClassifierMixin, BaseEstimator):
     formula
         A formula's right-hand side, or "auto" for the automatic model. The default is linear in
         every column. The columns of an array are called x0, x1, ...
-    family, priors, draws, chains
+    family, priors, monotone, draws, chains
         As for `bayespp.fit`.
 
     Attributes
@@ -145,12 +147,13 @@ class DecisionClassifier(_Decisions, ClassifierMixin, BaseEstimator):
         formula: str = ".",
         family: str | CustomFamily | None = None,
         priors: Mapping[str, Prior | float] | None = None,
+        monotone: Mapping[str, str] | None = None,
         draws: int = 1000,
         chains: int = 4,
         random_state: Any = None,
     ) -> None:
         self.loss, self.rule, self.class_priors = loss, rule, class_priors
-        self.formula, self.family, self.priors = formula, family, priors
+        self.formula, self.family, self.priors, self.monotone = formula, family, priors, monotone
         self.draws, self.chains, self.random_state = draws, chains, random_state
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -181,12 +184,13 @@ class DecisionRegressor(_Decisions, RegressorMixin, BaseEstimator):
         formula: str = ".",
         family: str | CustomFamily | None = None,
         priors: Mapping[str, Prior | float] | None = None,
+        monotone: Mapping[str, str] | None = None,
         draws: int = 1000,
         chains: int = 4,
         random_state: Any = None,
     ) -> None:
         self.loss, self.rule = loss, rule
-        self.formula, self.family, self.priors = formula, family, priors
+        self.formula, self.family, self.priors, self.monotone = formula, family, priors, monotone
         self.draws, self.chains, self.random_state = draws, chains, random_state
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -49,14 +49,15 @@ for name, family in FAMILIES.items():
         PARAMETERS[name] = PARAMETERS.get(name.rpartition("_")[2], {}) | ZEROS
 
 
-def regression_worlds(family, count, formula="y ~ x + z + colour", **more_priors):
+def regression_worlds(family, count, formula="y ~ x + z + colour", monotone=None, **more_priors):
     """The priors are all stated, since the defaults take their scale from the target."""
     rng = np.random.default_rng(0)
     columns = pd.DataFrame(rng.normal(size=(ROWS, 2)), columns=["x", "z"])
     columns = columns.assign(colour=rng.choice(["red", "blue"], ROWS), clinic=np.arange(ROWS) % 70)
     columns = columns.assign(trials=rng.integers(1, 12, ROWS) + 2, years=rng.uniform(0.1, 2, ROWS))
     priors = {"Intercept": bp.Prior("Normal", sigma=0.7), "sd(weights)": around(0.5)}
-    options = {"family": family, "priors": priors | PARAMETERS.get(family, {}) | more_priors}
+    priors |= PARAMETERS.get(family, {}) | more_priors
+    options = {"family": family, "priors": priors, "monotone": monotone}
     options |= {"trials": "trials"} if family == "binomial" else {}
     values = 2 if family == "logistic" else CLASSES
     possible = (1 + np.arange(ROWS) % values) / (4 if family == "beta" else 1)
@@ -67,7 +68,8 @@ def regression_worlds(family, count, formula="y ~ x + z + colour", **more_priors
     for (_, truth), y in zip(truths.iterrows(), outcomes, strict=True):
         # Choosing tables by their rows alone leaves the ranks uniform.
         if not issubclass(FAMILIES[family], ClassFamily):
-            yield formula, columns.assign(y=y), options, truth
+            if FAMILIES[family].accepts(y).all():  # a share can round to 1
+                yield formula, columns.assign(y=y), options, truth
         elif len(set(y)) == values:
             yield formula, columns.assign(y=1 + y), options, truth
 
@@ -178,6 +180,14 @@ def cases(count):
     ):
         make = partial(regression_worlds, family, count, formula, **priors)
         yield f"{family}, {formula}", make, count // 2, "hamiltonian"
+    signs = {"x": "increasing", "z": "decreasing"}
+    for family, formula, priors in (
+        ("logistic", "y ~ x + z + colour", {}),
+        ("normal", "y ~ s(x) + z + colour", {"sd(s(x))": around(0.3, 0.8)}),
+    ):
+        make = partial(regression_worlds, family, count, formula, signs, **priors)
+        for sampler in ("metropolis", "hamiltonian"):
+            yield f"{family}, {formula}, monotone", make, count, sampler
     for family in GENERATIVE:
         yield family, partial(generative_worlds, family, gaps=False), count, "auto"
         yield (

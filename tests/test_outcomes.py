@@ -219,6 +219,7 @@ def test_any_number_of_trials_is_decided_and_never_exceeded():
         ("y ~ 1", [0, 1, 1], {"trials": "x"}, DataError, "row 1.*trials 'x' is 2.5"),
         ("y ~ x", [0, 1, 2], {"family": "binomial"}, SpecError, "needs trials="),
         ("y ~ x", [0, 1, 2], {"family": "poisson", "trials": "n"}, SpecError, "for family='binom"),
+        ("y ~ offset(log(n - x))", [0, 1, 2], {}, SpecError, "scales a rate"),
         ("y ~ zeros(x)", [0, 1, 2], {"family": "poisson"}, SpecError, "zero_inflated_poisson"),
         ("y", [0, 1, 2], {"family": "hurdle_gamma"}, SpecError, r"Write 'y ~ \.'"),
         ("Surv(y, d)", [1, 2, 3], {}, SpecError, r"Write 'Surv\(y, d\) ~ \.'"),

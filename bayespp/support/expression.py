@@ -88,6 +88,25 @@ class Expression:
                     names.append(name)
         return names
 
+    @property
+    def is_rising(self) -> bool:
+        """Whether, by its form, it rises with its one column, as `log(x / 10 + 1)` does."""
+        node = self._tree
+        while True:
+            match node:
+                case ast.Name() | ast.Call(ast.Name("col")):
+                    return True
+                case ast.Call(ast.Name(name), [inner]) if name != "abs":
+                    node = inner
+                case ast.BinOp(
+                    inner, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), ast.Constant()
+                ):
+                    node = inner  # a constant has no sign: a minus is an operator
+                case ast.BinOp(ast.Constant(), ast.Add() | ast.Mult(), inner):
+                    node = inner
+                case _:
+                    return False
+
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Expression, (self.text,)
 

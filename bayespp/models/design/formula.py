@@ -63,19 +63,15 @@ def parse_right(text: str, table: Table, ignored: Names = (), parameters: Names 
     return _Parser(text, table, ignored, parameters).right()
 
 
-def logged_offsets(text: str, table: Table) -> list[str]:
-    """The x of each offset(log(x)) or offset(log(x / 365)).
-
-    They decide which rows count, so are needed before the terms.
-    """
+def logged_offsets(text: str, table: Table) -> list[Factor]:
+    """Each offset(log(...)). They decide which rows count, so are needed before the terms."""
     if table.has(text):
         return []
-    reader, names = Reader(text, table), []
+    reader, factors = Reader(text, table), []
     while token := reader.take():
         if token != "-" and reader.next() == "offset" and (call := reader.call()):
-            factor = called(call, reader)
-            names += factor.multipliers if factor.log else []
-    return names
+            factors.append(called(call, reader))
+    return [factor for factor in factors if factor.log]
 
 
 def column_words(text: str) -> list[str]:

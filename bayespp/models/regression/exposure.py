@@ -18,17 +18,18 @@ from bayespp.support import Array
 
 def exposures(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> list[str]:
     is_linked = likelihood_of(family).link != "identity"
-    return logged_offsets(recipe.formula, rows.table) if is_linked else []
+    factors = logged_offsets(recipe.formula, rows.table) if is_linked else []
+    return [name for factor in factors for name in factor.multipliers]
 
 
 def require_family(recipe: Recipe, rows: LabelledRows) -> None:
-    names = logged_offsets(recipe.formula, rows.table)
+    factors = logged_offsets(recipe.formula, rows.table)
     is_normal = not (recipe.family or recipe.trials or rows.target.classes or rows.target.event)
-    if names and is_normal:
+    if factors and is_normal:
         raise SpecError(
-            f"offset(log({names[0]})) scales a rate, but with no family {rows.target.name!r} would "
-            "be normal, and the offset would be added to it. Give family='poisson' or 'negbin' "
-            "for counts, 'gamma' or 'hurdle_gamma' for amounts, or 'normal' if you mean to add it."
+            f"offset({factors[0].written}) scales a rate, but with no family {rows.target.name!r} "
+            "would be normal, and the offset would be added to it. Give family='poisson' or "
+            "'negbin' for counts, 'gamma' or 'hurdle_gamma' for amounts, or 'normal' to add it."
         )
 
 

@@ -23,6 +23,7 @@ HEAVY_SHARE, HEAVY_DEGREES = 0.08, 4  # of the proposals, from a Student distrib
 HYPER_DEGREES = 12  # the log scales are skewed, so their proposals are always Student
 LEAST_EFFICIENCY = 0.25
 HIGHEST_PROPOSAL_K = 0.6
+MOST_EXCESS = 0.002
 WARM_UP = 24
 
 
@@ -110,8 +111,8 @@ def _efficiency(log_weights: Array) -> float:
 def _has_light_tail(log_weights: Array) -> bool:
     """Whether no part of the posterior is visited too seldom, judging by the largest weights."""
     weights = np.exp(log_weights - log_weights.max())
-    if weights.mean() > 1 / 8:
-        return True  # no weight is far above the mean
+    if np.maximum(weights - 8 * weights.mean(), 0).sum() < MOST_EXCESS * weights.sum():
+        return True  # hardly any weight is far above the mean
     _, pareto_k = array_stats.psislw(-np.maximum(log_weights, log_weights.max() - 700))
     return bool(pareto_k < HIGHEST_PROPOSAL_K)
 
