@@ -16,8 +16,8 @@ from bayespp.deployment.batch import Batch, Stream
 from bayespp.deployment.class_priors import at_batch_rates
 from bayespp.deployment.decider import Decider
 from bayespp.deployment.tuning import settle
-from bayespp.errors import DataError, SpecError
-from bayespp.evaluation import AnyEvaluation, evaluate
+from bayespp.errors import DataError, SpecError, warn
+from bayespp.evaluation import AnyEvaluation, FollowUpError, evaluate
 from bayespp.fitting.result import Fit
 from bayespp.predictive import Audit
 from bayespp.storage import file as storage
@@ -144,10 +144,18 @@ class Policy:
         return evaluate(self._fit, self._strategy, rows, groups, time, batch)
 
     def report(self, path: str | Path, rows: Rows | None = None, **options: Any) -> None:
-        """Write one self-contained HTML page on the policy. The `options` are `evaluate`'s."""
+        """Write one self-contained HTML page on the policy. The `options` are `evaluate`'s.
+
+        If censoring keeps the cost from being measured, the page says why and shows the rest.
+        """
         from bayespp.report import write_report
 
-        write_report(self._fit, self._strategy, self.evaluate(rows, **options), path)
+        try:
+            evaluation = self.evaluate(rows, **options)
+        except FollowUpError as error:
+            warn(str(error))
+            evaluation = error.evaluation
+        write_report(self._fit, self._strategy, evaluation, path)
 
     def save(self, path: str | Path) -> None:
         """Write one NetCDF file, which holds no code and no training rows."""

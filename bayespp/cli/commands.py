@@ -18,6 +18,7 @@ from bayespp.decision.losses import CostMatrix
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.batch import Batch, Stream
 from bayespp.errors import DataError, suggestion, warn
+from bayespp.evaluation import FollowUpError
 from bayespp.policy import Policy
 from bayespp.support import progress, whole_number
 from bayespp.tables import (
@@ -100,7 +101,10 @@ def run(options: Namespace) -> None:
         if new is not None:
             batch = Stream(lambda: read_chunks(new, reading, columns=train.names))
             tally, decided = _write_decisions(policy, batch, decisions[0])
-        evaluation = policy.evaluate(batch=decided or None)
+        try:
+            evaluation = policy.evaluate(batch=decided or None)
+        except FollowUpError as error:  # the decisions stand, and each output says why
+            evaluation = error.evaluation
         text = json.dumps(evaluation.to_dict(), indent=2, ensure_ascii=False) + "\n"
         with atomic_path(figures) as temporary:  # so that a failure names this file
             temporary.write_text(text, encoding="utf-8")
@@ -160,9 +164,10 @@ def _classes(problem: ProblemFile) -> tuple[Label, ...]:
 
 def _columns(policy: Policy) -> list[str]:
     """The columns that the policy may read."""
-    model, identifier = policy.fit.model, filter(None, [policy.strategy.id])
+    model = policy.fit.model
+    optional = filter(None, [model.target.event, policy.strategy.id])
     features = (column.name for column in model.columns)
-    return [*features, model.target.name, *policy.loss.columns, *identifier]
+    return [*features, model.target.name, *policy.loss.columns, *optional]
 
 
 def _require_folder(folder: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.losses import Loss
+from bayespp.fitting.validation.near_copies import cluster_means
 from bayespp.fitting.validation.overlap import NO_TWIN
 from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.support import Array, row_hashes
@@ -25,7 +26,7 @@ def with_ties_kept(values: Array, unseen: UnseenRows, loss: Loss | None = None) 
         return values
     counts = unseen.rows.counts
     sizes = np.bincount(kinds, counts)
-    means, passed = _means(values, kinds, counts), np.zeros(len(sizes))
+    means, passed = cluster_means(values, kinds, counts), np.zeros(len(sizes))
     spans = pd.DataFrame(values).groupby(kinds)
     for mean, low, high in zip(
         means.T, spans.min().to_numpy().T, spans.max().to_numpy().T, strict=True
@@ -45,17 +46,12 @@ def shared_by_common_kinds(action_probabilities: Array, unseen: UnseenRows, loss
     counts = unseen.rows.counts
     common = _is_common(np.bincount(kinds, counts))[kinds, None]
     return np.where(
-        common, _means(action_probabilities, kinds, counts)[kinds], action_probabilities
+        common, cluster_means(action_probabilities, kinds, counts)[kinds], action_probabilities
     )
 
 
 def _is_common(sizes: Array) -> Array:
     return sizes >= max(COMMON_SHARE * sizes.sum(), COMMON_CASES)
-
-
-def _means(values: Array, kinds: Array, counts: Array) -> Array:
-    totals = [np.bincount(kinds, counts * column) for column in values.T]
-    return np.column_stack(totals) / np.bincount(kinds, counts)[:, None]
 
 
 def _kinds(unseen: UnseenRows, loss: Loss | None) -> Array | None:

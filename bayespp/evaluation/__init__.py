@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.baselines import CONSTANT, PERFECT
+from bayespp.evaluation.censoring import FollowUpError, measured
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.numbers import NumericEvaluation
 from bayespp.evaluation.ranking import compare
@@ -22,4 +23,5 @@ def evaluate(
 ) -> AnyEvaluation:
     kind = ClassEvaluation if fit.classes else NumericEvaluation
     size = None if batch is None else whole_number(batch, "batch", 1)
-    return cast(AnyEvaluation, kind.of(UnseenRows.of(fit, rows, groups, time), strategy, size))
+    evaluation = kind.of(UnseenRows.of(fit, rows, groups, time), strategy, size)
+    return cast(AnyEvaluation, measured(evaluation))

@@ -14,7 +14,7 @@ import pandas as pd
 
 from bayespp.decision.strategies import Strategy
 from bayespp.errors import DataError, SpecError
-from bayespp.evaluation.baselines import PERFECT, Scores
+from bayespp.evaluation.baselines import PERFECT, POLICY, Scores
 from bayespp.evaluation.precision import (
     error_for_next_period,
     mean_and_error,
@@ -27,6 +27,8 @@ from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.models.rows import LabelledRows
 from bayespp.support import Array
 from bayespp.support.formatting import FEWEST_ROWS, estimate, figure, roughly
+
+MOST_BINS, FEWEST_ROWS_PER_BIN = 10, 20  # of a calibration
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -48,6 +50,7 @@ class Evaluation(ABC):
     expected_losses: pd.Series  # what the predictive promised for those actions
     log_scores: Array
     scores: Scores
+    refusal: str = ""  # why the cost cannot be measured, if it cannot
     tuning_error: float = 0.0  # from a rule's settings, which other rows would have set otherwise
 
     @classmethod
@@ -75,7 +78,7 @@ class Evaluation(ABC):
 
     @property
     def se(self) -> float:
-        return math.hypot(self.forecast(self.losses)[1], self.tuning_error)
+        return math.hypot(self.forecast(self.losses, doubts=self.doubts())[1], self.tuning_error)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -139,8 +142,11 @@ class Evaluation(ABC):
         own = self.losses.to_numpy()
         table = {
             name: (
-                *self.forecast(losses),
-                *self.forecast(np.where(np.isclose(losses, own, 1e-9, 0), 0, losses - own)),
+                *self.forecast(losses, doubts=self.doubts(name)),
+                *self.forecast(
+                    np.where(np.isclose(losses, own, 1e-9, 0), 0, losses - own),
+                    doubts=self.doubts(name) - self.doubts(),
+                ),
             )
             for name, losses in self.scores.baseline_losses.items()
         }
@@ -152,12 +158,44 @@ class Evaluation(ABC):
         return None
 
     @abstractmethod
-    def calibration(self) -> pd.DataFrame: ...
+    def calibration(self, horizon: float | None = None) -> pd.DataFrame: ...
 
     def decision_curve(
-        self, thresholds: Sequence[float] | None = None, positive: Any = None
+        self,
+        thresholds: Sequence[float] | None = None,
+        positive: Any = None,
+        horizon: float | None = None,
     ) -> pd.DataFrame:
-        raise SpecError("A decision curve needs a target with two classes.")
+        """Net benefit of acting when P(event) >= threshold (Vickers and Elkin, 2006).
+
+        Of two classes the event is `positive`: by default the larger number, True, or else the
+        rarer label. For a number it is outcome <= `horizon`: by default the loss's own threshold.
+        """
+        levels = (
+            np.arange(100) / 100 if thresholds is None else np.array(thresholds, float, ndmin=1)
+        )
+        if not ((levels >= 0) & (levels < 1)).all():
+            raise SpecError("Thresholds must be at least 0 and below 1.")
+        name, risk, occurred, doubts = self._event(positive, horizon)
+        table = []
+        for level in levels:
+            benefit, acts = occurred - (1 - occurred) * level / (1 - level), risk >= level
+            mean, error = self.mean_and_error(benefit * acts)
+            error = math.hypot(error, self.mean_and_error(doubts * acts)[0] / (1 - level))
+            table.append((level, mean, error, self.mean_and_error(benefit)[0], 0.0))
+        curve = pd.DataFrame(
+            table, columns=["threshold", "net_benefit", "se", "treat_all", "treat_none"]
+        )
+        curve.attrs["positive"] = name
+        return curve
+
+    @abstractmethod
+    def _event(self, positive: Any, horizon: float | None) -> tuple[Any, Array, Array, Array]:
+        """Its name; and each row's probability, whether it occurred, and the doubt of that."""
+
+    def doubts(self, name: str = POLICY) -> Array:
+        """How each row's loss would move if the model were off beyond the follow-up."""
+        return self.scores.doubts.get(name, np.zeros(len(self.losses)))
 
     def sensitivity(self) -> pd.DataFrame:
         raise SpecError("Sensitivity to the costs needs a target with classes.")
@@ -166,8 +204,13 @@ class Evaluation(ABC):
         """The weighted mean over decided rows. Its error takes cases or groups as independent."""
         return mean_and_error(*self._used(values, among))
 
-    def forecast(self, values: Any, among: Array | None = None) -> tuple[float, float]:
+    def forecast(
+        self, values: Any, among: Array | None = None, doubts: Array | None = None
+    ) -> tuple[float, float]:
         """The same as a forecast. In time, its error is that for the next period's mean."""
+        if doubts is not None and doubts.any():  # all rows share it, so it does not average out
+            mean, error = self.forecast(values, among)
+            return mean, math.hypot(error, self.mean_and_error(doubts, among)[0])
         mean, error = self.mean_and_error(values, among)
         if self.periods is None:
             return mean, error

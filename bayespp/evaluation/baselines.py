@@ -8,18 +8,22 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.actions import NO_ACTION, one_hot, sample_actions
+from bayespp.decision.expression import Columns
 from bayespp.decision.labels import as_labels
-from bayespp.decision.losses import NumericLoss
+from bayespp.decision.losses import Linear, Linex, Minkowski, NumericLoss, per_node, rows_of
 from bayespp.decision.rules import BatchRule, Population
 from bayespp.decision.search import minimise
 from bayespp.decision.strategies import FiniteStrategy
+from bayespp.evaluation.outcomes import Estimates, OfOutcomes, Outcomes
 from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import PointMasses, Sample
 from bayespp.support import Array
 from bayespp.tables import Label
 
-CONSTANT, PERFECT = "best constant action", "perfect information"
+POLICY, CONSTANT, PERFECT = "policy", "best constant action", "perfect information"
+PRICED_ROWS = 20_000
+SEARCH_WIDTH = 16  # a search holds many values for each outcome
 
 
 class Scores(NamedTuple):
@@ -28,6 +32,7 @@ class Scores(NamedTuple):
     expected_losses: Array
     baseline_losses: Mapping[str, Array]
     action_shares: Array  # (rows, actions): of each row's cases. An action on a line has none
+    doubts: Mapping[str, Array]  # of the policy's and the baselines' losses, as in `Estimates`
     constant_action: Label | None = None  # None for a number, or if limits call for a mixture
 
 
@@ -63,6 +68,28 @@ class Limits:
             chosen[own] = strategy.rule.within_limits(expected[own], strategy.labels, part)
         return chosen
 
+    def with_foresight(self, losses: OfOutcomes, outcomes: Outcomes) -> Estimates:
+        """Each row's least loss, where censored rows cannot be sorted by it.
+
+        A scarce action is charged its shadow price instead, and the charge is then returned. That
+        cost is at its greatest at the right prices, so rough ones will do.
+        """
+        rule, labels, (_, weights, batch) = (
+            self.strategy.rule,
+            self.strategy.labels,
+            self.population,
+        )
+        prices, charged = np.zeros(len(labels.actions)), 0.0
+        if isinstance(rule, BatchRule):
+            completed = losses(outcomes.completed()[:, None], slice(None))[..., 0]
+            places = (np.arange(PRICED_ROWS) + 0.5) / PRICED_ROWS * weights.sum()
+            cases = completed[np.searchsorted(weights.cumsum(), places)]
+            taken, prices = rule.allocate(cases, labels, batch)
+            charged = prices[taken[taken != NO_ACTION]].mean()
+        return outcomes.estimate(
+            lambda *at: (losses(*at) + prices[:, None]).min(axis=1) - charged, len(prices)
+        )
+
     def remarks(self) -> list[str]:
         rule = self.strategy.rule
         if not (isinstance(rule, BatchRule) and rule.depends_on_size):
@@ -71,46 +98,80 @@ class Limits:
 
 
 def finite_scores(
-    limits: Limits, rows: LabelledRows, expected: Array, chosen: Array, baseline: tuple[str, Array]
+    limits: Limits,
+    rows: LabelledRows,
+    expected: Array,
+    chosen: Array,
+    baseline: tuple[str, Array],
+    censored: tuple[Estimates, Estimates] | None = None,
 ) -> Scores:
-    """`chosen` has the action probabilities; `baseline`, the losses at some point forecast."""
+    """`chosen` has the action probabilities; `baseline`, the losses at some point forecast.
+
+    `censored` has the estimates of every action's loss, and of the loss with perfect information.
+    """
     strategy, weights, (name, if_forecast) = limits.strategy, limits.population.weights, baseline
-    realised = strategy.realised(rows.table, rows.response)
+    realised = censored[0].values if censored else strategy.realised(rows.table, rows.response)
     taken = sample_actions(chosen, strategy.uniforms(rows.table))
     # A row of many cases is split among the actions, since each case would have its own draw.
     shares = np.where(rows.counts[:, None] > 1, chosen, one_hot(taken, expected.shape[1]))
     blank = np.where(taken == NO_ACTION, np.nan, 0)
     on_average = weights @ np.nan_to_num(realised + blank[:, None]) / weights.sum()
     blind = np.average(limits.obeyed(np.tile(on_average, (len(rows), 1))), 0, weights)
-    baselines = {
-        CONSTANT: realised @ blind,
-        name: np.vecdot(realised, limits.obeyed(if_forecast + blank[:, None])),
-        PERFECT: np.vecdot(realised, limits.obeyed(realised + blank[:, None])),
-    }
+    on_forecast, doubts = limits.obeyed(if_forecast + blank[:, None]), {}
+    baselines = {CONSTANT: realised @ blind, name: np.vecdot(realised, on_forecast)}
+    if censored:
+        mixes = {POLICY: shares, CONSTANT: blind, name: on_forecast}
+        doubts = {key: np.vecdot(censored[0].doubts, mix) for key, mix in mixes.items()}
+        baselines[PERFECT], doubts[PERFECT] = censored[1]
+    else:
+        baselines[PERFECT] = np.vecdot(realised, limits.obeyed(realised + blank[:, None]))
     losses, promised = (np.vecdot(each, shares) + blank for each in (realised, expected))
     labels = strategy.labels.actions
     constant = labels[blind.argmax()] if blind.max() > 1 - 1e-9 else None
-    return Scores(as_labels(taken, labels), losses, promised, baselines, shares, constant)
+    return Scores(as_labels(taken, labels), losses, promised, baselines, shares, doubts, constant)
 
 
 def numeric_scores(
-    loss: NumericLoss, rows: LabelledRows, action: Array, promised: Array, means: Array
+    loss: NumericLoss,
+    rows: LabelledRows,
+    action: Array,
+    promised: Array,
+    means: Array,
+    outcomes: Outcomes,
 ) -> Scores:
     y, columns = rows.response.value, loss.read(rows.table)
 
-    def if_certain_of(outcome: Array) -> Array:
-        return loss(loss.solve(Sample(PointMasses(outcome[:, None])), columns).action, y, columns)
+    def of(actions: Array) -> Estimates:
+        return outcomes.estimate(losses_of(loss, np.broadcast_to(actions, len(y)), columns))
+
+    def if_certain_of(points: Array, at: slice) -> Array:
+        if isinstance(loss, Linear | Linex | Minkowski):
+            return points
+        own = {name: each.repeat(points.shape[1]) for name, each in rows_of(columns, at).items()}
+        actions = loss.solve(Sample(PointMasses(points.reshape(-1, 1))), own).action
+        return actions.reshape(points.shape)
+
+    def with_foresight(points: Array, at: slice) -> Array:
+        return loss(if_certain_of(points, at), points, per_node(rows_of(columns, at)))
 
     def total(constant: Array) -> Array:
         counts = np.where(np.isnan(losses), 0, rows.counts)
-        return np.array([counts @ np.where(counts > 0, loss(constant, y, columns), 0)])
+        return np.array([counts @ np.where(counts > 0, of(constant).values, 0)])
 
-    losses = np.where(np.isnan(action), np.nan, loss(action, y, columns))
+    own = of(action)
+    losses = np.where(np.isnan(action), np.nan, own.values)
     options = list(loss.numeric_actions()) or minimise(total, y[None], loss.action_bounds)
-    constant = min(options, key=lambda each: total(np.array(each))[0])
-    baselines = {
-        CONSTANT: loss(np.full(len(y), constant), y, columns),
-        "predictive mean": if_certain_of(means),
-        PERFECT: if_certain_of(y),
+    found = {
+        CONSTANT: of(min(options, key=lambda each: total(np.array(each))[0])),
+        "predictive mean": of(if_certain_of(means[:, None], slice(None))[:, 0]),
+        PERFECT: outcomes.estimate(with_foresight, SEARCH_WIDTH),
     }
-    return Scores(action, losses, promised, baselines, np.empty((len(y), 0)))
+    baselines = {name: each.values for name, each in found.items()}
+    doubts = {name: each.doubts for name, each in (found | {POLICY: own}).items()}
+    doubts = doubts if outcomes.follow_up else {}
+    return Scores(action, losses, promised, baselines, np.empty((len(y), 0)), doubts)
+
+
+def losses_of(loss: NumericLoss, actions: Array, columns: Columns) -> OfOutcomes:
+    """Of one action for each row."""
+    return lambda points, at: loss(actions[at, None], points, per_node(rows_of(columns, at)))

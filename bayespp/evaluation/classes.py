@@ -1,7 +1,7 @@
 """The evaluation of a policy over classes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -18,13 +18,12 @@ from bayespp.deployment.class_priors import at_batch_rates
 from bayespp.deployment.ties import shared_by_common_kinds, with_ties_kept
 from bayespp.deployment.tuning import cases_of, cross_fitted_actions, was_tuned_on
 from bayespp.errors import NoDrawsError, SpecError
-from bayespp.evaluation.base import Evaluation
+from bayespp.evaluation.base import FEWEST_ROWS_PER_BIN, MOST_BINS, Evaluation
 from bayespp.evaluation.baselines import Limits, finite_scores
 from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.support import Array
 from bayespp.support.formatting import FEWEST_ROWS
 
-MOST_BINS, FEWEST_ROWS_PER_BIN = 10, 20
 RATES_TRIED = 10
 
 
@@ -169,8 +168,9 @@ class ClassEvaluation(Evaluation):
         table = pd.DataFrame(counts, list(labels.actions), list(labels.classes))
         return table if (counts % 1).any() else table.astype(int)
 
-    def calibration(self) -> pd.DataFrame:
+    def calibration(self, horizon: float | None = None) -> pd.DataFrame:
         """For each class, equal bins of its probability, and how often it then occurred."""
+        _refuse(horizon)
         bins = int(np.clip(self.rows.counts.sum() // FEWEST_ROWS_PER_BIN, 1, MOST_BINS))
         table, levels = [], np.arange(1, bins) / bins
         for position, label in enumerate(self.strategy.classes):
@@ -183,35 +183,16 @@ class ClassEvaluation(Evaluation):
                 table.append((label, mean, *self._mean_error_and_cases(occurred, among)))
         return pd.DataFrame(table, columns=["class", "predicted", "observed", "se", "rows"])
 
-    def decision_curve(
-        self, thresholds: Sequence[float] | None = None, positive: Any = None
-    ) -> pd.DataFrame:
-        """Net benefit of acting when P(positive) >= threshold (Vickers and Elkin, 2006).
-
-        By default the positive class is the larger number, True, or else the rarer label.
-        """
+    def _event(self, positive: Any, horizon: float | None) -> tuple[Any, Array, Array, Array]:
         classes = self.strategy.classes
         if len(classes) != 2:
-            return super().decision_curve()
-        levels = (
-            np.arange(100) / 100 if thresholds is None else np.array(thresholds, float, ndmin=1)
-        )
-        if not ((levels >= 0) & (levels < 1)).all():
-            raise SpecError("Thresholds must be at least 0 and below 1.")
+            raise SpecError("A decision curve needs a target with two classes, or a number.")
+        _refuse(horizon)
         first, second = self.rows.class_counts()
         default = int(not isinstance(classes[0], str) or second <= first)
         position = default if positive is None else self.strategy.labels.class_(positive)
-        risk, occurred = self.tied[:, position], self.cases.y == position
-        table = []
-        for level in levels:
-            benefit = np.where(occurred, 1, -level / (1 - level))
-            by_model = self.mean_and_error(benefit * (risk >= level))
-            table.append((level, *by_model, self.mean_and_error(benefit)[0], 0.0))
-        curve = pd.DataFrame(
-            table, columns=["threshold", "net_benefit", "se", "treat_all", "treat_none"]
-        )
-        curve.attrs["positive"] = classes[position]
-        return curve
+        occurred = (self.cases.y == position).astype(float)
+        return classes[position], self.tied[:, position], occurred, np.zeros(len(occurred))
 
     def sensitivity(self) -> pd.DataFrame:
         """What if one cost is really half, or twice, what was stated?
@@ -271,6 +252,11 @@ class ClassEvaluation(Evaluation):
             "actions_by_class": confusion.to_dict("index"),
             "rule": dict(self.strategy.findings),
         }
+
+
+def _refuse(horizon: float | None) -> None:
+    if horizon is not None:
+        raise SpecError("horizon is for a numeric target, but this one has classes. Leave it out.")
 
 
 def _at_other_rates(strategy: AtEstimatedRates, cases: Cases) -> list[Array]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayespp.errors import SpecError
 from bayespp.evaluation.base import Evaluation
+from bayespp.evaluation.censoring import measured
 from bayespp.fitting.result import Fit
 from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.support import Array
@@ -28,15 +29,17 @@ def compare(policies: Mapping[str, Any], rows: Rows | None = None, **options: An
             [each.fit for each in named if not isinstance(each, Evaluation)], rows
         )
     evaluations = {
-        name: each if isinstance(each, Evaluation) else each.evaluate(rows, **options)
+        name: measured(each) if isinstance(each, Evaluation) else each.evaluate(rows, **options)
         for name, each in policies.items()
     }
     ranked = sorted(evaluations, key=lambda name: evaluations[name].cost)
     best, table = evaluations[ranked[0]], []
     for rank, name in enumerate(ranked):
         each = evaluations[name]
-        extra = _aligned(each, best, f"{name!r} and {ranked[0]!r}") - best.losses.to_numpy()
-        table.append((rank, each.cost, each.se, *best.forecast(extra, ~np.isnan(extra))))
+        order = _aligned(each, best, f"{name!r} and {ranked[0]!r}")
+        extra = each.losses.to_numpy()[order] - best.losses.to_numpy()
+        difference = best.forecast(extra, ~np.isnan(extra), each.doubts()[order] - best.doubts())
+        table.append((rank, each.cost, each.se, *difference))
     return pd.DataFrame(table, ranked, ["rank", "cost", "se", "difference", "difference_se"])
 
 
@@ -79,6 +82,7 @@ def _joined(groupings: Sequence[Array]) -> Array:
 
 
 def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
+    """The positions in `each` of the rows of `best`."""
     own, wanted = each.losses.index, best.losses.index
     order = (
         np.arange(len(own)) if own.equals(wanted) or not own.is_unique else own.get_indexer(wanted)
@@ -93,7 +97,7 @@ def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
             f"{names} were not evaluated on the same rows at the same class priors, so cannot be "
             "paired. Pass one labelled table as rows=, and any groups= and time= for them all."
         )
-    return each.losses.to_numpy()[order]
+    return order
 
 
 def _outcomes(evaluation: Evaluation) -> np.ndarray:

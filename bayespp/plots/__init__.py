@@ -5,6 +5,7 @@ from bayespp.plots.predictions import curve, effect
 from bayespp.plots.regions import regions
 from bayespp.plots.risk import risk_curve
 from bayespp.plots.scores import baselines, calibration, decision_curve, ranks, sensitivity
+from bayespp.plots.survival import survival
 
 __all__ = [
     "baselines",
@@ -16,6 +17,7 @@ __all__ = [
     "regions",
     "risk_curve",
     "sensitivity",
+    "survival",
     "traces",
     "weights",
 ]

@@ -29,8 +29,8 @@ def curve(
 ) -> Axes:
     """The predictive mean and 90% band of a number, and a policy's action. For classes, `effect`.
 
-    The rows of `data` are drawn as points. Other columns are typical, or as given in `at`; `span`
-    is the lowest and highest value to show.
+    The rows of `data` are drawn as points, or as triangles where censored. Other columns are
+    typical, or as given in `at`; `span` is the lowest and highest value to show.
     """
     fit, strategy = (source, None) if isinstance(source, Fit) else (source.fit, source.strategy)
     if fit.classes:
@@ -52,7 +52,17 @@ def curve(
         table = Table.of(data)
         outcomes = fit.model.target.read(table)
         fading = np.clip(200 / len(table), 0.15, 0.8)
-        legend["Data"] = ax.scatter(sweep.place(table), outcomes, 14, INK, alpha=fading, lw=0)
+        places, censored = np.asarray(sweep.place(table)), np.zeros(len(table), bool)
+        if (target := fit.model.target).event and table.has(target.event):
+            censored |= np.asarray(target.censored(table, ~np.isnan(outcomes)))
+        legend["Data"] = ax.scatter(
+            places[~censored], outcomes[~censored], 14, INK, alpha=fading, lw=0
+        )
+        if censored.any():
+            look: Any = {"marker": "^", "facecolors": "none", "edgecolors": INK, "lw": 0.7}
+            legend["At least"] = ax.scatter(
+                places[censored], outcomes[censored], 16, alpha=fading, **look
+            )
     if isinstance(strategy, FiniteStrategy):
         legend |= paint(ax, fit, strategy, rows, sweep)
     return finish(ax, sweep.mark(ax.xaxis), brief(fit.model.target.name), legend)

@@ -37,10 +37,18 @@ def baselines(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     return finish(ax, "Cost per case")
 
 
-def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """Stated probabilities, of classes or of intervals, against how often they came true."""
-    table, ax = evaluation.calibration(), axes(ax)
-    if classes := evaluation.rows.target.classes:
+def calibration(
+    evaluation: Evaluation, *, horizon: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """Stated probabilities, of classes or of intervals, against how often they came true.
+
+    With a `horizon`, those of a numeric outcome being at most that.
+    """
+    table, ax = evaluation.calibration(horizon), axes(ax)
+    if horizon is not None:
+        series = {brief(table.attrs["positive"]): table}
+        names = "Predicted probability", "Observed share"
+    elif classes := evaluation.rows.target.classes:
         labels = [classes[at] for at in shown_classes(evaluation.rows.class_counts())]
         series = {brief(label): table[table["class"] == label] for label in labels}
         names = "Predicted probability", "Observed share"
@@ -51,7 +59,9 @@ def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     for order, (name, bins) in enumerate(series.items()):
         x, y, reach = bins["predicted"], bins["observed"], 2 * bins["se"]
         ax.vlines(x, (y - reach).clip(0), (y + reach).clip(upper=1), colour(order), alpha=0.5)
-        [legend[name]] = ax.plot(x, y, "o-", color=colour(order), ms=4, lw=1.2, clip_on=False)
+        [legend[name]] = ax.plot(
+            x, y.clip(0, 1), "o-", color=colour(order), ms=4, lw=1.2, clip_on=False
+        )
     top = min(max(ax.get_xlim()[1], ax.get_ylim()[1]), 1)
     [legend["Calibrated"]] = ax.plot([0, top], [0, top], "--", color=GREY, lw=1, zorder=0)
     ax.set(xlim=(0, top), ylim=(0, top))
@@ -77,9 +87,18 @@ def ranks(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     return finish(ax, "Outcome's percentile in its predictive", "Share of cases", legend)
 
 
-def decision_curve(evaluation: Evaluation, *, positive: Any = None, ax: Axes | None = None) -> Axes:
-    """Net benefit of acting on the rows whose probability of `positive` passes a threshold."""
-    table = evaluation.decision_curve(positive=positive)
+def decision_curve(
+    evaluation: Evaluation,
+    *,
+    positive: Any = None,
+    horizon: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Net benefit of acting on the rows whose probability of an event passes a threshold.
+
+    The event is the class `positive`, or a numeric outcome of at most `horizon`.
+    """
+    table = evaluation.decision_curve(positive=positive, horizon=horizon)
     x, benefit, reach = table["threshold"], table["net_benefit"], 2 * table["se"]
     ax = axes(ax)
     ax.fill_between(x, benefit - reach, benefit + reach, color=BLUE, alpha=0.18, lw=0)

@@ -11,6 +11,7 @@ from bayespp.decision.rules import Bayes
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.actions import idle_actions
 from bayespp.evaluation import CONSTANT, PERFECT, NumericEvaluation
+from bayespp.evaluation.horizon import by
 from bayespp.evaluation.precision import reach
 from bayespp.fitting.validation.giveaways import giveaway_remark
 from bayespp.report.context import ReportContext
@@ -21,6 +22,7 @@ FEW_CASES = 100
 # A miss is reported only if it is both beyond chance (about 1 in 100) and large enough to matter.
 CHANCE = 0.01
 POINTS_THAT_MATTER, COST_SHARE_THAT_MATTERS = 0.02, 0.05
+EVENT_SHARES = (0.1, 0.4, 0.7, 0.9)  # by which survival is tested
 KNOTS = np.arange(-5, 6)  # log odds around which misses are summed
 
 
@@ -32,7 +34,9 @@ class Check(NamedTuple):
 
 def checks(context: ReportContext) -> list[Check]:
     calibrated = _probabilities_hold if context.fit.classes else _ranges_hold
-    found = [test(context) for test in (_beats_baselines, _keeps_promise, calibrated, _converged)]
+    tests = [_unmeasured] if context.evaluation.refusal else [_beats_baselines, _keeps_promise]
+    tests += [_risks_hold] if context.evaluation.rows.response.is_censored else []
+    found = [test(context) for test in (*tests, calibrated, _converged)]
     if names := context.evaluation.giveaways:
         found.append(Check(False, "A column may give the outcome away", giveaway_remark(names)))
     if isinstance(strategy := context.strategy, FiniteStrategy):
@@ -47,6 +51,10 @@ def checks(context: ReportContext) -> list[Check]:
         detail = f"No cost could be computed for {count(undecided)}; they are not counted."
         found.append(Check(False, "Some cases get no action", detail))
     return found
+
+
+def _unmeasured(context: ReportContext) -> Check:
+    return Check(False, "The cost is not measured", "The actions rest on the model's own tail.")
 
 
 def _beats_baselines(context: ReportContext) -> Check:
@@ -120,14 +128,46 @@ def _chance(sums: Array, covariance: Array) -> float:
 
 def _ranges_hold(context: ReportContext) -> Check:
     evaluation = cast(NumericEvaluation, context.evaluation)
-    coverage, error = evaluation.mean_and_error(evaluation.ranks_within(0.05, 0.95))
+    coverage, error = evaluation.mean_and_error(inside := evaluation.ranks_within(0.05, 0.95))
     detail = f"Its 90% ranges held {share(coverage)} of outcomes."
-    by_chance = math.sqrt(0.9 * 0.1 / evaluation.effective_cases)
+    variance = 0.9 * 0.1
+    if evaluation.rows.response.is_censored:  # a row that counts by its chance varies less
+        detail = f"{detail[:-1]}, counting censored ones by their chance."
+        variance = max(variance - evaluation.mean_and_error(inside * (1 - inside))[0], variance / 2)
+    by_chance = math.sqrt(variance / evaluation.effective_cases)
     error = by_chance if evaluation.groups is None else max(error, by_chance)
     allowed = reach(error, 0, evaluation.independent_units - 1, CHANCE)
     if abs(coverage - 0.9) > max(allowed, POINTS_THAT_MATTER):
         return Check(False, f"Its ranges are too {'wide' if coverage > 0.9 else 'narrow'}", detail)
     return Check(True, "Its ranges hold", detail)
+
+
+def _risks_hold(context: ReportContext) -> Check:
+    """The share of outcomes up to a few times, overall and in bands of risk."""
+    evaluation = cast(NumericEvaluation, context.evaluation)
+    response, outcomes, bands = evaluation.rows.response, evaluation.outcomes, evaluation.bands()
+    seen = response.value[~np.asarray(response.censored)]
+    times = np.unique(np.quantile(seen, EVENT_SHARES, method="lower")) if len(seen) else seen
+    members = [bands >= 0, *(bands == each for each in range(bands.max() + 1) if bands.any())]
+    members = [among for among in members if evaluation.losses[among].notna().any()]
+    worst = 0.0
+    for time in times:
+        predicted = outcomes.predicted(by(time)).clip(0, 1)
+        gaps = outcomes.estimate(by(time)).values - predicted
+        for among in members:
+            gap, error = evaluation.mean_and_error(gaps, among)
+            cases = evaluation.effective_cases * evaluation.mean_and_error(among)[0]
+            variance = evaluation.mean_and_error(predicted * (1 - predicted), among)[0]
+            error, chance = (
+                max(error, math.sqrt(variance / cases)),
+                CHANCE / len(times) / len(members),
+            )
+            if abs(gap) > reach(error, 0.1 / cases, evaluation.independent_units - 1, chance):
+                worst = max(worst, abs(gap))
+    if worst > POINTS_THAT_MATTER:
+        detail = f"Predicted and observed survival differ by up to {100 * worst:.0f} points."
+        return Check(False, "Its risks are off", detail)
+    return Check(True, "Its risks hold", "Predicted survival is close to that observed.")
 
 
 def _converged(context: ReportContext) -> Check:

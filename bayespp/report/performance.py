@@ -10,10 +10,13 @@ from bayespp.report.panels import Facts, Grid, Panel, Picture
 from bayespp.support.formatting import count, estimate, figure
 
 ERRORS = "Bars are two standard errors each way."
+SPREAD = " A censored case is spread over the outcomes that it could still have."
 
 
 def costs(context: ReportContext) -> Iterator[Panel]:
     evaluation = context.evaluation
+    if evaluation.refusal:
+        return
     rows = [["This policy", estimate(evaluation.cost, evaluation.se), ""]]
     for key, row in context.baselines.iterrows():
         saving = "" if key == PERFECT else estimate(row["saving"], row["saving_se"])
@@ -32,9 +35,11 @@ def costs(context: ReportContext) -> Iterator[Panel]:
 
 def calibration(context: ReportContext) -> Iterator[Panel]:
     note = f"Points near the diagonal mean that probabilities can be taken at face value. {ERRORS}"
+    note += SPREAD * context.evaluation.rows.response.is_censored
     yield Picture.of("Calibration", note, partial(plots.calibration, context.evaluation))
 
 
 def ranks(context: ReportContext) -> Iterator[Panel]:
     note = "Flat is right. A U shape means overconfidence, a hump the reverse, a slope bias."
+    note += SPREAD * context.evaluation.rows.response.is_censored
     yield Picture.of("Where outcomes fell", note, partial(plots.ranks, context.evaluation))

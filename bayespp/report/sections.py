@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from bayespp.report import classes, model, performance, policy
+from bayespp.report import censoring, classes, model, performance, policy
 from bayespp.report.context import ReportContext
 from bayespp.report.panels import Panel
 
@@ -26,6 +26,7 @@ _FOR_NUMBERS: Sections = {
     "How it decides": [policy.actions, policy.loss_in_words],
     "The rule": [policy.rule],
     "Cost in detail": [performance.costs],
+    "Censoring": [censoring.survival, censoring.at_horizon],
     "Predictive checks": [performance.calibration, performance.ranks],
 }
 

@@ -1,13 +1,13 @@
 """The first screen: what the policy does, and what it costs."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from bayespp.decision.strategies import FiniteStrategy
-from bayespp.evaluation import CONSTANT
+from bayespp.evaluation import CONSTANT, NumericEvaluation
 from bayespp.plots.canvas import BLUE, GREY, ORANGE, colour
 from bayespp.report.checks import checks
 from bayespp.report.context import ReportContext
@@ -15,6 +15,7 @@ from bayespp.support.formatting import count, figure, share
 from bayespp.tables import Label
 
 MOST_ACTIONS = 6
+UNKNOWN = 2  # beside the signs of action less outcome
 
 
 class Bar(NamedTuple):
@@ -36,6 +37,8 @@ def summary(context: ReportContext) -> dict[str, Any]:
         "basis": _basis(context),
         "aim": context.strategy.aim(),
         "actions": _finite_actions(context, labels) if labels else _numeric_actions(context),
+        "refusal": evaluation.refusal.replace("`", ""),
+        "promised": figure(evaluation.promised),
         "cost": figure(evaluation.cost, evaluation.se),
         "cost_notes": list(_cost_notes(context)),
         "costs": _bars([(name, x, figure(x, evaluation.se), hue) for name, x, hue in costs]),
@@ -44,6 +47,8 @@ def summary(context: ReportContext) -> dict[str, Any]:
 
 
 def _headline(context: ReportContext) -> str:
+    if context.evaluation.refusal:
+        return "The policy can decide, but censoring keeps its cost from being measured."
     evaluation, constant = context.evaluation, context.baselines.loc[CONSTANT]
     saving, error = constant["saving"], constant["saving_se"]
     opening = f"The policy costs {figure(evaluation.cost, evaluation.se)} per case"
@@ -78,13 +83,21 @@ def _cost_notes(context: ReportContext) -> Iterator[str]:
 
 
 def _numeric_actions(context: ReportContext) -> list[Bar]:
-    evaluation = context.evaluation
-    side = np.sign(evaluation.actions.to_numpy(float) - evaluation.rows.response.value)
-    sides = [(1, "Chose above", BLUE), (0, "Chose exactly", GREY), (-1, "Chose below", ORANGE)]
+    evaluation = cast(NumericEvaluation, context.evaluation)
+    actions, true = evaluation.actions.to_numpy(float), f"the true {context.target}"
+    side = np.sign(actions - evaluation.rows.response.value)
+    if follow_up := evaluation.outcomes.follow_up:
+        side = np.where(follow_up.censored, np.where(actions <= follow_up.times, -1, UNKNOWN), side)
+    sides = [
+        (1, f"Chose above {true}", BLUE),
+        (0, f"Chose exactly {true}", GREY),
+        (-1, f"Chose below {true}", ORANGE),
+        (UNKNOWN, "Hidden by censoring", GREY),
+    ]
     rows = [
-        (f"{words} the true {context.target}", evaluation.mean_and_error(side == sign)[0], hue)
+        (words, evaluation.mean_and_error(side == sign)[0], hue)
         for sign, words, hue in sides
-        if sign or (side == 0).any()
+        if abs(sign) == 1 or (side == sign).any()
     ]
     return _bars([(name, value, share(value), hue) for name, value, hue in rows], top=1)
 

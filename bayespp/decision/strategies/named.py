@@ -48,15 +48,15 @@ class NamedStrategy(FiniteStrategy):
             self.loss.require_finite(predictive.tails, mixture, own)
             infinite = self.loss.tail_diverges(predictive.tails, mixture, actions[None], own)
             blank = np.where(infinite, np.nan, 0)[:, None, None]
-            return NumericRisks(names, mixture, lambda y: self._losses(y, own) + blank)
+            return NumericRisks(names, mixture, lambda y: self.losses_at(y, own) + blank)
 
         return of_block
 
     def realised(self, table: Table, response: Response) -> Array:
-        losses = self._losses(response.value[:, None], self.loss.read(table))[..., 0]
+        losses = self.losses_at(response.value[:, None], self.loss.read(table))[..., 0]
         return np.where(np.isfinite(losses), losses, np.nan)
 
-    def _losses(self, outcomes: Array, columns: Columns) -> Array:
+    def losses_at(self, outcomes: Array, columns: Columns) -> Array:
         """(rows, actions, points)."""
         actions, columns = self.loss.numeric_actions(), per_node(columns)
         return np.stack([self.loss(each, outcomes, columns) for each in actions], axis=1)

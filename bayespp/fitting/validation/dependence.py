@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.errors import DataError
+from bayespp.fitting.validation.kaplan_meier import expected_ranks
 from bayespp.fitting.validation.near_copies import near_copies
 from bayespp.models.design import Column, NumberColumn
 from bayespp.models.rows import LabelledRows, read_times
@@ -103,6 +104,9 @@ class Dependence:
         values = rows.values(columns)
         if classes := rows.target.classes:
             outcomes = np.eye(len(classes))[rows.response.classes]
+        elif rows.response.is_censored:  # rows that share a closing date would seem to agree
+            ended = ~np.asarray(rows.response.censored)
+            outcomes = expected_ranks(values[:, 0], ended, rows.counts)[:, None]
         else:
             outcomes = pd.Series(values[:, 0]).rank(pct=True).to_numpy()[:, None]
         # Fractional weights do not count separate cases, so such a row is one unit.

@@ -18,11 +18,23 @@ FEWEST_DIFFERENCES = 12  # expected by chance; with fewer, a column may be lucky
 def giveaways(
     rows: LabelledRows, columns: Sequence[Column], groups: Array | None
 ) -> tuple[str, ...]:
-    """In their order, neighbouring rows have nearly the same outcome (Chatterjee, 2021)."""
+    """A censored value is not the target, so there the event and the seen values are tried."""
     sample = np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]  # which also shuffles ties
     y, *values = rows.values(columns)[sample].T
     groups = sample if groups is None else groups[sample]
-    has_classes = rows.target.classes is not None
+    if not rows.response.is_censored:
+        return _telling(y, rows.target.classes is not None, columns, values, groups)
+    seen = ~np.asarray(rows.response.censored)[sample]
+    found = _telling(seen, True, columns, values, groups)
+    if seen.any():
+        found += _telling(y[seen], False, columns, [own[seen] for own in values], groups[seen])
+    return tuple(dict.fromkeys(found))
+
+
+def _telling(
+    y: Array, has_classes: bool, columns: Sequence[Column], values: Sequence[Array], groups: Array
+) -> tuple[str, ...]:
+    """In their order, neighbouring rows have nearly the same outcome (Chatterjee, 2021)."""
     y = y if has_classes else pd.Series(y).rank(pct=True).to_numpy()
 
     def differences(first: Array, second: Array) -> Array:

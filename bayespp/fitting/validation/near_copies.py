@@ -43,6 +43,12 @@ def near_copies(numbers: Array, outcomes: Array, counts: Array) -> Array | None:
     return None
 
 
+def cluster_means(values: Array, clusters: Array, counts: Array) -> Array:
+    """From (rows, any) to (clusters, any)."""
+    totals = [np.bincount(clusters, counts * column) for column in values.T]
+    return np.column_stack(totals) / np.bincount(clusters, counts)[:, None]
+
+
 def _by_ties(numbers: Array, counts: Array) -> Iterator[tuple[Array, list[int]]]:
     """Rows that are equal in some columns, while the others may vary freely."""
     codes = [pd.factorize(column)[0] for column in numbers.T]
@@ -94,13 +100,10 @@ def _outcomes_agree(clusters: Array, numbers: Array, outcomes: Array, counts: Ar
     if len(tested) < FEWEST_CLUSTERS:
         return False
 
-    def means(values: Array) -> Array:
-        totals = [np.bincount(clusters, counts * column) for column in values.T]
-        return np.column_stack(totals) / sizes[:, None]
-
-    tested, centres = tested[:: -(-len(tested) // PROBES)], means(numbers)
-    other, levels = _nearest(centres[tested], centres, STRANGER + 1)[1][:, -1], means(outcomes)
-    spreads = (means(outcomes**2) - levels**2).sum(axis=1)
+    tested, centres = tested[:: -(-len(tested) // PROBES)], cluster_means(numbers, clusters, counts)
+    other = _nearest(centres[tested], centres, STRANGER + 1)[1][:, -1]
+    levels = cluster_means(outcomes, clusters, counts)
+    spreads = (cluster_means(outcomes**2, clusters, counts) - levels**2).sum(axis=1)
     within = 2 * spreads[tested] * sizes[tested] / (sizes[tested] - 1)
     across = spreads[tested] + spreads[other] + ((levels[tested] - levels[other]) ** 2).sum(axis=1)
     gain = across - within

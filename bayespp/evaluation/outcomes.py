@@ -1,0 +1,146 @@
+"""What stands in for each row's outcome, so that any function of it can be averaged over rows.
+
+Where rows are censored, f(outcome) is replaced by its doubly robust estimate (Rubin and van der
+Laan, 2007). With W(u) the inverse chance of being uncensored through u, and Q(u) the left-out
+predictive's mean of f beyond u, a row that was last seen at y gets
+
+    W(y) * (f(y) if it ended there, else Q(y)) - the integral of Q dW up to y.
+
+Its mean is that of f if either W or Q is right. It is linear in f, so a row is kept as signed
+masses on a few quantiles of its predictive.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayespp.evaluation.follow_up import FollowUp
+from bayespp.predictive import Mixture
+from bayespp.predictive.base import BLOCK_VALUES
+from bayespp.support import Array, slices
+
+type OfOutcomes = Callable[[Array, slice], Array]  # (some rows, points) to (some rows, ..., points)
+
+FEWEST_NODES, MOST_NODES, ALL_NODES = 32, 128, 2**23  # for a row, and for the table
+QUADRATURE_DRAWS = 500
+SPARE_CHANCES = 1e-7 / 3.0 ** np.arange(6)  # of nodes that reach past every row, for a wrong model
+HAZARD_ERROR = 0.5  # of the model's log hazard, where no row was followed
+NEVER = 1e30
+
+
+class Estimates(NamedTuple):
+    values: Array
+    doubts: Array  # the change in each if the hazard beyond the follow-up were one error higher
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    values: Array
+    # These are (rows, nodes). Without censoring there are no nodes.
+    nodes: Array
+    masses: Array
+    doubts: Array
+    chances: Array  # of each node, by the model
+    follow_up: FollowUp | None = None
+
+    @classmethod
+    def exact(cls, values: Array) -> Self:
+        none = np.empty((len(values), 0))
+        return cls(values, none, none, none, np.empty(0))
+
+    @classmethod
+    def censored(cls, values: Array, quantiles: Array, follow_up: FollowUp) -> Self:
+        """`quantiles` are from `nodes_of`."""
+        last, steps = quantiles[:, -1:], np.arange(1, len(SPARE_CHANCES) + 1)
+        gaps = np.maximum(values.max() + np.ptp(values) / 4 - last, 0)
+        spare = last + gaps * steps / len(steps)
+        nodes = np.hstack([quantiles, spare if (last % 1).any() else np.ceil(spare)])
+        chances = np.append(np.diff(_edges(quantiles.shape[1])), SPARE_CHANCES)
+        beyond = chances[::-1].cumsum()[::-1]
+        masses, doubts = np.empty((2, *nodes.shape), np.float32)
+        for at in slices(len(nodes), BLOCK_VALUES // len(chances)):
+            weights, unseen = (
+                follow_up.weights(nodes[at], at)[0],
+                _unseen(follow_up, nodes, beyond, at),
+            )
+            is_lost = follow_up.censored[at, None] & (nodes[at] > follow_up.times[at, None])
+            weights = np.minimum(weights, follow_up.own_weights(at)) * ~is_lost
+            masses[at] = -chances * (np.diff(weights, prepend=1) / beyond).cumsum(axis=1)
+            scores = unseen - (unseen * chances / beyond).cumsum(axis=1)
+            doubts[at] = HAZARD_ERROR * chances * scores
+        return cls(values, nodes, masses, doubts, chances, follow_up)
+
+    def estimate(self, function: OfOutcomes, width: int = 1) -> Estimates:
+        """Row by row. The function gives `width` values at each point."""
+        parts = []
+        for at in self._blocks(width):
+            found = function(np.hstack([self.values[at, None], self.nodes[at]]), at).astype(float)
+            # The rest of the mass is on the row's own value. Far nodes may have no loss.
+            changes = np.nan_to_num(found[..., 1:] - found[..., :1], posinf=0, neginf=0)
+            value, doubt = (
+                np.einsum("r...n,rn->r...", changes, each[at])
+                for each in (self.masses, self.doubts)
+            )
+            parts.append((found[..., 0] + value, doubt))
+        return Estimates(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def predicted(self, function: OfOutcomes) -> Array:
+        """Each row's mean of the function by the model alone, to the precision of the nodes."""
+        parts = (function(self.nodes[at], at) for at in self._blocks())
+        return np.concatenate([np.nan_to_num(part, posinf=0) @ self.chances for part in parts])
+
+    def unsettled(self, function: OfOutcomes, width: int = 1) -> Array:
+        """Each row's chance of an outcome beyond the follow-up, where the function still varies."""
+        if (follow_up := self.follow_up) is None:
+            return np.zeros(len(self.values))
+        parts, beyond = [], self.chances[::-1].cumsum()[::-1]
+        for at in self._blocks(width):
+            nodes = self.nodes[at]
+            found = function(np.pad(nodes, [(0, 0), (0, 1)], constant_values=NEVER), at)
+            varies = (found[..., :-1] != found[..., -1:]).reshape(len(nodes), width, -1).any(axis=1)
+            parts.append((_unseen(follow_up, self.nodes, beyond, at) * varies) @ self.chances)
+        return np.concatenate(parts)
+
+    def completed(self) -> Array:
+        """One plausible outcome for each row: a censored one is drawn from the model."""
+        if (follow_up := self.follow_up) is None:
+            return self.values
+        rows, beyond = np.arange(len(self.values)), self.chances[::-1].cumsum()[::-1]
+        first = (self.nodes <= follow_up.times[:, None]).sum(axis=1).clip(max=len(beyond) - 1)
+        levels = beyond[first] * np.random.default_rng(0).random(len(rows))
+        drawn = self.nodes[rows, np.searchsorted(-beyond, -levels, "right") - 1]
+        return np.where(follow_up.censored, drawn, self.values)
+
+    def _blocks(self, width: int = 1) -> Iterator[slice]:
+        size = BLOCK_VALUES // (width * (len(self.chances) + 1))
+        return iter(slices(len(self.values), max(size, 1)))
+
+
+def nodes_of(mixture: Mixture, table_rows: int) -> Array:
+    """A few quantiles of each row's predictive, (rows, nodes)."""
+    edges = _edges(int(np.clip(ALL_NODES // table_rows, FEWEST_NODES, MOST_NODES)))
+    step = max(mixture.means.shape[1] // QUADRATURE_DRAWS, 1) | 1  # odd, to miss no cycle's phase
+    weights = None if mixture.weights is None else mixture.weights[:, ::step] + 1e-300
+    fewer = type(mixture)(mixture.components.apply(lambda each: each[..., ::step]), weights)
+    outcomes, masses = fewer.quadrature()
+    order, middles = np.argsort(outcomes, axis=1), (edges[:-1] + edges[1:]) / 2
+    reached = np.take_along_axis(masses, order, axis=1).cumsum(axis=1)
+    picks = np.array([row[:-1].searchsorted(middles) for row in reached])
+    return np.take_along_axis(outcomes, np.take_along_axis(order, picks, 1), 1).clip(-NEVER, NEVER)
+
+
+def _unseen(follow_up: FollowUp, nodes: Array, beyond: Array, at: slice) -> Array:
+    """The share of each node that no row stands for, times how much likelier the row's own record
+    makes reaching it. A model with too light a tail would otherwise think that little is unseen.
+    """
+    is_passed = nodes[at] <= follow_up.times[at, None]
+    last = beyond[is_passed.sum(axis=1, keepdims=True).clip(max=len(beyond) - 1)]
+    ratios = np.where(is_passed, 1 / beyond, follow_up.censored[at, None] / last)
+    return follow_up.weights(nodes[at], at)[1] * ratios
+
+
+def _edges(count: int) -> Array:
+    """Of the nodes' shares of probability, which are finer in the tails."""
+    return np.sin(np.linspace(0, np.pi / 2, count + 1)) ** 2
