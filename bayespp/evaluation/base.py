@@ -139,17 +139,14 @@ class Evaluation(ABC):
     @property
     def baselines(self) -> pd.DataFrame:
         """Each baseline's cost, and the policy's saving over it with its paired standard error."""
-        own = self.losses.to_numpy()
-        table = {
-            name: (
-                *self.forecast(losses, doubts=self.doubts(name)),
-                *self.forecast(
-                    np.where(np.isclose(losses, own, 1e-9, 0), 0, losses - own),
-                    doubts=self.doubts(name) - self.doubts(),
-                ),
+        own, table = self.losses.to_numpy(), {}
+        for name, losses in self.scores.baseline_losses.items():
+            is_same, doubts = np.isclose(losses, own, 1e-9, 0), self.doubts(name)
+            savings, their_doubts = np.where(is_same, 0, [losses - own, doubts - self.doubts()])
+            table[name] = (
+                *self.forecast(losses, doubts=doubts),
+                *self.forecast(savings, doubts=their_doubts),
             )
-            for name, losses in self.scores.baseline_losses.items()
-        }
         return pd.DataFrame.from_dict(table, "index", columns=["cost", "se", "saving", "saving_se"])
 
     @property
