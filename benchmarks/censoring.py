@@ -1,7 +1,7 @@
 """Does the estimate hold if half the rows are censored? python benchmarks/censoring.py [TABLES]
 
 The truth is the policy's cost on fresh uncensored rows. A wrong family is Weibull for log-logistic
-times, or Poisson for negative binomial demand.
+times, or Poisson for negative binomial demand. Times are quicker, so get twice the TABLES.
 """
 
 import os
@@ -117,13 +117,14 @@ def timings():
 
 
 if __name__ == "__main__":
-    tables = int(sys.argv[1]) if sys.argv[1:] else 20
+    tables = int(sys.argv[1]) if sys.argv[1:] else 12
     settings = [*product(LOSSES, ["independent", "by columns"]), ("demand", "tight forecast")]
     results = pd.DataFrame(
         trial
-        for setting, is_wrong, seed in product(settings, [False, True], range(tables))
+        for setting, is_wrong in product(settings, [False, True])
+        for seed in range(tables * (2 if setting[0] == "times" else 1))
         for trial in trials(*setting, is_wrong, seed)
     )
-    for keys in (["world", "censoring", "family", "loss"], ["method", "family"]):
+    for keys in (["world", "censoring", "family", "loss"], ["family", "loss"], ["method"]):
         show(f"By {', '.join(keys)}", results.groupby(keys).mean(numeric_only=True).reset_index())
     show("Seconds to evaluate 2,000 rows", timings())

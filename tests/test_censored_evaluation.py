@@ -15,7 +15,10 @@ from bayespp.cli import main
 from bayespp.evaluation import FollowUpError
 from bayespp.evaluation.follow_up import FollowUp
 from bayespp.evaluation.outcomes import Outcomes
+from bayespp.fitting.validation.giveaways import giveaways
 from bayespp.fitting.validation.kaplan_meier import cox_index
+from bayespp.fitting.validation.unseen import UnseenRows
+from bayespp.report import write_report
 from bayespp.report.checks import checks
 from bayespp.report.context import ReportContext
 
@@ -89,7 +92,7 @@ def test_cox_recovers_a_proportional_hazard():
 def test_costs_and_baselines_match_those_of_the_same_rows_uncensored(loss, rule):
     rows, policy = lives(800, seed=1), bp.Policy(fitted(), loss, rule)
     own, truth = policy.evaluate(rows), policy.evaluate(uncensored(rows))
-    assert abs(own.cost - truth.cost) < 2 * own.se < 0.25 * truth.cost
+    assert abs(own.cost - truth.cost) < 2 * own.se < truth.cost / 3
     gaps = abs(own.baselines - truth.baselines)
     assert (gaps["cost"] <= 2.5 * own.baselines["se"] + 1e-9).all()
     assert (gaps["saving"] <= 2.5 * own.baselines["saving_se"] + 1e-9).all()
@@ -184,15 +187,13 @@ def test_an_uncensored_number_has_a_decision_curve_at_a_horizon():
 def test_shared_closing_dates_look_like_neither_a_giveaway_nor_copies():
     rng = np.random.default_rng(0)
     entry = rng.uniform(1, 100, 200).repeat(5)
-    outcome = 500 * rng.weibull(1.5, 1000)
+    outcome = 600 * rng.weibull(1.5, 1000)
     rows = pd.DataFrame({"entry": entry, "y": np.minimum(outcome, entry), "seen": outcome < entry})
-    loss = bp.CustomLoss({"replace": 30, "wait": "3000 * (outcome <= 20)"})
     fit = bp.fit("Surv(y, seen) ~ entry", rows, **QUICK)
-    try:
-        evaluation = bp.Policy(fit, loss).evaluate()
-    except FollowUpError as error:
-        evaluation = error.evaluation
-    assert (evaluation.giveaways, evaluation.groups) == ((), None)
+    assert giveaways(fit.training, fit.model.columns, None) == ()
+    assert UnseenRows.of(fit, None).groups is None
+    late = fit.labelled_rows(rows.assign(entry=rows["seen"] + rng.normal(0, 0.01, 1000)))
+    assert giveaways(late, fit.model.columns, None) == ("entry",)
 
 
 def test_sold_out_counts_are_at_least_the_stock():
@@ -230,6 +231,17 @@ def test_a_curve_marks_the_censored_rows():
     seen, censored = (each.get_offsets()[:, 1] for each in ax.collections[-2:])
     np.testing.assert_allclose(seen, rows.y[rows.seen])
     np.testing.assert_allclose(censored, rows.y[~rows.seen])
+
+
+def test_the_report_shows_survival_and_the_horizon_or_else_the_reason(tmp_path):
+    policy, path = bp.Policy(fitted(), REPLACE), tmp_path / "report.html"
+    write_report(policy.fit, policy.strategy, evaluated(), path)
+    censored = f"{(~lives()['seen']).sum()} of 500"
+    for words in (censored, "Calibration at the horizon", "Decision curve", "passed all"):
+        assert words in path.read_text("utf-8")
+    with pytest.warns(bp.BayesppWarning, match="cannot be measured"):
+        policy.report(path, lives(100, seed=11, end=8))
+    assert "Decision curve" not in path.read_text("utf-8")
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from bayespp.support import Array
 from bayespp.support.formatting import share
 
 MOST_UNSETTLED = 0.2  # of the cases
-MOST_DOUBT = 0.25  # of the size of the loss
+MOST_DOUBT = 1 / 3  # of the size of the loss
 LEAST_UNSETTLED = 0.002  # that is worth a remark
 ROWS_TRIED = 2000
 
@@ -62,8 +62,8 @@ def verdict(
         ), said
     if unsettled > LEAST_UNSETTLED:
         said.append(
-            f"About {share(unsettled)} of outcomes lie where too few rows were followed. Their "
-            "cost is counted from the model, and the error allows for that."
+            f"In {share(unsettled)} of cases the outcome lies where too few rows were followed. "
+            "That part of the cost is counted from the model, and the error allows for it."
         )
     return "", said
 

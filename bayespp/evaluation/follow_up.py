@@ -28,6 +28,7 @@ FEWEST_ROWS_PER_BAND = 40
 class FollowUp:
     times: Array  # the outcome; where it is censored, the greatest value that it must exceed
     censored: Array
+    counts: Array
     bands: Array
     hazards: Array  # of censoring, relative to others of the band
     curves: list[Curve]  # of the censoring, by band
@@ -49,7 +50,9 @@ class FollowUp:
         exceeded, forecast = predictive.collect(of_block)
         times = np.where(censored, exceeded, rows.response.value)
         features = _standard(np.column_stack([forecast, *_columns(unseen, loss)]))
-        return cls.estimated(times, censored, rows.counts, features)
+        # Weights within a group do not count separate cases, so their scale must not matter.
+        counts = rows.counts if unseen.groups is None else rows.counts / rows.counts.mean()
+        return cls.estimated(times, censored, counts, features)
 
     @classmethod
     def estimated(cls, times: Array, censored: Array, counts: Array, features: Array) -> Self:
@@ -67,7 +70,7 @@ class FollowUp:
         )
         members = (bands == band for band in range(bands.max() + 1))
         curves = [kaplan_meier(exits[o], censored[o], counts[o], hazards[o]) for o in members]
-        return cls(times, censored, bands, hazards, curves, max(cases**0.5 / 2, 2))
+        return cls(times, censored, counts, bands, hazards, curves, max(cases**0.5 / 2, 2))
 
     def weights(self, outcomes: Array, at: slice) -> tuple[Array, Array]:
         """For `outcomes` (rows, any): the inverse chance of seeing each, and the share of such

@@ -111,19 +111,20 @@ class NumericEvaluation(Evaluation):
 
         Rows are put in `bands` by their predicted mean, from the lowest.
         """
-        if self.outcomes.follow_up is None:
-            raise SpecError("Survival curves need censored rows, as in Surv(time, event) ~ x.")
         members = self.bands(bands)
         tables = {
-            band: survival_table(self.outcomes, self.weights, members == band)
+            band: survival_table(self.outcomes, members == band)
             for band in range(members.max() + 1)
         }
         return pd.concat(tables, names=["band"]).reset_index(0).reset_index(drop=True)
 
     def bands(self, count: int | None = None) -> Array:
         """Each row's band of predicted mean. By default there are as many as the events allow."""
+        follow_up = self.outcomes.follow_up
+        if follow_up is None:
+            raise SpecError("Survival curves need censored rows, as in Surv(time, event) ~ x.")
         if count is None:
-            events = self.weights.sum(where=self.at_most < 1)
+            events = follow_up.counts @ ~follow_up.censored
             count = int(np.clip(events // FEWEST_EVENTS_PER_BAND, 1, MOST_BANDS))
         means = with_ties_kept(self.means[:, None], self.source)[:, 0]
         return equal_bands(means, self.weights, whole_number(count, "bands", 1))

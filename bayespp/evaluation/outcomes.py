@@ -7,7 +7,7 @@ predictive's mean of f beyond u, a row that was last seen at y gets
     W(y) * (f(y) if it ended there, else Q(y)) - the integral of Q dW up to y.
 
 Its mean is that of f if either W or Q is right. It is linear in f, so a row is kept as signed
-masses on a few quantiles of its predictive.
+masses on a few quantiles of its predictive, which are called nodes.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,8 +25,9 @@ type OfOutcomes = Callable[[Array, slice], Array]  # (some rows, points) to (som
 
 FEWEST_NODES, MOST_NODES, ALL_NODES = 32, 128, 2**23  # for a row, and for the table
 QUADRATURE_DRAWS = 500
-SPARE_CHANCES = 1e-7 / 3.0 ** np.arange(6)  # of nodes that reach past every row, for a wrong model
-HAZARD_ERROR = 0.5  # of the model's log hazard, where no row was followed
+SPARE_NODES, SPARE_REACH = 12, 1.5  # past the quantiles, for a model whose tail is too light
+PRIOR_ROWS = 0.5  # that the model counts for at each node, beside the rows that reached it
+HAZARD_ERROR = 0.7  # of the model's log hazard, where no row was followed
 NEVER = 1e30
 
 
@@ -42,7 +43,7 @@ class Outcomes:
     nodes: Array
     masses: Array
     doubts: Array
-    chances: Array  # of each node, by the model
+    chances: Array  # of each node, by the model as the rows' ranks correct it
     follow_up: FollowUp | None = None
 
     @classmethod
@@ -53,12 +54,9 @@ class Outcomes:
     @classmethod
     def censored(cls, values: Array, quantiles: Array, follow_up: FollowUp) -> Self:
         """`quantiles` are from `nodes_of`."""
-        last, steps = quantiles[:, -1:], np.arange(1, len(SPARE_CHANCES) + 1)
-        gaps = np.maximum(values.max() + np.ptp(values) / 4 - last, 0)
-        spare = last + gaps * steps / len(steps)
-        nodes = np.hstack([quantiles, spare if (last % 1).any() else np.ceil(spare)])
-        chances = np.append(np.diff(_edges(quantiles.shape[1])), SPARE_CHANCES)
-        beyond = chances[::-1].cumsum()[::-1]
+        nodes = _extended(quantiles, values)
+        chances = _recalibrated(nodes, follow_up)
+        beyond = _from_each_on(chances)
         masses, doubts = np.empty((2, *nodes.shape), np.float32)
         for at in slices(len(nodes), BLOCK_VALUES // len(chances)):
             weights, unseen = (
@@ -89,13 +87,13 @@ class Outcomes:
     def predicted(self, function: OfOutcomes) -> Array:
         """Each row's mean of the function by the model alone, to the precision of the nodes."""
         parts = (function(self.nodes[at], at) for at in self._blocks())
-        return np.concatenate([np.nan_to_num(part, posinf=0) @ self.chances for part in parts])
+        return np.concatenate([part @ _model_chances(len(self.chances)) for part in parts])
 
     def unsettled(self, function: OfOutcomes, width: int = 1) -> Array:
         """Each row's chance of an outcome beyond the follow-up, where the function still varies."""
         if (follow_up := self.follow_up) is None:
             return np.zeros(len(self.values))
-        parts, beyond = [], self.chances[::-1].cumsum()[::-1]
+        parts, beyond = [], _from_each_on(self.chances)
         for at in self._blocks(width):
             nodes = self.nodes[at]
             found = function(np.pad(nodes, [(0, 0), (0, 1)], constant_values=NEVER), at)
@@ -107,7 +105,7 @@ class Outcomes:
         """One plausible outcome for each row: a censored one is drawn from the model."""
         if (follow_up := self.follow_up) is None:
             return self.values
-        rows, beyond = np.arange(len(self.values)), self.chances[::-1].cumsum()[::-1]
+        rows, beyond = np.arange(len(self.values)), _from_each_on(self.chances)
         first = (self.nodes <= follow_up.times[:, None]).sum(axis=1).clip(max=len(beyond) - 1)
         levels = beyond[first] * np.random.default_rng(0).random(len(rows))
         drawn = self.nodes[rows, np.searchsorted(-beyond, -levels, "right") - 1]
@@ -121,7 +119,7 @@ class Outcomes:
 def nodes_of(mixture: Mixture, table_rows: int) -> Array:
     """A few quantiles of each row's predictive, (rows, nodes)."""
     edges = _edges(int(np.clip(ALL_NODES // table_rows, FEWEST_NODES, MOST_NODES)))
-    step = max(mixture.means.shape[1] // QUADRATURE_DRAWS, 1) | 1  # odd, to miss no cycle's phase
+    step = max(mixture.means.shape[1] // QUADRATURE_DRAWS, 1) | 1  # odd: imputed values cycle
     weights = None if mixture.weights is None else mixture.weights[:, ::step] + 1e-300
     fewer = type(mixture)(mixture.components.apply(lambda each: each[..., ::step]), weights)
     outcomes, masses = fewer.quadrature()
@@ -129,6 +127,40 @@ def nodes_of(mixture: Mixture, table_rows: int) -> Array:
     reached = np.take_along_axis(masses, order, axis=1).cumsum(axis=1)
     picks = np.array([row[:-1].searchsorted(middles) for row in reached])
     return np.take_along_axis(outcomes, np.take_along_axis(order, picks, 1), 1).clip(-NEVER, NEVER)
+
+
+def _extended(quantiles: Array, values: Array) -> Array:
+    """With spare nodes, each further from the row's median, until they are past every row."""
+    are_whole, middle = not (quantiles % 1).any(), quantiles[:, [quantiles.shape[1] // 2]]
+    spans = np.maximum(quantiles[:, -1:] - middle, 1 if are_whole else 1e-300)
+    furthest = SPARE_REACH * max(((values[:, None] - middle) / spans).max(), 1)
+    spare = middle + spans * furthest ** (np.arange(1, SPARE_NODES + 1) / SPARE_NODES)
+    return np.hstack([quantiles, np.ceil(spare) if are_whole else spare])
+
+
+def _recalibrated(nodes: Array, follow_up: FollowUp) -> Array:
+    """The nodes' chances by Kaplan-Meier over the rows' ranks, drawn toward the model's.
+
+    Rows that were followed far into their tails so correct the tails of those that were not.
+    """
+    stated, counts = _model_chances(nodes.shape[1]), follow_up.counts
+    ends, at_risk = PRIOR_ROWS * stated / _from_each_on(stated), np.full(len(stated), PRIOR_ROWS)
+    for at in slices(len(nodes), BLOCK_VALUES // len(stated)):
+        gaps, censored = nodes[at] - follow_up.times[at, None], follow_up.censored[at]
+        nearest = stated * (abs(gaps) == abs(gaps).min(axis=1, keepdims=True))
+        ended = (counts[at] * ~censored / nearest.sum(axis=1)) @ nearest
+        ends += ended
+        at_risk += _from_each_on(ended) + (counts[at] * censored) @ (gaps <= 0)
+    hazards = np.append((ends / at_risk)[:-1], 1)
+    return hazards * np.append(1, (1 - hazards[:-1]).cumprod())
+
+
+def _model_chances(nodes: int) -> Array:
+    return np.append(np.diff(_edges(nodes - SPARE_NODES)), 1e-5 / 2.0 ** np.arange(SPARE_NODES))
+
+
+def _from_each_on(chances: Array) -> Array:
+    return chances[::-1].cumsum()[::-1]
 
 
 def _unseen(follow_up: FollowUp, nodes: Array, beyond: Array, at: slice) -> Array:

@@ -17,22 +17,24 @@ LEAST_AT_RISK = 0.03  # of the cases; the curve is mostly noise after that
 COLUMNS = ["time", "predicted", "observed", "se", "at_risk"]
 
 
-def survival_table(outcomes: Outcomes, counts: Array, among: Array) -> pd.DataFrame:
+def survival_table(outcomes: Outcomes, among: Array) -> pd.DataFrame:
     """The prediction is for the rows still at risk in each step (Ederer's second method).
 
     Censoring that depends on the columns then bends both curves alike.
     """
     follow_up = outcomes.follow_up
     assert follow_up
-    times, ended, counts = follow_up.times[among], ~follow_up.censored[among], counts[among]
+    times, counts = follow_up.times[among], follow_up.counts[among]
+    ended = ~follow_up.censored[among]
     curve, fewest = kaplan_meier(times, ended, counts), LEAST_AT_RISK * counts.sum()
     last = curve.times[curve.at_risk >= max(fewest, FEWEST_ROWS)].max(initial=times.min())
     grid = _round_times(times.min(), last, not (times % 1).any())
     before, predicted, shown, table = np.ones(len(times)), 1.0, 0.0, []
     for start, end in pairwise(grid):
         after = 1 - outcomes.predicted(by(end))[among].clip(max=1)
-        exposed = counts * np.where(ended, times > start, ((times - start) / (end - start)))
-        exposed = exposed.clip(0, counts)
+        exposed = counts * np.where(ended, times > start, (times - start) / (end - start)).clip(
+            0, 1
+        )
         predicted *= exposed @ (after / np.maximum(before, 1e-12)) / max(exposed.sum(), 1e-300)
         before, events = after, counts @ (ended & (times <= end))
         if events - shown >= FEWEST_ROWS and (at_risk := counts @ (times >= end)) >= FEWEST_ROWS:
