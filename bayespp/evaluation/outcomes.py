@@ -1,8 +1,8 @@
 """What stands in for each row's outcome, so that any function of it can be averaged over rows.
 
-Where rows are censored, f(outcome) is replaced by its doubly robust estimate (Rubin and van der
-Laan, 2007). With W(u) the inverse chance of being uncensored through u, and Q(u) the left-out
-predictive's mean of f beyond u, a row that was last seen at y gets
+Where rows are censored, f(outcome) is replaced by its doubly robust estimate. With W(u) the inverse
+chance of being uncensored through u, and Q(u) the left-out predictive's mean of f beyond u, a row
+that was last seen at y gets
 
     W(y) * (f(y) if it ended there, else Q(y)) - the integral of Q dW up to y.
 
@@ -10,7 +10,7 @@ Its mean is that of f if either W or Q is right. It is linear in f, so a row is 
 masses on a few quantiles of its predictive, which are called nodes.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -23,7 +23,7 @@ from bayespp.support import Array, slices
 
 type OfOutcomes = Callable[[Array, slice], Array]  # (some rows, points) to (some rows, ..., points)
 
-FEWEST_NODES, MOST_NODES, ALL_NODES = 32, 128, 2**23  # for a row, and for the table
+FEWEST_NODES, MOST_NODES, ALL_NODES = 32, 128, 2**22  # for a row, and for the table
 QUADRATURE_DRAWS = 500
 SPARE_NODES, SPARE_REACH = 12, 1.5  # past the quantiles, for a model whose tail is too light
 PRIOR_ROWS = 0.5  # that the model counts for at each node, beside the rows that reached it
@@ -59,13 +59,11 @@ class Outcomes:
         beyond = _from_each_on(chances)
         masses, doubts = np.empty((2, *nodes.shape), np.float32)
         for at in slices(len(nodes), BLOCK_VALUES // len(chances)):
-            weights, unseen = (
-                follow_up.weights(nodes[at], at)[0],
-                _unseen(follow_up, nodes, beyond, at),
-            )
+            weights, _ = follow_up.weights(nodes[at], at)
             is_lost = follow_up.censored[at, None] & (nodes[at] > follow_up.times[at, None])
             weights = np.minimum(weights, follow_up.own_weights(at)) * ~is_lost
             masses[at] = -chances * (np.diff(weights, prepend=1) / beyond).cumsum(axis=1)
+            unseen = _unseen(follow_up, nodes, beyond, at)
             scores = unseen - (unseen * chances / beyond).cumsum(axis=1)
             doubts[at] = HAZARD_ERROR * chances * scores
         return cls(values, nodes, masses, doubts, chances, follow_up)
@@ -111,9 +109,8 @@ class Outcomes:
         drawn = self.nodes[rows, np.searchsorted(-beyond, -levels, "right") - 1]
         return np.where(follow_up.censored, drawn, self.values)
 
-    def _blocks(self, width: int = 1) -> Iterator[slice]:
-        size = BLOCK_VALUES // (width * (len(self.chances) + 1))
-        return iter(slices(len(self.values), max(size, 1)))
+    def _blocks(self, width: int = 1) -> list[slice]:
+        return slices(len(self.values), BLOCK_VALUES // (width * (len(self.chances) + 1)))
 
 
 def nodes_of(mixture: Mixture, table_rows: int) -> Array:
@@ -133,7 +130,7 @@ def _extended(quantiles: Array, values: Array) -> Array:
     """With spare nodes, each further from the row's median, until they are past every row."""
     are_whole, middle = not (quantiles % 1).any(), quantiles[:, [quantiles.shape[1] // 2]]
     spans = np.maximum(quantiles[:, -1:] - middle, 1 if are_whole else 1e-300)
-    furthest = SPARE_REACH * max(((values[:, None] - middle) / spans).max(), 1)
+    furthest = SPARE_REACH * np.clip(((values[:, None] - middle) / spans).max(), 1, 1e6)
     spare = middle + spans * furthest ** (np.arange(1, SPARE_NODES + 1) / SPARE_NODES)
     return np.hstack([quantiles, np.ceil(spare) if are_whole else spare])
 
