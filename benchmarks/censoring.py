@@ -125,6 +125,10 @@ if __name__ == "__main__":
         for seed in range(tables * (2 if setting[0] == "times" else 1))
         for trial in trials(*setting, is_wrong, seed)
     )
-    for keys in (["world", "censoring", "family", "loss"], ["family", "loss"], ["method"]):
+    for keys in (
+        ["world", "censoring", "family", "loss"],
+        ["family", "loss"],
+        ["family", "method"],
+    ):
         show(f"By {', '.join(keys)}", results.groupby(keys).mean(numeric_only=True).reset_index())
     show("Seconds to evaluate 2,000 rows", timings())

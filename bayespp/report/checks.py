@@ -128,13 +128,11 @@ def _chance(sums: Array, covariance: Array) -> float:
 
 def _ranges_hold(context: ReportContext) -> Check:
     evaluation = cast(NumericEvaluation, context.evaluation)
-    coverage, error = evaluation.mean_and_error(inside := evaluation.ranks_within(0.05, 0.95))
+    coverage, error = evaluation.mean_and_error(evaluation.ranks_within(0.05, 0.95))
     detail = f"Its 90% ranges held {share(coverage)} of outcomes."
-    variance = 0.9 * 0.1
-    if evaluation.rows.response.is_censored:  # a row that counts by its chance varies less
+    if evaluation.rows.response.is_censored:
         detail = f"{detail[:-1]}, counting censored ones by their chance."
-        variance = max(variance - evaluation.mean_and_error(inside * (1 - inside))[0], variance / 2)
-    by_chance = math.sqrt(variance / evaluation.effective_cases)
+    by_chance = math.sqrt(0.9 * 0.1 / evaluation.effective_cases)
     error = by_chance if evaluation.groups is None else max(error, by_chance)
     allowed = reach(error, 0, evaluation.independent_units - 1, CHANCE)
     if abs(coverage - 0.9) > max(allowed, POINTS_THAT_MATTER):
@@ -150,18 +148,16 @@ def _risks_hold(context: ReportContext) -> Check:
     times = np.unique(np.quantile(seen, EVENT_SHARES, method="lower")) if len(seen) else seen
     members = [bands >= 0, *(bands == each for each in range(bands.max() + 1) if bands.any())]
     members = [among for among in members if evaluation.losses[among].notna().any()]
-    worst = 0.0
+    worst, chance = 0.0, CHANCE / max(len(times) * len(members), 1)
     for time in times:
         predicted = outcomes.predicted(by(time)).clip(0, 1)
-        gaps = outcomes.estimate(by(time)).values - predicted
+        occurred, doubts = outcomes.estimate(by(time))
         for among in members:
-            gap, error = evaluation.mean_and_error(gaps, among)
+            gap, error = evaluation.mean_and_error(occurred - predicted, among)
             cases = evaluation.effective_cases * evaluation.mean_and_error(among)[0]
             variance = evaluation.mean_and_error(predicted * (1 - predicted), among)[0]
-            error, chance = (
-                max(error, math.sqrt(variance / cases)),
-                CHANCE / len(times) / len(members),
-            )
+            doubt = evaluation.mean_and_error(doubts, among)[0]
+            error = math.hypot(max(error, math.sqrt(variance / cases)), doubt)
             if abs(gap) > reach(error, 0.1 / cases, evaluation.independent_units - 1, chance):
                 worst = max(worst, abs(gap))
     if worst > POINTS_THAT_MATTER:
