@@ -64,6 +64,7 @@ def regression_worlds(family, count, formula="y ~ x + z + colour", monotone=None
     template = bp.fit(formula, columns.assign(y=possible), seed=0, **options)
     prior = pm.sample_prior_predictive(3 * count, template.pymc_model, random_seed=0)
     truths = template.model.parameters(prior["prior"].to_dataset())[0].to_pandas()
+    truths = truths.loc[:, truths.std() > 1e-12]  # an offset's weight is fixed
     outcomes = prior["prior_predictive"]["outcome"].to_numpy()[0]
     for (_, truth), y in zip(truths.iterrows(), outcomes, strict=True):
         # Choosing tables by their rows alone leaves the ranks uniform.

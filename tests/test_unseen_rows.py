@@ -300,3 +300,12 @@ def test_compared_policies_are_left_out_in_the_strictest_way_in_any_order():
 def test_a_date_of_birth_is_no_time():
     rows = walk().rename(columns={"date": "DOB"}).assign(y=noise(200).y)
     assert bp.Policy(bp.fit("y ~ DOB", rows, **QUICK), bp.Squared()).evaluate().periods is None
+
+
+def test_a_loaded_policy_takes_times_as_values(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200), "y": rng.normal(size=200), "week": range(200)})
+    policy = bp.Policy(bp.fit("y ~ x", data[:100], time="week", seed=0), bp.Squared())
+    policy.save(tmp_path / "policy.nc")
+    later = bp.Policy.load(tmp_path / "policy.nc").evaluate(data[100:], time=data.week[100:])
+    assert later.cost == pytest.approx(policy.evaluate(data[100:]).cost)

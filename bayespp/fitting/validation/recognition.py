@@ -85,7 +85,8 @@ def _from_a_file(fit: Fit, given: LabelledRows, groups: Any, time: Any) -> Recog
     shares = {"were trained on": traces.rows.overlap(values) if traces else 0.0}
     if isinstance(groups, str) and given.table.has(groups):
         shares["are of groups that were trained on"] = _in_known_groups(fit, given.table, groups)
-    if traces and traces.late is not None and time == known.recipe.time and given.table.has(time):
+    is_own_time = isinstance(time, str) and time == known.recipe.time and given.table.has(time)
+    if traces and traces.late is not None and is_own_time:
         shares["are no later than the training rows"] = (
             read_times(given.table, time) <= traces.late
         ).mean()
