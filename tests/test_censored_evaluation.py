@@ -253,3 +253,28 @@ def test_groups_and_time_agree_with_the_uncensored_rows(how):
     early = rows["outcome"][evaluation.actions.index] <= 20
     truth = np.where(evaluation.actions == "wait", 3000 * early, 1000).mean()
     assert abs(evaluation.cost - truth) < 2 * evaluation.se
+
+
+def test_a_policy_that_ignores_censoring_is_not_paired_with_one_that_allows_for_it():
+    rng = np.random.default_rng(0)
+    demand, stock = rng.poisson(10, 200), rng.integers(5, 25, 200)
+    data = {"sales": np.minimum(demand, stock), "left": demand < stock}
+    policies = {
+        left: bp.Policy(bp.fit(f"{left} ~ 1", data, family="poisson", seed=0), bp.Linear(3, 1))
+        for left in ("sales", "Surv(sales, left)")
+    }
+    with pytest.raises(bp.BayesppError, match="same rows to be censored"):
+        bp.compare(policies)
+
+
+def test_nothing_is_called_observed_past_the_last_row():
+    rng = np.random.default_rng(0)
+    times = np.exp(x := rng.normal(0, 0.7, 1000)) * rng.exponential(size=1000)
+    fit = bp.fit("Surv(t, e) ~ x", {"x": x, "t": np.minimum(times, 2), "e": times < 2}, seed=0)
+    evaluation = bp.Policy(fit, bp.CustomLoss({"act": 0.5, "wait": "outcome <= 1"})).evaluate()
+    observed = evaluation.calibration(horizon=2)
+    assert np.average(observed.observed, weights=observed.rows) == pytest.approx(
+        (times < 2).mean(), abs=0.01
+    )
+    with pytest.raises(FollowUpError, match="Take a horizon up to"):
+        evaluation.calibration(horizon=4)

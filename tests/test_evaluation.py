@@ -196,3 +196,16 @@ def test_leaving_a_row_out_never_takes_its_action_away():
     loss = bp.CustomLoss("abs(action - outcome)", actions=[0, 1, 2, 5])
     fit = bp.fit("y ~ x + z + colour", table("normal", 150), draws=250, seed=0)
     assert bp.Policy(fit, loss, bp.CVaR(0.2)).evaluate().undecided == 0
+
+
+def test_policies_are_ranked_on_the_rows_that_all_of_them_decide():
+    fit, rows = fitted("gamma"), table("gamma", seed=1)
+    rows = rows.assign(price=np.where(rows.x > 50, np.nan, 1.1))
+    policies = {
+        "patchy": bp.Policy(fit, bp.Linear("price", 1)),
+        "whole": bp.Policy(fit, bp.Linear(1, 1)),
+    }
+    with pytest.warns(bp.BayesppWarning, match="count for none"):
+        ranking = bp.compare(policies, rows)
+    assert list(ranking.index) == ["whole", "patchy"]
+    assert ranking.cost["whole"] == pytest.approx(policies["whole"].evaluate(rows.dropna()).cost)

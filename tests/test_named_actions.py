@@ -233,3 +233,13 @@ def test_cvar_counts_an_event_too_rare_for_the_nodes():
     policy = bp.Policy(fit, bp.CustomLoss({"a": 100, "b": "1e6 * (outcome > 3)"}), bp.CVaR(0.05))
     edge = 3 - stats.norm.isf(100 * 0.05 / 1e6)
     assert list(policy.decide({"z": [edge - 0.002, edge + 0.002]}).action) == ["b", "a"]
+
+
+def test_a_limit_does_not_rank_nearly_tied_rows_by_their_own_outcomes():
+    rng = np.random.default_rng(0)
+    claims = pd.DataFrame({"y": rng.exponential(size=400), "size": rng.normal(1, 1e-4, 400)})
+    fit = bp.fit("y ~ 1", claims, family="gamma", draws=500, chains=2, seed=0)
+    loss = bp.CustomLoss({"cede": 0.5, "keep": "size * outcome"})
+    is_ceded = bp.Policy(fit, loss, bp.Capacity({"cede": 0.25})).evaluate().actions == "cede"
+    assert is_ceded.sum() == pytest.approx(100, abs=2)
+    assert claims.y[is_ceded].mean() == pytest.approx(claims.y.mean(), abs=3 / 100**0.5)

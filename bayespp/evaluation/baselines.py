@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -68,6 +68,14 @@ class Limits:
             chosen[own] = strategy.rule.within_limits(expected[own], strategy.labels, part)
         return chosen
 
+    def priced(self, expected: Array, folds: Array) -> Array:
+        """With each fold's own shadow prices added, so that rows compete only within their fold."""
+        rule, priced = cast(BatchRule, self.strategy.rule), expected.copy()
+        for own in (folds == each for each in np.unique(folds)):
+            cases = _as_cases(expected[own], self.population.weights[own])
+            priced[own] += rule.allocate(cases, self.strategy.labels, self.population.batch).prices
+        return priced
+
     def with_foresight(self, losses: OfOutcomes, outcomes: Outcomes) -> Estimates:
         """Each row's least loss, where censored rows cannot be sorted by it.
 
@@ -82,9 +90,7 @@ class Limits:
         prices, charged = np.zeros(len(labels.actions)), 0.0
         if isinstance(rule, BatchRule):
             completed = losses(outcomes.completed()[:, None], slice(None))[..., 0]
-            places = (np.arange(PRICED_ROWS) + 0.5) / PRICED_ROWS * weights.sum()
-            cases = completed[np.searchsorted(weights.cumsum(), places)]
-            taken, prices = rule.allocate(cases, labels, batch)
+            taken, prices = rule.allocate(_as_cases(completed, weights), labels, batch)
             charged = prices[taken[taken != NO_ACTION]].mean()
         return outcomes.estimate(
             lambda *at: (losses(*at) + prices[:, None]).min(axis=1) - charged, len(prices)
@@ -95,6 +101,12 @@ class Limits:
         if not (isinstance(rule, BatchRule) and rule.depends_on_size):
             return []
         return [f"The limits are taken to be for batches of {self.population.batch:,} rows."]
+
+
+def _as_cases(values: Array, weights: Array) -> Array:
+    """The rows, repeated in proportion to their weights."""
+    places = (np.arange(PRICED_ROWS) + 0.5) / PRICED_ROWS * weights.sum()
+    return values[np.searchsorted(weights.cumsum(), places)]
 
 
 def finite_scores(

@@ -71,7 +71,10 @@ def verdict(
 def require_followed(rows: LabelledRows, outcomes: Outcomes, horizon: float) -> None:
     occurred, doubts = outcomes.estimate(by(horizon))
     each = outcomes.unsettled(by(horizon)), abs(doubts), occurred
-    if _is_too_much(*(_mean(values, rows.counts) for values in each)):
+    unsettled, doubt, size = (_mean(values, rows.counts) for values in each)
+    # Past the last row, what is called observed would be the model's own forecast.
+    is_past = horizon > outcomes.values.max() and unsettled > LEAST_UNSETTLED
+    if is_past or _is_too_much(unsettled, doubt, size):
         raise FollowUpError(
             f"Too few rows were followed as far as {horizon:g}. Take a horizon up to "
             f"{_reach(outcomes)}."

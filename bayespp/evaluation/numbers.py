@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.losses import rows_of
+from bayespp.decision.rules import BatchRule
 from bayespp.decision.strategies import NamedStrategy, NumericStrategy
 from bayespp.deployment.ties import shared_by_common_kinds, with_ties_kept
 from bayespp.errors import SpecError
@@ -61,7 +62,13 @@ class NumericEvaluation(Evaluation):
             choices, seen = strategy.choices(predictive), rows.response[positions]
             return predictive.collect(lambda b, at: [*choices(b, at), *forecasts(b, seen[at])])
 
-        found = unseen.run(summarise)
+        # Leaving out one large outcome lowers every forecast, so its row would lose its place to
+        # rows whose forecasts still hold it. Refits by NUTS would take too long.
+        is_quick = (
+            unseen.fit.provenance.recipe.kind == "formula"
+            and unseen.fit.diagnostics.sampler != "nuts"
+        )
+        found = unseen.run(summarise, is_quick and isinstance(strategy.rule, BatchRule))
         chosen, expected, log_scores, means, below, at_most, *more = found.results
         outcomes, refusal = Outcomes.exact(rows.response.value), ""
         with np.errstate(all="ignore"):
@@ -69,7 +76,7 @@ class NumericEvaluation(Evaluation):
                 follow_up = FollowUp.of(unseen, strategy.loss)
                 outcomes = Outcomes.censored(rows.response.value, more[0], follow_up)
             scores, remarks, losses = _scored(
-                unseen, strategy, batch, outcomes, chosen, expected, means
+                unseen, strategy, batch, outcomes, chosen, expected, means, found.folds
             )
             if is_censored:
                 refusal, said = censoring.verdict(rows, outcomes, scores, losses)
@@ -156,12 +163,14 @@ class NumericEvaluation(Evaluation):
         return name, tied, *self.outcomes.estimate(by(horizon))
 
     def _calibration_at(self, horizon: float) -> pd.DataFrame:
-        name, risk, occurred, _ = self._event(None, horizon)
+        name, risk, occurred, doubts = self._event(None, horizon)
         count = int(np.clip(self.weights.sum() // FEWEST_ROWS_PER_BIN, 1, MOST_BINS))
         bins, table = equal_bands(risk, self.weights, count), []
         for among in (bins == each for each in range(bins.max() + 1)):
             predicted, _ = self.mean_and_error(risk, among)
-            table.append((predicted, *self.mean_and_error(occurred, among), self.weights @ among))
+            observed, error = self.mean_and_error(occurred, among)
+            error = np.hypot(error, self.mean_and_error(doubts, among)[0])
+            table.append((predicted, observed, error, self.weights @ among))
         calibration = pd.DataFrame(table, columns=["predicted", "observed", "se", "rows"])
         calibration.attrs["positive"] = name
         return calibration
@@ -216,6 +225,7 @@ def _scored(
     chosen: Array,
     expected: Array,
     means: Array,
+    folds: Array | None,
 ) -> tuple[Scores, list[str], OfOutcomes]:
     """Also any remarks, and the losses of the actions that were scored, at any outcomes."""
     rows, loss = unseen.rows, strategy.loss
@@ -229,7 +239,9 @@ def _scored(
 
     baseline = "predictive mean", strategy.realised(rows.table, replace(rows.response, value=means))
     limits, censored = Limits.of(unseen, strategy, rows.counts, batch), None
-    if limits.are_on_the_batch:
+    if limits.are_on_the_batch and folds is not None:
+        chosen = limits.obeyed(limits.priced(expected, folds))
+    elif limits.are_on_the_batch:
         chosen = limits.obeyed(with_ties_kept(expected, unseen, loss))
     else:
         chosen = shared_by_common_kinds(chosen, unseen, loss)

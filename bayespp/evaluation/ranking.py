@@ -1,12 +1,13 @@
 """Ranking policies on the same rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayespp.errors import SpecError
+from bayespp.errors import SpecError, warn
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.censoring import measured
 from bayespp.fitting.result import Fit
@@ -32,6 +33,7 @@ def compare(policies: Mapping[str, Any], rows: Rows | None = None, **options: An
         name: measured(each) if isinstance(each, Evaluation) else each.evaluate(rows, **options)
         for name, each in policies.items()
     }
+    evaluations = _on_shared_rows(evaluations)
     ranked = sorted(evaluations, key=lambda name: evaluations[name].cost)
     best, table = evaluations[ranked[0]], []
     for rank, name in enumerate(ranked):
@@ -41,6 +43,22 @@ def compare(policies: Mapping[str, Any], rows: Rows | None = None, **options: An
         difference = best.forecast(extra, ~np.isnan(extra), each.doubts()[order] - best.doubts())
         table.append((rank, each.cost, each.se, *difference))
     return pd.DataFrame(table, ranked, ["rank", "cost", "se", "difference", "difference_se"])
+
+
+def _on_shared_rows(evaluations: dict[str, Evaluation]) -> dict[str, Evaluation]:
+    """A policy must not look cheap for giving no action on the dear rows."""
+    (name, first), *_ = evaluations.items()
+    orders = {k: _aligned(each, first, f"{k!r} and {name!r}") for k, each in evaluations.items()}
+    undecided = [each.losses.isna().to_numpy()[orders[k]] for k, each in evaluations.items()]
+    if ((left_out := np.any(undecided, axis=0)) == undecided).all():
+        return evaluations
+    if left_out.all():
+        raise SpecError("No row gets an action from all these policies, so they cannot be paired.")
+    warn(f"{left_out.sum():,} rows get no action from some policy, so count for none.")
+    return {
+        k: replace(each, losses=each.losses.mask(left_out[np.argsort(orders[k])]))
+        for k, each in evaluations.items()
+    }
 
 
 def _strictest(fits: Sequence[Fit], rows: Rows | None) -> dict[str, Any]:
@@ -96,6 +114,14 @@ def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
         raise SpecError(
             f"{names} were not evaluated on the same rows at the same class priors, so cannot be "
             "paired. Pass one labelled table as rows=, and any groups= and time= for them all."
+        )
+    theirs, ours = (
+        np.asarray(e.rows.response.censored, bool) | np.zeros(len(own), bool) for e in (each, best)
+    )
+    if not np.array_equal(theirs[order], ours):
+        raise SpecError(
+            f"{names} do not take the same rows to be censored, so are scored on different "
+            "outcomes. Give both the same Surv(value, event)."
         )
     return order
 

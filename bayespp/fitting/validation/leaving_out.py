@@ -35,6 +35,7 @@ class LeftOut:
     results: list[Array]
     method: str
     refitted_rows: int = 0
+    folds: Array | None = None  # each row's, if they are alike and each was predicted as a whole
 
 
 class _Fold(NamedTuple):
@@ -54,8 +55,13 @@ class Validation:
     training: LabelledRows
     dependence: Dependence
 
-    def left_out(self, rows: LabelledRows, twins: Array, summarise: Summarise) -> LeftOut:
-        """Summarise each row's predictive without its twin, and the rows that depend on that."""
+    def left_out(
+        self, rows: LabelledRows, twins: Array, summarise: Summarise, in_folds: bool = False
+    ) -> LeftOut:
+        """Summarise each row's predictive without its twin, and the rows that depend on that.
+
+        `in_folds` asks that rows which are to be ranked together share a posterior.
+        """
         training, recipe, groups = self.training, self.fit.provenance.recipe, self.dependence.groups
         if training.counts.sum() < 2:
             raise DataError("One row cannot be left out of one. Pass held-out rows.")
@@ -71,10 +77,17 @@ class Validation:
         elif groups is not None and not is_whole:
             folds = list(self._by_group(twins, groups))
             method = f"leaving out whole groups, in {len(folds)} refits"
-        elif recipe.selects:
+        elif recipe.selects or in_folds:
             count = min(self._affordable_folds, MOST_FOLDS_OF_A_SEARCH, len(training))
             folds = list(self._by_row(twins, np.arange(len(training)), count, units))
-            method = f"{count}-fold cross-validation of the whole fitting procedure"
+            method = (
+                f"{count}-fold cross-validation"
+                + " of the whole fitting procedure" * recipe.selects
+            )
+            own = np.empty(len(rows), int)
+            for number, fold in enumerate(folds):
+                own[fold.members] = number
+            return LeftOut(self._refitted(rows, folds, summarise), method, len(rows), own)
         else:
             return self._one_by_one(rows, twins, units, summarise)
         return LeftOut(self._refitted(rows, folds, summarise), method, len(rows))

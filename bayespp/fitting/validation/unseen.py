@@ -85,7 +85,7 @@ class UnseenRows:
         """Whether most of the rows are new to the fit."""
         return bool((self.twins == NO_TWIN).mean() > 0.5)
 
-    def run(self, summarise: Summarise) -> LeftOut:
+    def run(self, summarise: Summarise, in_folds: bool = False) -> LeftOut:
         seen, new = (np.flatnonzero(test(self.twins, NO_TWIN)) for test in (np.not_equal, np.equal))
         parts = []
         if len(seen):
@@ -95,6 +95,7 @@ class UnseenRows:
                     self.rows.take(seen),
                     self.twins[seen],
                     lambda predictive, positions: summarise(predictive, seen[positions]),
+                    in_folds,
                 )
             )
         if len(new):
@@ -106,6 +107,7 @@ class UnseenRows:
             [np.concatenate(each)[order] for each in pieces],
             " and ".join(part.method for part in parts),
             parts[0].refitted_rows,
+            None if len(new) else parts[0].folds,
         )
 
 
