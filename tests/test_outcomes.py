@@ -322,3 +322,9 @@ def test_a_custom_family_is_censored_like_the_built_in_one():
     assert_same_posterior(*(fit.model.parameters(fit.posterior) for fit in fits))
     logs = [fit.idata_with("log_likelihood")["log_likelihood"]["outcome"] for fit in fits]
     np.testing.assert_allclose(*(each.mean(("chain", "draw")) for each in logs), atol=0.05)
+
+
+def test_a_custom_family_with_no_cdf_cannot_be_censored():
+    family = bp.CustomFamily("SkewNormal", mu="identity", sigma="log", alpha=2)
+    with pytest.raises(SpecError, match="has a CDF"):
+        bp.fit("Surv(y, seen) ~ z", censored(table("normal", 40)), family=family)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayespp.errors import SpecError
 from bayespp.inference import pooled
 from bayespp.models.design import Design
 from bayespp.models.priors import Prior
 from bayespp.models.regression.builder import RegressionProblem
 from bayespp.models.regression.coefficients import ETA
 from bayespp.models.regression.model import Regression
-from bayespp.predictive import Response
 from bayespp.support import Array
 
 
@@ -70,9 +70,16 @@ def define(problem: RegressionProblem, for_nuts: bool = False) -> Any:
         known = [pm.Data(model.likelihood.known, each[:, 0]) for each in problem.known]
 
         distribution, arguments = model.likelihood.in_pymc(pm, eta, *parameters, *known)
-        whole = model.likelihood.support.discrete
-        y = pm.Data("observed", response.value.astype(np.int64 if whole else float))
-        _observe(distribution, arguments, y, response, eta.shape[:1])
+        y = response.value.astype(np.int64 if model.likelihood.support.discrete else float)
+        if response.censored is None or not response.is_censored:
+            _observe("", distribution, arguments, y, response.counts, eta.shape[:1])
+        else:
+            # One variable for all rows would take the CDF of those that were seen too, and its
+            # gradient is not finite at a hurdle's zeros.
+            for prefix, rows in (("", ~response.censored), ("censored_", response.censored)):
+                at = np.flatnonzero(rows)
+                own = {k: v[at] if getattr(v, "ndim", 0) else v for k, v in arguments.items()}
+                _observe(prefix, distribution, own, y[at], response.counts[at], at.shape)
     return definition
 
 
@@ -97,21 +104,29 @@ def _kept_to(signs: tuple[int, ...]) -> dict[str, Any]:
     }
 
 
-def _observe(distribution: Any, arguments: Any, y: Any, response: Response, shape: Any) -> None:
+def _observe(
+    prefix: str, distribution: Any, arguments: Any, values: Array, counts: Array, shape: Any
+) -> None:
+    """With a `prefix`, the outcomes are only known to be at least the `values`."""
     import pymc as pm
 
-    if response.censored is None or not response.is_censored:
+    y = pm.Data(f"{prefix}observed", values)
+    if not prefix:
         logs = pm.logp(distribution("outcome", **arguments, observed=y, shape=shape), y)
     else:
-        upper = pm.Data("censored_at", np.where(response.censored, response.value, np.inf))
-        whole = distribution.dist(**arguments)
-        pm.Censored("outcome", whole, upper=upper, observed=y, shape=shape)
-        # pm.logp of a Censored variable would copy the priors, and cut them off from the model.
-        at_least = pm.logccdf(whole, y - 1 if y.dtype.startswith("int") else y)
-        logs = pm.math.where(upper < np.inf, at_least, pm.logp(whole, y))
-    if (response.counts != 1).any():
-        further = pm.Data("case_weights", response.counts) - 1
-        pm.Potential("further_cases", (further * logs).sum())
+        try:
+            whole = distribution.dist(**arguments)
+            # pm.logp of a Censored variable would copy the priors, cutting them off from the model.
+            logs = pm.logccdf(whole, y - 1 if values.dtype.kind == "i" else y)
+        except (AttributeError, NotImplementedError):
+            raise SpecError(
+                "Censoring needs one of PyMC's own distributions that has a CDF, which this "
+                "family is not. Use another."
+            ) from None
+        pm.Censored(f"{prefix}outcome", whole, upper=y, observed=y, shape=shape)
+    if (counts != 1).any():
+        further = pm.Data(f"{prefix}case_weights", counts) - 1
+        pm.Potential(f"further_{prefix}cases", (further * logs).sum())
 
 
 def centring(model: Regression, draws: xr.Dataset) -> dict[str, Any]:
