@@ -68,13 +68,16 @@ class Limits:
             chosen[own] = strategy.rule.within_limits(expected[own], strategy.labels, part)
         return chosen
 
-    def priced(self, expected: Array, folds: Array) -> Array:
-        """With each fold's own shadow prices added, so that rows compete only within their fold."""
-        rule, priced = cast(BatchRule, self.strategy.rule), expected.copy()
-        for own in (folds == each for each in np.unique(folds)):
-            cases = _as_cases(expected[own], self.population.weights[own])
-            priced[own] += rule.allocate(cases, self.strategy.labels, self.population.batch).prices
-        return priced
+    def levelled(self, expected: Array, folds: Array) -> Array:
+        """Shifted so that all folds have the same shadow prices. Rows then compete within folds."""
+        rule, labels = cast(BatchRule, self.strategy.rule), self.strategy.labels
+        (_, weights, batch), members = self.population, np.unique(folds, return_inverse=True)[1]
+        cases = (
+            _as_cases(expected[members == k], weights[members == k])
+            for k in range(members.max() + 1)
+        )
+        prices = np.array([rule.allocate(each, labels, batch).prices for each in cases])
+        return expected + (prices - prices.mean(axis=0))[members]
 
     def with_foresight(self, losses: OfOutcomes, outcomes: Outcomes) -> Estimates:
         """Each row's least loss, where censored rows cannot be sorted by it.

@@ -239,10 +239,9 @@ def _scored(
 
     baseline = "predictive mean", strategy.realised(rows.table, replace(rows.response, value=means))
     limits, censored = Limits.of(unseen, strategy, rows.counts, batch), None
-    if limits.are_on_the_batch and folds is not None:
-        chosen = limits.obeyed(limits.priced(expected, folds))
-    elif limits.are_on_the_batch:
-        chosen = limits.obeyed(with_ties_kept(expected, unseen, loss))
+    if limits.are_on_the_batch:
+        ranked = expected if folds is None else limits.levelled(expected, folds)
+        chosen = limits.obeyed(with_ties_kept(ranked, unseen, loss))
     else:
         chosen = shared_by_common_kinds(chosen, unseen, loss)
     if outcomes.follow_up:

@@ -78,12 +78,13 @@ class Validation:
             folds = list(self._by_group(twins, groups))
             method = f"leaving out whole groups, in {len(folds)} refits"
         elif recipe.selects or in_folds:
-            count = min(self._affordable_folds, MOST_FOLDS_OF_A_SEARCH, len(training))
+            most = (
+                MOST_FOLDS_OF_A_SEARCH if recipe.selects else FEWEST_FOLDS
+            )  # large ones rank best
+            count = min(self._affordable_folds, most, len(training))
             folds = list(self._by_row(twins, np.arange(len(training)), count, units))
-            method = (
-                f"{count}-fold cross-validation"
-                + " of the whole fitting procedure" * recipe.selects
-            )
+            method = f"{count}-fold cross-validation"
+            method += " of the whole fitting procedure" if recipe.selects else ""
             own = np.empty(len(rows), int)
             for number, fold in enumerate(folds):
                 own[fold.members] = number
