@@ -41,7 +41,7 @@ def verdict(
     rows: LabelledRows, outcomes: Outcomes, scores: Scores, losses: OfOutcomes
 ) -> tuple[str, list[str]]:
     """The refusal, if there is one, and the remarks. `losses` are those of the scored actions."""
-    censored = np.asarray(rows.response.censored)
+    censored = ~rows.response.seen
     said = [
         f"{share(np.average(censored, weights=rows.counts))} of the cases are censored. Given the "
         "model's columns, censoring is taken to say nothing of the outcome."

@@ -37,7 +37,7 @@ class FollowUp:
     @classmethod
     def of(cls, unseen: UnseenRows, loss: Loss) -> Self:
         rows = unseen.rows
-        censored = np.asarray(rows.response.censored)
+        censored = ~rows.response.seen
 
         def of_block(mixture: Mixture, at: slice) -> list[Array]:
             y, support, mean = rows.response.value[at], mixture.support, mixture.mean

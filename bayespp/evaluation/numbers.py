@@ -54,7 +54,7 @@ class NumericEvaluation(Evaluation):
             below = mixture.cdf(np.nextafter(y, -np.inf)) if mixture.has_atoms else at_most
             if not is_censored:
                 return [mixture.log_score(response), mixture.mean, below, at_most]
-            at_most = np.where(np.asarray(response.censored), 1, at_most)
+            at_most = np.where(response.seen, at_most, 1)
             more = [nodes_of(mixture, len(rows)), *(_risk(mixture, each) for each in horizons)]
             return [mixture.log_score(response), mixture.mean, below, at_most, *more]
 

@@ -115,10 +115,7 @@ def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
             f"{names} were not evaluated on the same rows at the same class priors, so cannot be "
             "paired. Pass one labelled table as rows=, and any groups= and time= for them all."
         )
-    theirs, ours = (
-        np.asarray(e.rows.response.censored, bool) | np.zeros(len(own), bool) for e in (each, best)
-    )
-    if not np.array_equal(theirs[order], ours):
+    if not np.array_equal(each.rows.response.seen[order], best.rows.response.seen):
         raise SpecError(
             f"{names} do not take the same rows to be censored, so are scored on different "
             "outcomes. Give both the same Surv(value, event)."

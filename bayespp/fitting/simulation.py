@@ -62,12 +62,9 @@ class Simulation:
         return self._by_row(logs)
 
     def _replicates(self, rows: LabelledRows, rng: np.random.Generator) -> xr.Dataset:
-        outcomes, response = (
-            _outcomes(self.model.predict(self.draws, rows.table), rng),
-            rows.response,
-        )
-        if response.censored is not None:  # as the PyMC model censors them
-            limits = np.where(response.censored, response.value, np.inf)
+        outcomes = _outcomes(self.model.predict(self.draws, rows.table), rng)
+        if rows.response.is_censored:  # as the PyMC model censors them
+            limits = np.where(rows.response.seen, np.inf, rows.response.value)
             outcomes = _whole_if_possible(np.minimum(outcomes, limits[:, None]))
         return self._by_row(outcomes)
 

@@ -83,8 +83,10 @@ class CustomFamily(Record):
         return f"CustomFamily({str(self)!r}, {settings})"
 
 
-def likelihood_of(family: str | CustomFamily) -> type[Family]:
-    return family.likelihood if isinstance(family, CustomFamily) else FAMILIES[family]
+def likelihood_of(family: str | CustomFamily, has_known: bool = False) -> type[Family]:
+    """`has_known` says whether the model gives the family a number for each row."""
+    plain = family.likelihood if isinstance(family, CustomFamily) else FAMILIES[family]
+    return plain.with_offset() if has_known else plain
 
 
 @dataclass(frozen=True)

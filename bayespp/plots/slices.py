@@ -193,9 +193,8 @@ def _usual_values(column: Column, cycles: Sequence[float]) -> Sequence[Any]:
 
 
 def _strictness(column: Column) -> tuple[bool, bool]:
-    return isinstance(column, CategoryColumn | TrialsColumn), isinstance(
-        column, NumberColumn
-    ) and column.log
+    is_discrete = isinstance(column, CategoryColumn | TrialsColumn)
+    return is_discrete, isinstance(column, NumberColumn) and column.log
 
 
 def _unknown(name: str, columns: Mapping[str, Column]) -> SpecError:

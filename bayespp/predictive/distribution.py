@@ -85,7 +85,8 @@ class Distribution(ABC):
         if (far := logs < LEAST_LOG).any():
             # So far out, the density falls geometrically.
             step = 1 if self.support.discrete else -1e-6 * abs(y)
-            here, fall = self.logpdf(y), self.logpdf(y) - self.logpdf(y + step)
+            here = self.logpdf(y)
+            fall = here - self.logpdf(y + step)
             tail = here - np.log(abs(np.expm1(-fall) / step))
             logs = np.where(far & (fall * step > 0), tail, logs)
         return np.where(y <= self.support.low, 0, logs)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from bayespp.support import Array
 
 
@@ -23,6 +25,11 @@ class Response:
     @property
     def classes(self) -> Array:
         return self.value.astype(int)
+
+    @property
+    def seen(self) -> Array:
+        """Where `value` is the outcome itself."""
+        return np.ones(len(self), bool) if self.censored is None else ~self.censored
 
     @property
     def is_censored(self) -> bool:

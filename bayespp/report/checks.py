@@ -144,7 +144,7 @@ def _risks_hold(context: ReportContext) -> Check:
     """The share of outcomes up to a few times, overall and in bands of risk."""
     evaluation = cast(NumericEvaluation, context.evaluation)
     response, outcomes, bands = evaluation.rows.response, evaluation.outcomes, evaluation.bands()
-    seen = response.value[~np.asarray(response.censored)]
+    seen = response.value[response.seen]
     times = np.unique(np.quantile(seen, EVENT_SHARES, method="lower")) if len(seen) else seen
     members = [bands >= 0, *(bands == each for each in range(bands.max() + 1) if bands.any())]
     members = [among for among in members if evaluation.losses[among].notna().any()]

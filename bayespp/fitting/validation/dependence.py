@@ -105,7 +105,7 @@ class Dependence:
         if classes := rows.target.classes:
             outcomes = np.eye(len(classes))[rows.response.classes]
         elif rows.response.is_censored:  # rows that share a closing date would seem to agree
-            ended = ~np.asarray(rows.response.censored)
+            ended = rows.response.seen
             outcomes = expected_ranks(values[:, 0], ended, rows.counts)[:, None]
         else:
             outcomes = pd.Series(values[:, 0]).rank(pct=True).to_numpy()[:, None]

@@ -25,7 +25,7 @@ def giveaways(
     groups = sample if groups is None else groups[sample]
     if not rows.response.is_censored:
         return _telling(y, rows.target.classes is not None, columns, values, groups)
-    seen = ~np.asarray(rows.response.censored)[sample]
+    seen = rows.response.seen[sample]
     found = _telling(seen, True, columns, values, groups)
     if seen.any():
         found += _telling(y[seen], False, columns, [own[seen] for own in values], groups[seen])

@@ -78,9 +78,8 @@ class Validation:
             folds = list(self._by_group(twins, groups))
             method = f"leaving out whole groups, in {len(folds)} refits"
         elif recipe.selects or in_folds:
-            most = (
-                MOST_FOLDS_OF_A_SEARCH if recipe.selects else FEWEST_FOLDS
-            )  # large ones rank best
+            # Rows are ranked within their fold, so few and large ones are best.
+            most = MOST_FOLDS_OF_A_SEARCH if recipe.selects else FEWEST_FOLDS
             count = min(self._affordable_folds, most, len(training))
             folds = list(self._by_row(twins, np.arange(len(training)), count, units))
             method = f"{count}-fold cross-validation"

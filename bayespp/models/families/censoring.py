@@ -17,10 +17,10 @@ MOST_VALUES = 300  # of the seen rows, and of the censored ones
 def completed(family: type[Family], response: Response) -> Array:
     """Each censored value is moved into the tail beyond it, of a fit to the target alone."""
     y = response.value
-    if response.censored is None or not response.is_censored:
+    if not response.is_censored:
         return y
     stand_in = LogNormal if family.link == "log" and y.min() > 0 else Normal
-    rows = np.flatnonzero(response.censored)
+    rows = np.flatnonzero(~response.seen)
     rows = rows[np.argsort(y[rows], kind="stable")]
     evenly = (np.arange(len(rows)) * (np.sqrt(5) - 1) / 2 + 0.5) % 1
     with np.errstate(all="ignore"):
@@ -56,9 +56,8 @@ def _fitted(family: Any, response: Response) -> NumericFamily:
 
 def _thinned(response: Response) -> Response:
     """Quantiles of the seen values and of the censored ones, which stand for all the rows."""
-    assert response.censored is not None
     levels, values, counts = (np.arange(MOST_VALUES) + 0.5) / MOST_VALUES, [], []
-    for own in (response[~response.censored], response[response.censored]):
+    for own in (response[response.seen], response[~response.seen]):
         values.append(np.quantile(own.value, levels, weights=own.counts, method="inverted_cdf"))
         counts.append(np.full(MOST_VALUES, own.counts.sum() / MOST_VALUES))
     return Response(

@@ -43,9 +43,8 @@ class RegressionProblem:
         """The same terms and priors on other rows, which by themselves may not support them."""
         values = {column.key: column.training_values(rows.table) for column in model.columns}
         matrices = [design and design.matrix(values, len(rows)) for design in model.designs]
-        defaults = _defaults(
-            model.likelihood, model.family, rows, _known(model.known, values, rows)
-        )
+        known = _known(model.known, values, rows)
+        defaults = defaults_for(model.likelihood, model.family, rows, known)
         return cls(model, rows, values, matrices, defaults)
 
 
@@ -70,14 +69,12 @@ class Builder:
 
     @property
     def likelihood(self) -> type[Family]:
-        return (
-            likelihood_of(self.family).with_offset() if self.known else likelihood_of(self.family)
-        )
+        return likelihood_of(self.family, bool(self.known))
 
     @cached_property
     def defaults(self) -> Defaults:
         known = _known(self.known, self.registry.values, self.rows)
-        return _defaults(self.likelihood, str(self.family), self.rows, known)
+        return defaults_for(self.likelihood, str(self.family), self.rows, known)
 
     @property
     def outputs(self) -> int:
@@ -167,7 +164,3 @@ def scale_prior(median: float, width: float = SCALE_WIDTH) -> Prior:
 
 def _known(design: Design | None, values: Values, rows: LabelledRows) -> list[Array]:
     return [design.matrix(values, len(rows))] if design else []
-
-
-def _defaults(family: type[Family], name: str, rows: LabelledRows, known: list[Array]) -> Defaults:
-    return defaults_for(family, name, rows, known[0][:, 0] if family.known == "trials" else None)

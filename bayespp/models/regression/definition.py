@@ -71,12 +71,12 @@ def define(problem: RegressionProblem, for_nuts: bool = False) -> Any:
 
         distribution, arguments = model.likelihood.in_pymc(pm, eta, *parameters, *known)
         y = response.value.astype(np.int64 if model.likelihood.support.discrete else float)
-        if response.censored is None or not response.is_censored:
+        if not response.is_censored:
             _observe("", distribution, arguments, y, response.counts, eta.shape[:1])
         else:
             # One variable for all rows would take the CDF of those that were seen too, and its
             # gradient is not finite at a hurdle's zeros.
-            for prefix, rows in (("", ~response.censored), ("censored_", response.censored)):
+            for prefix, rows in (("", response.seen), ("censored_", ~response.seen)):
                 at = np.flatnonzero(rows)
                 own = {k: v[at] if getattr(v, "ndim", 0) else v for k, v in arguments.items()}
                 _observe(prefix, distribution, own, y[at], response.counts[at], at.shape)

@@ -41,8 +41,7 @@ class Regression(Model):
 
     @property
     def likelihood(self) -> type[Family]:
-        family = likelihood_of(self.custom_family or self.family)
-        return family.with_offset() if self.known else family
+        return likelihood_of(self.custom_family or self.family, bool(self.known))
 
     @property
     def outputs(self) -> int:

@@ -26,10 +26,11 @@ def informative(rows: LabelledRows, family: type[Family]) -> LabelledRows:
 
 
 def defaults_for(
-    family: type[Family], name: str, rows: LabelledRows, trials: Array | None
+    family: type[Family], name: str, rows: LabelledRows, known: list[Array]
 ) -> Defaults:
     """The family's defaults for this target, which it must be able to model."""
     target, y = rows.target, rows.response.value
+    trials = known[0][:, 0] if family.known == "trials" else None
     accepted, wanted = family.accepts(y), family.support.in_words
     if trials is not None:
         accepted, wanted = accepted & (y <= trials), "a whole number from zero to the row's trials"

@@ -118,11 +118,8 @@ class Layout:
 
 
 def _predictor(problem: RegressionProblem, position: int, **options: Any) -> Predictor:
-    design, dense, values = (
-        problem.model.designs[position],
-        problem.matrices[position],
-        problem.values,
-    )
+    design, dense = problem.model.designs[position], problem.matrices[position]
+    values = problem.values
     if not (design and design.groups):
         return Predictor(dense, **options)
     starts = np.arange(len(dense) + 1)

@@ -19,10 +19,8 @@ def flat_sets(model: Regression) -> list[CoefficientSet]:
 def check_rank(layout: Layout) -> None:
     flat = [subset for subset in flat_sets(layout.model) if subset.kind == "direct"]
     for predictor in {subset.predictor for subset in flat}:
-        sets, matrix = (
-            [s for s in flat if s.predictor == predictor],
-            layout.problem.matrices[predictor],
-        )
+        sets = [subset for subset in flat if subset.predictor == predictor]
+        matrix = layout.problem.matrices[predictor]
         columns = matrix[:, np.concatenate([subset.columns for subset in sets])]
         sizes = np.linalg.norm(columns, axis=0)
         if np.linalg.matrix_rank(columns / np.where(sizes > 0, sizes, 1), rtol=1e-9) < len(sizes):
