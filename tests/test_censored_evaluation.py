@@ -16,8 +16,8 @@ from bayespp.evaluation import FollowUpError
 from bayespp.evaluation.follow_up import FollowUp
 from bayespp.evaluation.outcomes import Outcomes
 from bayespp.fitting.validation.giveaways import giveaways
-from bayespp.fitting.validation.kaplan_meier import cox_index
 from bayespp.fitting.validation.unseen import UnseenRows
+from bayespp.models.dependence.kaplan_meier import cox_index
 from bayespp.report import write_report
 from bayespp.report.checks import checks
 from bayespp.report.context import ReportContext

@@ -221,8 +221,6 @@ def test_any_number_of_trials_is_decided_and_never_exceeded():
         ("y ~ x", [0, 1, 2], {"family": "poisson", "trials": "n"}, SpecError, "for family='binom"),
         ("y ~ offset(log(n - x))", [0, 1, 2], {}, SpecError, "scales a rate"),
         ("y ~ zeros(x)", [0, 1, 2], {"family": "poisson"}, SpecError, "zero_inflated_poisson"),
-        ("y", [0, 1, 2], {"family": "hurdle_gamma"}, SpecError, r"Write 'y ~ \.'"),
-        ("Surv(y, d)", [1, 2, 3], {}, SpecError, r"Write 'Surv\(y, d\) ~ \.'"),
         ("Surv(y, d) ~ x", [1, 2, 3], {"family": "softmax"}, SpecError, "family for numbers"),
         ("Surv(y, d) ~ d", [1, 2, 3], {}, SpecError, "uses 'd' as a feature"),
         ("Surv(y, d) ~ x", [0, 2, 3], {}, DataError, "row 0.*above zero"),

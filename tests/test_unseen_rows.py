@@ -11,8 +11,8 @@ from simulated import LOAN_COSTS, loan_fit, loans
 
 import bayespp as bp
 from bayespp.errors import BayesppWarning, DataError, SpecError
-from bayespp.fitting.validation.near_copies import near_copies
 from bayespp.fitting.validation.overlap import NO_TWIN, twins
+from bayespp.models.dependence.near_copies import near_copies
 from bayespp.support import Sketch
 
 LOSS, QUICK = bp.CostMatrix(LOAN_COSTS), {"draws": 250, "chains": 2, "seed": 0}

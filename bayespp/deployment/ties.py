@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.losses import Loss
-from bayespp.fitting.validation.near_copies import cluster_means
 from bayespp.fitting.validation.overlap import NO_TWIN
 from bayespp.fitting.validation.unseen import UnseenRows
+from bayespp.models.dependence.near_copies import cluster_means
 from bayespp.support import Array, row_hashes
 
 COMMON_SHARE, COMMON_CASES = 0.05, 30  # of such a kind, one case hardly counts

@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from bayespp.decision.losses import Loss
-from bayespp.fitting.validation.kaplan_meier import Curve, cox_index, just_before, kaplan_meier
-from bayespp.fitting.validation.near_copies import cluster_means
 from bayespp.fitting.validation.unseen import UnseenRows
+from bayespp.models.dependence.kaplan_meier import Curve, cox_index, just_before, kaplan_meier
+from bayespp.models.dependence.near_copies import cluster_means
 from bayespp.models.design import CategoryColumn
 from bayespp.predictive import Mixture
 from bayespp.support import Array

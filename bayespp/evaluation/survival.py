@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayespp.evaluation.horizon import by
 from bayespp.evaluation.outcomes import Outcomes
-from bayespp.fitting.validation.kaplan_meier import kaplan_meier
+from bayespp.models.dependence.kaplan_meier import kaplan_meier
 from bayespp.support import Array
 from bayespp.support.formatting import FEWEST_ROWS
 

@@ -25,6 +25,5 @@ def family_advice(fit: Fit) -> list[str]:
         if not share > max(MOST_BELOW_ZERO, FEWEST_EXPECTED / rows.counts.sum()):
             return []
         found = f"is never negative, yet {share:.0%} of the predicted outcomes are"
-    other = f"family={suitable_family(y)!r}"
-    remedy = f"Write '{name} ~ .' with {other}" if recipe.kind == "automatic" else f"Give {other}"
+    remedy = f"Give family={suitable_family(y)!r}"
     return [f"{name!r} {found}, so the {fit.family} family does not suit it. {remedy}."]

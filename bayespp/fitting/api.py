@@ -8,9 +8,9 @@ import numpy as np
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.fitting.advice import family_advice
 from bayespp.fitting.result import Fit
-from bayespp.fitting.validation.dependence import Dependence
 from bayespp.fitting.validation.giveaways import giveaway_remark, giveaways
 from bayespp.models.custom_family import CustomFamily, likelihood_of
+from bayespp.models.dependence import Dependence
 from bayespp.models.design import (
     LeftSide,
     Target,
@@ -19,7 +19,7 @@ from bayespp.models.design import (
     learn_classes,
     parse_left,
 )
-from bayespp.models.families import FAMILIES, ClassFamily, WithZeros
+from bayespp.models.families import FAMILIES, ClassFamily
 from bayespp.models.priors import Prior
 from bayespp.models.recipe import ColumnOrNot, Kind, Recipe
 from bayespp.models.rows import LabelledRows
@@ -163,15 +163,6 @@ def _require_match(left: LeftSide, recipe: Recipe, has_classes: bool) -> None:
         )
     if recipe.trials and (has_classes or family not in (None, "binomial")):
         raise SpecError("trials= is for family='binomial', whose target counts the successes.")
-    has_zeros = (
-        isinstance(family, str) and family in FAMILIES and issubclass(FAMILIES[family], WithZeros)
-    )
-    if left.is_alone and (left.event or recipe.trials or recipe.monotone or has_zeros):
-        written = f"Surv({name}, {left.event})" if left.event else name
-        raise SpecError(
-            "The automatic model takes no censoring, trials, extra zeros or monotone effects. "
-            f"Write '{written} ~ .' for a formula over all the columns."
-        )
 
 
 def _require_counts(rows: LabelledRows, name: str | None) -> None:

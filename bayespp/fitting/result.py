@@ -16,7 +16,7 @@ from bayespp.errors import BayesppError, DataError, SpecError, suggestion, warn
 from bayespp.fitting import simulation
 from bayespp.fitting.bayes_terms import bayes_terms
 from bayespp.inference import Diagnostics, pooled
-from bayespp.models.base import Model, Trained
+from bayespp.models.base import Model, Sampled, Trained
 from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.rows import LabelledRows, read_times
 from bayespp.models.traces import Traces, label_values
@@ -41,9 +41,10 @@ class Fit:
     posterior: xr.Dataset
     diagnostics: Diagnostics
     provenance: Provenance
-    # These two hold training rows, so they are never saved or sent to other processes.
+    # These hold training rows, so they are never saved or sent to other processes.
     training: LabelledRows | None = None
     define: Callable[[], Any] | None = None
+    sampled: Sampled | None = None
 
     def __post_init__(self) -> None:
         for variable in self.posterior.values():
@@ -54,7 +55,9 @@ class Fit:
         model, run, counts = trained.model, trained.run, tuple(rows.class_counts().tolist())
         fingerprint = rows.fingerprint(model.columns)
         provenance = Provenance(recipe, fingerprint, len(rows), counts, run.diverging)
-        return cls(model, run.draws, trained.diagnostics, provenance, rows, trained.define)
+        return cls(
+            model, run.draws, trained.diagnostics, provenance, rows, trained.define, trained.sampled
+        )
 
     @staticmethod
     def from_pymc(
@@ -161,23 +164,23 @@ class Fit:
             diverging = np.zeros([len(each) for each in coords.values()], bool)
         groups["sample_stats"] = xr.Dataset({"diverging": (("chain", "draw"), diverging)}, coords)
         if self.training is not None:
-            groups["observed_data"] = simulation.observed_data(self.model, self.training)
+            groups["observed_data"] = simulation.observed_data(self.model, self._observed.rows)
         return xr.DataTree.from_dict(groups)
 
     def idata_with(self, *groups: str, seed: Seed = None) -> xr.DataTree:
-        """A new tree: `idata`, and these groups for the training rows.
+        """A new tree: `idata`, and these groups for the rows that `pymc_model` observes.
 
         They are "log_likelihood", "posterior_predictive", "prior", "prior_predictive" and
         "log_prior". Without a seed, the fit's own is used.
         """
         idata, recipe = self.idata.copy(), self.provenance.recipe
         entropy = recipe.seed if seed is None else np.random.default_rng(seed).integers(2**62)
-        makers = self._simulation.groups(self.labelled_rows(), int(entropy))
+        makers = self._simulation.groups(self._observed, int(entropy))
         for group in set(groups) - makers.keys():
             raise SpecError(f"There is no group {group!r} to add. {suggestion(group, makers)}")
         if "log_likelihood" in groups and recipe.selects:
             warn(
-                "This model was chosen by looking at the targets, so az.loo and az.compare will "
+                "This model was chosen by looking at the targets, so az.loo and az.compare may "
                 "flatter it. Policy.evaluate repeats that choice without the rows it scores."
             )
         for group in groups:
@@ -195,6 +198,10 @@ class Fit:
         if not prior:
             self.diagnostics.require_ok("simulate")
         return self._simulation.table(table, np.random.default_rng(seed), prior)
+
+    @property
+    def _observed(self) -> Sampled:
+        return self.sampled or simulation.TrainingRows(self.model, self.labelled_rows())
 
     @property
     def _simulation(self) -> simulation.Simulation:

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from bayespp.errors import SpecError
-from bayespp.models.base import Model
+from bayespp.models.base import Model, Sampled
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import Audit, ClassBlock, NumericPredictive, Predictive
 from bayespp.support import Array
@@ -23,20 +23,35 @@ PRIOR_DRAWS = 1000
 
 
 @dataclass(frozen=True)
+class TrainingRows:
+    """What most models observe."""
+
+    model: Model
+    rows: LabelledRows
+
+    def predictive(self, draws: xr.Dataset) -> Predictive:
+        return self.model.predict(draws, self.rows.table)
+
+    def log_likelihood(self, draws: xr.Dataset) -> Array:
+        response = self.rows.response
+        return self.predictive(draws).collect(lambda block, at: [block.log_joint(response[at])])[0]
+
+
+@dataclass(frozen=True)
 class Simulation:
     model: Model
     draws: xr.Dataset
     definition: Callable[[], Any]  # gives the PyMC model
 
-    def groups(self, rows: LabelledRows, entropy: int) -> dict[str, Callable[[], xr.Dataset]]:
+    def groups(self, sampled: Sampled, entropy: int) -> dict[str, Callable[[], xr.Dataset]]:
         # A stream for each use, so that a group does not depend on which others were asked for.
         for_prior, before, after = np.random.default_rng(entropy).spawn(3)
         prior = cache(lambda: self._prior(PRIOR_DRAWS, for_prior))
         return {
-            "log_likelihood": lambda: self._log_likelihood(rows),
-            "posterior_predictive": lambda: self._replicates(rows, after),
+            "log_likelihood": lambda: self._by_row(sampled.log_likelihood(self.draws)),
+            "posterior_predictive": lambda: self._replicates(sampled, after),
             "prior": lambda: prior().draws,
-            "prior_predictive": lambda: prior()._replicates(rows, before),
+            "prior_predictive": lambda: prior()._replicates(sampled, before),
             "log_prior": self._log_prior,
         }
 
@@ -56,13 +71,8 @@ class Simulation:
         seen = {table.find(target.event): 1} if target.event and table.has(target.event) else {}
         return table.frame.assign(**{name: outcomes}, **seen)
 
-    def _log_likelihood(self, rows: LabelledRows) -> xr.Dataset:
-        predictive = self.model.predict(self.draws, rows.table)
-        [logs] = predictive.collect(lambda block, at: [block.log_joint(rows.response[at])])
-        return self._by_row(logs)
-
-    def _replicates(self, rows: LabelledRows, rng: np.random.Generator) -> xr.Dataset:
-        outcomes = _outcomes(self.model.predict(self.draws, rows.table), rng)
+    def _replicates(self, sampled: Sampled, rng: np.random.Generator) -> xr.Dataset:
+        rows, outcomes = sampled.rows, _outcomes(sampled.predictive(self.draws), rng)
         if rows.response.is_censored:  # as the PyMC model censors them
             limits = np.where(rows.response.seen, np.inf, rows.response.value)
             outcomes = _whole_if_possible(np.minimum(outcomes, limits[:, None]))

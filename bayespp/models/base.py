@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import xarray as xr
@@ -88,12 +88,25 @@ class Model(Record, ABC):
         return NumericPredictive(**own, **of_numbers)
 
 
+class Sampled(Protocol):
+    """The rows that a PyMC model observes, if it does not predict them as it would new ones."""
+
+    @property
+    def rows(self) -> LabelledRows: ...
+
+    def predictive(self, draws: xr.Dataset) -> Predictive: ...
+
+    def log_likelihood(self, draws: xr.Dataset) -> Array:
+        """(rows, draws)."""
+
+
 @dataclass(frozen=True)
 class Trained:
     model: Model
     run: Run
     diagnostics: Diagnostics
     define: Callable[[], Any]  # builds the PyMC model
+    sampled: Sampled | None = None
 
     @classmethod
     def by_first_trusted(cls, model: Model, runs: Iterable[Run], define: Callable[[], Any]) -> Self:

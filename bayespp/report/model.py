@@ -56,7 +56,11 @@ def parameters(context: ReportContext) -> Iterator[Panel]:
     means, sds = (each.to_numpy() for each in (draws.mean(SAMPLES), draws.std(SAMPLES)))
     rows = [[name, estimate(mean, sd)] for name, mean, sd in zip(names, means, sds, strict=True)]
     total, note = context.parameters.sizes["parameter"], "In the data's own units."
-    if context.fit.family == "logistic" and context.fit.classes:
+    if (
+        context.fit.family == "logistic"
+        and context.fit.classes
+        and "weights" in context.fit.posterior
+    ):
         note += f" Weights add to the log odds of “{context.fit.classes[-1]}”."
     if total > MOST_PARAMETERS:
         note += f" These {len(names)} of {count(total)} are the most clearly not zero."

@@ -12,7 +12,10 @@ from bayespp.decision.strategies import ClassStrategy, NamedStrategy, NumericStr
 from bayespp.errors import SpecError
 from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Settings
-from bayespp.models.automatic import bases as automatic, forest
+from bayespp.models.automatic import bases as automatic, format1, members, trees
+from bayespp.models.automatic.blurred import Move
+from bayespp.models.automatic.drift import Drift
+from bayespp.models.automatic.model import Stack
 from bayespp.models.custom_family import CustomFamily
 from bayespp.models.design import bases, columns, combinations, derived, matrix
 from bayespp.models.design.target import Target
@@ -61,10 +64,19 @@ TAGS: dict[str, type[Record]] = {
     "Block": CoefficientSet,
     "Clipped": automatic.Clipped,
     "Logged": automatic.Logged,
-    "Votes": automatic.ForestOffset,
-    "Hints": automatic.ForestNoise,
-    "Forest": forest.Forest,
-    "Splits": forest.Splits,
+    "RandomWaves": automatic.RandomWaves,
+    "Bins": trees.Bins,
+    "Trees": trees.Trees,
+    "Weights": members.Weights,
+    "Bagged": members.Bagged,
+    "Drift": Drift,
+    "Members": members.Members,
+    "Move": Move,
+    "Stack": Stack,
+    "Votes": format1.ForestOffset,
+    "Hints": format1.ForestNoise,
+    "Forest": format1.Forest,
+    "Splits": format1.Splits,
     "Generative": Generative,
     "GaussianPart": GaussianPart,
     "CategoryPart": CategoryPart,

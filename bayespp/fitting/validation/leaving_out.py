@@ -9,8 +9,8 @@ import numpy as np
 
 from bayespp.errors import DataError, NoDrawsError, SpecError
 from bayespp.fitting.result import Fit
-from bayespp.fitting.validation.dependence import Dependence
 from bayespp.models.base import Model
+from bayespp.models.dependence import Dependence
 from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows
 from bayespp.models.training import train
@@ -21,9 +21,7 @@ HIGHEST_PARETO_K = 0.7
 MILD_WEIGHT = 6  # times the mean; below this there is no tail to smooth
 REFIT_BUDGET = 2e6  # rows times parameters, summed over the refits
 REFIT_DRAWS = (500, 1000)  # the fewest and most in each of two chains
-FEWEST_FOLDS, MOST_FOLDS, MOST_FOLDS_OF_A_SEARCH = 5, 100, 10
-
-
+FEWEST_FOLDS, MOST_FOLDS, FOLDS_OF_A_SEARCH = 5, 100, 4
 FOLDS_OF_GROUPS, FOLDS_OF_GROUPS_IN_A_PERIOD = 10, 4
 FEW_GROUPS = 20  # are left out one by one
 
@@ -70,6 +68,7 @@ class Validation:
         # Reweighting leaves out a row's own likelihood, so it suits found groups of one row.
         is_whole = groups is not None and self.dependence.remark and groups.max() == len(groups) - 1
         units = training.counts if is_whole else np.minimum(training.counts, 1)
+        is_search = recipe.kind == "automatic"
         if self.dependence.times is not None:
             folds = list(self._by_period(twins))
             method = f"predicting later rows from earlier ones, in {len(folds)} refits"
@@ -79,8 +78,7 @@ class Validation:
             method = f"leaving out whole groups, in {len(folds)} refits"
         elif recipe.selects or in_folds:
             # Rows are ranked within their fold, so few and large ones are best.
-            most = MOST_FOLDS_OF_A_SEARCH if recipe.selects else FEWEST_FOLDS
-            count = min(self._affordable_folds, most, len(training))
+            count = min(FOLDS_OF_A_SEARCH if is_search else FEWEST_FOLDS, len(training))
             folds = list(self._by_row(twins, np.arange(len(training)), count, units))
             method = f"{count}-fold cross-validation"
             method += " of the whole fitting procedure" if recipe.selects else ""
@@ -130,9 +128,13 @@ class Validation:
             yield _Fold(np.flatnonzero(own == fold), self.training.counts - units * (folds == fold))
 
     def _by_group(self, twins: Array, groups: Array) -> Iterator[_Fold]:
-        is_few = groups.max() < min(FEW_GROUPS, self._affordable_folds)
-        is_few &= not self.fit.provenance.recipe.selects
-        folds = groups if is_few else self._group_folds(FOLDS_OF_GROUPS)
+        recipe = self.fit.provenance.recipe
+        if recipe.kind == "automatic":
+            folds = self._group_folds(FOLDS_OF_A_SEARCH)
+        elif groups.max() < min(FEW_GROUPS, self._affordable_folds) and not recipe.selects:
+            folds = groups
+        else:
+            folds = self._group_folds(FOLDS_OF_GROUPS)
         for fold in np.unique(folds[twins]):
             yield _Fold(
                 np.flatnonzero(folds[twins] == fold), self.training.counts * (folds != fold)

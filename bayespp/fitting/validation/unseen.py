@@ -8,10 +8,10 @@ import pandas as pd
 
 from bayespp.errors import DataError
 from bayespp.fitting.result import Fit
-from bayespp.fitting.validation.dependence import TOO_EARLY, Dependence
 from bayespp.fitting.validation.leaving_out import LeftOut, Summarise, Validation
 from bayespp.fitting.validation.overlap import NO_TWIN
 from bayespp.fitting.validation.recognition import recognise
+from bayespp.models.dependence import TOO_EARLY, Dependence
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import in_order_of
 from bayespp.support import Array

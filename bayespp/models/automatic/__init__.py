@@ -1,1 +1,1 @@
-"""The automatic model: an additive regression, stacked with forests for the interactions."""
+"""The automatic model: a stack of unlike members, from which each draw takes one."""

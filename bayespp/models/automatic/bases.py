@@ -1,33 +1,34 @@
 """The design columns that only the automatic model uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayespp.models.automatic.forest import Forest
-from bayespp.models.design import Basis, Values
+from bayespp.models.design import Basis, Term, Values
 from bayespp.support import Array
-
-# Training rows carry their forest summaries in `values`, under this and a name.
-OUT_OF_BAG = "out of bag"
-NOISE_RANGE = 2.5
 
 
 @dataclass(frozen=True, eq=False)
 class Clipped(Basis):
-    """A number, held between two bounds so that outliers have no leverage."""
+    """A number that beyond two bounds grows only as a log does, so outliers have little leverage.
+
+    It starts to bend about `give` past a bound. With no give it stops there.
+    """
 
     key: str
     fill: float
     low: float
     high: float
+    give: float = field(default=0.0, kw_only=True)
 
     @property
     def names(self) -> list[str]:
         return [self.label]
 
     def matrix(self, values: Values) -> Array:
-        return np.clip(np.nan_to_num(values[self.key], nan=self.fill), self.low, self.high)[:, None]
+        x = np.nan_to_num(values[self.key], nan=self.fill)[:, None]
+        inside = np.clip(x, self.low, self.high)
+        return inside + self.give * np.arcsinh((x - inside) / self.give) if self.give else inside
 
     def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
         return np.array([[1 / (self.high - self.low)]])
@@ -47,40 +48,27 @@ class Logged(Clipped):
 
 
 @dataclass(frozen=True, eq=False)
-class ForestOffset(Basis):
-    """A weighted sum of forests' predictions on the scale of eta, one column for each output."""
+class RandomWaves(Basis):
+    """Sines and cosines along random directions through the columns of some terms.
 
-    forests: tuple[Forest, ...]
-    weights: tuple[float, ...]
+    With normal weights they approximate a Gaussian process (Rahimi and Recht, NeurIPS 2007). Unlike
+    a kernel's centres, they hold no training row.
+    """
 
-    @property
-    def names(self) -> list[str]:
-        outputs = self.forests[0].value.shape[1]
-        return [self.label] if outputs == 1 else [f"{self.label}[{k + 1}]" for k in range(outputs)]
-
-    def matrix(self, values: Values) -> Array:
-        levels = [forest_summary(forest, values)[0] for forest in self.forests]
-        return np.tensordot(self.weights, levels, 1)
-
-
-@dataclass(frozen=True, eq=False)
-class ForestNoise(Basis):
-    """Two standardised signs of a row's noise: a forest's prediction, and its trees' log sd."""
-
-    forest: Forest
-    centre: Array
-    spread: Array
+    terms: tuple[Term, ...]
+    directions: Array  # (1 + the terms' columns, waves); the first row is each wave's phase
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.label}[level]", f"{self.label}[discord]"]
+        return [f"{self.label}[{k + 1}]" for k in range(2 * self.directions.shape[1])]
 
     def matrix(self, values: Values) -> Array:
-        standard = (np.hstack(forest_summary(self.forest, values)) - self.centre) / self.spread
-        return np.clip(standard, -NOISE_RANGE, NOISE_RANGE)
+        columns = np.hstack([term.matrix(values) for term in self.terms])
+        angles = self.directions[0] + columns @ self.directions[1:]
+        return np.hstack([np.cos(angles), np.sin(angles)])
 
-
-def forest_summary(forest: Forest, values: Values) -> list[Array]:
-    """The level and the trees' log sd, each (rows, outputs)."""
-    known = values.get(f"{OUT_OF_BAG}:{forest.name}")
-    return np.hsplit(forest(values) if known is None else known, 2)
+    def slopes(self, columns: Array, weights: Array) -> Array:
+        """Of the waves times `weights` (width, channels), as (channels, rows, the columns)."""
+        angles = self.directions[0] + columns @ self.directions[1:]
+        of_cosines, of_sines = np.split(weights.T[:, None], 2, axis=2)
+        return (np.cos(angles) * of_sines - np.sin(angles) * of_cosines) @ self.directions[1:].T

@@ -1,107 +1,177 @@
-"""The additive model's terms, for every column of a table. They never look at the target."""
+"""What the members see of a table's columns. None of it looks at the target."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from bayespp.models.automatic.bases import Clipped, Logged
-from bayespp.models.automatic.forest import Splits
+from bayespp.models.automatic.trees import Bins
 from bayespp.models.design import (
     CategoryColumn,
+    Column,
     ColumnRegistry,
     CosineBasis,
-    Design,
     Dummies,
+    Factor,
     GroupTerm,
     MissingIndicator,
     NumberColumn,
     Ranks,
     Term,
+    Terms,
     check_size,
     formula,
     label,
     learn_group,
-    standardise,
+    learn_terms,
 )
-from bayespp.models.regression.builder import Builder
+from bayespp.models.design.derived import CYCLE_DAYS
+from bayespp.models.regression.monotone import SIGNS, Monotone, Signs
 from bayespp.support import Array
 
-SHORT_REACH, LONG_REACH = 3, 12  # of a line, in deviations from its column's mean
-COSINES, COSINE_DECAY = 16, 1.25
-FEWEST_WEIGHTS, WEIGHTS_PER_ROW, MOST_WEIGHTS = 400, 3, 1500  # smooths get what other terms leave
+REACH = 3  # of a short line, in deviations from its column's mean
+COSINES, COSINE_DECAY = 18, 0.9
 MOST_DENSE_LEVELS = 60  # a larger category becomes a group term
-MOST_FLAGS = 32
 LEAST_SKEW = 0.5
+FEWEST_CYCLES = 1.25  # with fewer, a season cannot be told from the trend
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column, or one season of a date, with the additive model's terms for it."""
+
+    column: Column
+    terms: tuple[Term, ...]
+    smooth: Term | None = None  # its cosines are cut to what the model can afford
+    group: GroupTerm | None = None
+    sign: int = 0  # if the mean must be monotone in it
 
 
 @dataclass(frozen=True)
 class Features:
     registry: ColumnRegistry
-    design: Design
-    matrix: Array
-    splits: Splits
-    clips: bool  # whether some training value lies beyond its line's reach
+    features: tuple[Feature, ...]
+    signs: Signs
 
     @classmethod
-    def learn(cls, side: formula.Terms, builders: Sequence[Builder], reach: float) -> Self:
-        """Straight lines level off `reach` deviations from their column's mean."""
-        registry, outputs = builders[0].registry, builders[0].outputs
-        reserved = {"forests", *(name for each in builders for name in each.given.reserved)}
-        terms: list[Term] = []
-        groups: list[GroupTerm] = []
-        ranks, smooths, flags, clips = [], [], [], False
+    def learn(cls, side: Terms, registry: ColumnRegistry, monotone: Monotone) -> Self:
+        features: list[Feature] = []
+        signs: dict[Term, tuple[int, ...]] = {}
         for [factor] in side.terms:
-            column, name = registry.feature(factor), label(factor, reserved)
-            if isinstance(column, CategoryColumn):
-                common = np.argsort(-column.shares, kind="stable")
-                flags.append((column.key, common[: 1 if len(common) == 2 else MOST_FLAGS]))
-                if len(common) > MOST_DENSE_LEVELS:
-                    groups.append(learn_group(formula.Group(column.name), registry))
-                else:
-                    terms.append(Term((Dummies(name, column.key, column.level_names, True),)))
+            if (column := registry.feature(factor)) is None:
+                continue
+            if factor.column in monotone.directions:
+                feature, own = _monotone(factor, column, monotone)
+                features.append(feature)
+                signs |= own
+            elif isinstance(column, CategoryColumn):
+                features.append(_category(label(factor, ()), column, registry))
             elif isinstance(column, NumberColumn):
-                if column.had_missing:
-                    terms.append(Term((MissingIndicator.of(column),)))
-                if column.sd:
-                    values = registry.values[column.key]
-                    low, high = column.mean - reach * column.sd, column.mean + reach * column.sd
-                    terms.append(Term((Clipped(name, column.key, column.mean, low, high),)))
-                    clips |= bool(((values < low) | (values > high)).any())
-                    terms += _logs(column, values)
-                    ranks.append(Ranks.of(column, values))
-                    distinct = len(np.unique(values[~np.isnan(values)]))
-                    most = min(distinct, len(ranks[-1].knots)) - 2
-                    smooths.append((f"s({column.name})", ranks[-1], most))
-        taken = outputs * (1 + sum(term.width for term in terms))
+                features.append(_number(label(factor, ()), column, registry.values[column.key]))
+                features += _seasons(column, registry) if column.date else []
+        learned = cls(registry, tuple(features), signs)
         # With no formula to change, only the weights are limited, and not the rows.
-        check_size(terms, groups, outputs, 0, "The model")
-        cases = int(registry.counts.sum())
-        budget = min(max(FEWEST_WEIGHTS, WEIGHTS_PER_ROW * cases * outputs), MOST_WEIGHTS)
-        affordable = min((budget - taken) // outputs // max(len(smooths), 1), COSINES)
-        terms += [
-            Term((CosineBasis(name, of_rank, count, COSINE_DECAY),), "smooth")
-            for name, of_rank, most in smooths
-            if (count := min(affordable, most)) > 0
-        ]
-        transform, matrix = standardise(terms, registry.values, registry.counts, (), True)
-        design = Design(tuple(terms), transform, tuple(groups))
-        return cls(registry, design, matrix, Splits(tuple(ranks), tuple(flags)), clips)
+        check_size(learned.terms(0), learned.groups, monotone.builder.outputs, 0, "The model")
+        return learned
 
-    def kinds(self) -> Array:
-        """For each term: 0 for a straight line, 1 for a smooth, 2 for indicators."""
-        kind = {Clipped: 0, Logged: 0, CosineBasis: 1}
-        return np.array([kind.get(type(term.bases[0]), 2) for term in self.design.terms], int)
+    @property
+    def groups(self) -> tuple[GroupTerm, ...]:
+        return tuple(each.group for each in self.features if each.group)
+
+    def terms(self, budget: int) -> list[Term]:
+        """Smooths share what the other terms leave of a `budget` of columns."""
+        terms = [term for each in self.features for term in each.terms]
+        smooths = [each.smooth for each in self.features if each.smooth]
+        spare = (budget - sum(term.width for term in terms)) // max(len(smooths), 1)
+        return terms + [with_cosines(each, spare) for each in smooths if spare > 0]
+
+    def narrowed(self, relevance: Array, budget: int) -> Self:
+        """The most relevant features, whose terms before any smooth fit a `budget` of columns."""
+        order = np.argsort(-relevance, kind="stable")
+        widths = np.cumsum([sum(term.width for term in self.features[at].terms) for at in order])
+        kept = np.sort(order[widths <= budget])
+        return replace(self, features=tuple(self.features[at] for at in kept))
+
+    def bins(self) -> Bins:
+        values = self.registry.values
+        return Bins(tuple(_binned(each, values[each.column.key]) for each in self.features))
+
+    def strongest(self, effects: Mapping[Term | GroupTerm, Array]) -> Array:
+        """How much each feature's terms, together, vary over the rows."""
+        by_label = {term.label: effect for term, effect in effects.items()}
+        parts = ([t for t in (*f.terms, f.smooth, f.group) if t] for f in self.features)
+        sums = (sum((by_label.get(t.label, 0) for t in own), np.zeros((1, 1))) for own in parts)
+        return np.array([np.var(each, axis=0).sum() for each in sums])
 
 
-def _logs(column: NumberColumn, values: Array) -> list[Term]:
-    """A line in the log of an amount: a number with a long upper tail, never below zero."""
-    present = values[~np.isnan(values)]
-    skew = np.mean(((present - column.mean) / column.sd) ** 3)
-    if column.date or present.min() < 0 or skew < LEAST_SKEW or len(np.unique(present)) < 5:
-        return []
-    # Slices of zeros differ from zero by rounding.
-    small = next(value for value in column.profile if value > 1e-9 * column.sd)
-    low, high = max(column.mean - SHORT_REACH * column.sd, 0), column.mean + LONG_REACH * column.sd
-    return [Term((Logged(f"log({column.name})", column.key, column.mean, low, high, small / 2),))]
+def with_cosines(smooth: Term, most: int) -> Term:
+    [basis] = smooth.bases
+    assert isinstance(basis, CosineBasis)
+    return replace(smooth, bases=(replace(basis, count=min(basis.count, most)),))
+
+
+def _category(name: str, column: CategoryColumn, registry: ColumnRegistry) -> Feature:
+    if len(column.levels) > MOST_DENSE_LEVELS:
+        return Feature(column, (), group=learn_group(formula.Group(column.name), registry))
+    return Feature(column, (Term((Dummies(name, column.key, column.level_names, True),)),))
+
+
+def _number(name: str, column: NumberColumn, values: Array) -> Feature:
+    gaps = [Term((MissingIndicator.of(column),))] * column.had_missing
+    if not column.sd:
+        return Feature(column, tuple(gaps))
+    present, ranks = values[~np.isnan(values)], Ranks.of(column, values)
+    count = min(len(np.unique(present)), len(ranks.knots), COSINES + 2) - 2
+    smooth = Term((CosineBasis(f"s({name})", ranks, count, COSINE_DECAY),), "smooth")
+    lines = [Term((each,)) for each in _lines(name, column, present)]
+    return Feature(column, (*lines, *gaps), smooth if count else None)
+
+
+def _lines(name: str, column: NumberColumn, present: Array) -> Iterator[Clipped]:
+    """A line over the whole range; one that spares a long tail; and for an amount, its log."""
+    key, mean, sd = column.key, column.mean, column.sd
+    yield Clipped(name, key, mean, column.low, column.high, give=sd)
+    low, high = mean - REACH * sd, mean + REACH * sd
+    if present.min() < low - sd or present.max() > high + sd:
+        yield Clipped(f"clip({name})", key, mean, low, high)
+    skew = np.mean(((present - mean) / sd) ** 3)
+    if not column.date and present.min() >= 0 and skew > LEAST_SKEW and len(np.unique(present)) > 4:
+        # Slices of zeros differ from zero by rounding.
+        small = next(value for value in column.profile if value > 1e-9 * sd)
+        yield Logged(f"log({name})", key, mean, max(low, 0), column.high, small / 2)
+
+
+def _seasons(date: NumberColumn, registry: ColumnRegistry) -> Iterator[Feature]:
+    """Each cycle that the dates go round, and are finer than."""
+    days = np.unique(registry.values[date.key][~np.isnan(registry.values[date.key])])
+    for period, length in CYCLE_DAYS.items():
+        if np.ptp(days) >= FEWEST_CYCLES * length and np.diff(days).min() < length / 2:
+            factor = Factor(date.name, "season", period=period)
+            if column := registry.feature(factor):
+                yield Feature(column, tuple(_formula_terms([factor], registry)[:1]))
+
+
+def _monotone(factor: Factor, column: Column, monotone: Monotone) -> tuple[Feature, Signs]:
+    """As a formula would have s(x), or the category itself."""
+    is_number = isinstance(column, NumberColumn)
+    factors = [replace(factor, function="s") if is_number else factor]
+    terms, signs = monotone.constrain(_formula_terms(factors, monotone.builder.registry), ())
+    return Feature(column, tuple(terms), sign=SIGNS[monotone.directions[factor.column]]), signs
+
+
+def _formula_terms(factors: Sequence[Factor], registry: ColumnRegistry) -> list[Term]:
+    return learn_terms(Terms(tuple((each,) for each in factors), intercept=True), registry, ())
+
+
+def _binned(feature: Feature, values: Array) -> Ranks | tuple[str, Array]:
+    column = feature.column
+    if isinstance(column, NumberColumn):
+        constant = Ranks(column.key, (column.mean,), (0.5,))
+        return Ranks.of(column, values) if column.sd else constant
+    assert isinstance(column, CategoryColumn)
+    if feature.sign:  # the levels' order must count; a missing one is last, and stays apart
+        count = len(column.labels)
+        return column.key, np.r_[1 + np.arange(count), [0] * (len(column.levels) - count)]
+    return column.key, np.argsort(np.argsort(-column.shares, kind="stable"))

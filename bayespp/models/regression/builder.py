@@ -38,6 +38,9 @@ class RegressionProblem:
         """What the family must know of each row, (rows, 1), if anything."""
         return _known(self.model.known, self.values, self.rows)
 
+    def known_in_pymc(self, pm: Any) -> list[Any]:
+        return [pm.Data(self.model.likelihood.known, each[:, 0]) for each in self.known]
+
     @classmethod
     def on(cls, model: Regression, rows: LabelledRows) -> "RegressionProblem":
         """The same terms and priors on other rows, which by themselves may not support them."""
@@ -63,9 +66,9 @@ class Builder:
     priors: Mapping[str, Prior | float]
     registry: ColumnRegistry
     submodels: Mapping[int, Submodel] = field(default_factory=dict)  # by predictor
-    ceiling: float | None = None
     known: Design | None = None
     monotone: Mapping[str, str] = field(default_factory=dict)
+    placed: Defaults | None = None  # if they are not to come from these rows
 
     @property
     def likelihood(self) -> type[Family]:
@@ -74,7 +77,7 @@ class Builder:
     @cached_property
     def defaults(self) -> Defaults:
         known = _known(self.known, self.registry.values, self.rows)
-        return defaults_for(self.likelihood, str(self.family), self.rows, known)
+        return self.placed or defaults_for(self.likelihood, str(self.family), self.rows, known)
 
     @property
     def outputs(self) -> int:
@@ -113,7 +116,6 @@ class Builder:
             design=of_eta.design,
             submodels={self.parameters[at]: each.design for at, each in others.items()},
             sets=sets,
-            ceiling=self.ceiling,
             known=self.known,
             monotone=self.monotone,
             combinations=Combinations.learn(terms, self.registry.values),

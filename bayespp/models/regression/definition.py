@@ -67,7 +67,7 @@ def define(problem: RegressionProblem, for_nuts: bool = False) -> Any:
                 prefix = f"{model.likelihood.alias(subset.name)}_"
                 linked = linear(prefix, design, problem.matrices[subset.predictor], own)[:, 0]
             parameters.append(subset.parameter(linked, pt))
-        known = [pm.Data(model.likelihood.known, each[:, 0]) for each in problem.known]
+        known = problem.known_in_pymc(pm)
 
         distribution, arguments = model.likelihood.in_pymc(pm, eta, *parameters, *known)
         y = response.value.astype(np.int64 if model.likelihood.support.discrete else float)

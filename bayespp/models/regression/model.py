@@ -34,7 +34,7 @@ class Regression(Model):
     submodels: Mapping[str, Design]  # for each of the family's parameters that has terms
     sets: tuple[CoefficientSet, ...]
     custom_family: CustomFamily | None = None
-    ceiling: float | None = None  # on a predicted eta, lest a log link explode on an odd row
+    ceiling: float | None = None  # on a predicted eta, in automatic models saved in format 1
     combinations: tuple[Combinations, ...] = ()
     known: Design | None = None  # of one column: what the family must know of each row
     monotone: Mapping[str, str] = field(default_factory=dict)  # each such column's direction
@@ -175,8 +175,7 @@ class Regression(Model):
         family, count = self.likelihood, posterior.sizes["chain"] * posterior.sizes["draw"]
         free = {str(name): pooled(values) for name, values in posterior.items()}
         coefficients = self.coefficients(free, np.ones((count, 1, 1)))
-        classes = self.target.classes
-        size = block_rows(count * (len(classes) - 1 if classes else NUMERIC_WORKSPACE))
+        size = self.block_rows(count)
         *of_parameters, of_eta = (
             LinearPredictor(design, values, self._group_scales(at, free), size, family.precision)
             for at, design, values in zip(self.predictors, self.designs, coefficients, strict=True)
@@ -196,8 +195,15 @@ class Regression(Model):
         noted = replace(
             inputs, notes=(*inputs.notes, *combination_notes(self.combinations, inputs))
         )
-        infima = {each.name: self._infimum(each, free[each.name]) for each in self.parameter_sets}
+        infima = {
+            each.name: self.infimum(each, free[each.name], each.name in self.submodels)
+            for each in self.parameter_sets
+        }
         return self._predictive(posterior, noted, blocks, tails=family.tails(infima))
+
+    def block_rows(self, draws: int) -> int:
+        classes = self.target.classes
+        return block_rows(draws * (len(classes) - 1 if classes else NUMERIC_WORKSPACE))
 
     def _group_scales(self, predictor: int, free: Mapping[str, Array]) -> dict[int, Any]:
         """Of one predictor's group terms, by their numbers among all the model's."""
@@ -205,8 +211,8 @@ class Regression(Model):
         grouped = (each for each in self.sets if each.columns[0] >= widths[each.predictor])
         return {at: s.scale(free) for at, s in enumerate(grouped) if s.predictor == predictor}
 
-    def _infimum(self, subset: CoefficientSet, draws: Array) -> float:
+    def infimum(self, subset: CoefficientSet, draws: Array, has_terms: bool) -> float:
         """The floor, if the prior sets one or terms can approach it; otherwise the lowest draw."""
-        if subset.lower or subset.name in self.submodels:
+        if subset.lower or has_terms:
             return float(np.nextafter(subset.lower + LINKS[subset.link].low, np.inf))
         return float(draws.min())

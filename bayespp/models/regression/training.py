@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,6 @@ def sample(
     problem: RegressionProblem,
     settings: Settings,
     rng: np.random.Generator,
-    attempts: int | None = None,
 ) -> Trained:
     model, shape = problem.model, (settings.chains, settings.draws)
     limits.STORED_VALUES.check(model.size * math.prod(shape), "The posterior")
@@ -84,9 +82,7 @@ def sample(
             nuts = Nuts(define(problem, for_nuts=True), names)
             yield from nuts.runs(settings, rng, adapt=partial(centring, model) if scales else None)
 
-    posteriors = (
-        replace(run, draws=model.as_posterior(run.draws, shape)) for run in islice(runs(), attempts)
-    )
+    posteriors = (replace(run, draws=model.as_posterior(run.draws, shape)) for run in runs())
     return Trained.by_first_trusted(model, posteriors, partial(define, problem))
 
 

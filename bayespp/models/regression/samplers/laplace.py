@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import LinAlgError, lapack
 
-from bayespp.models.regression.samplers.likelihood import Curvature
+from bayespp.models.regression.samplers.likelihood import Curvature, Likelihood
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.signs import Sites
 from bayespp.support import Array, stop_if_abandoned
@@ -153,13 +153,11 @@ class _Search:
         return self.posterior.with_gradient(self.theta[:, None], value=False)[1][:, 0]
 
     def _information(self, cautious: bool = False) -> Curvature:
-        likelihood = self.posterior.likelihood
-        whole = likelihood.curvature(
-            self.posterior.coefficients(self.theta[:, None])[:, 0], cautious
+        posterior = self.posterior
+        coefficients = posterior.coefficients(self.theta[:, None])[:, 0]
+        return information_on(
+            posterior.free[self.latent], posterior.likelihood, coefficients, cautious
         )
-        positions = self.posterior.free[self.latent]
-        dense = positions[positions < likelihood.dense_size]
-        return Curvature(whole.dense[np.ix_(dense, dense)], whole.cross[:, dense], whole.grouped)
 
     def _update_scales(self, mode: Array, of_sites: Array) -> None:
         """`of_sites` is their share in each precision. They follow the scale about half way."""
@@ -216,6 +214,15 @@ class _Search:
             if height(trial) + fraction * step @ tilt >= current - 1e-9:
                 self.theta = trial
                 return
+
+
+def information_on(
+    positions: Array, likelihood: Likelihood, coefficients: Array, cautious: bool
+) -> Curvature:
+    """The curvature in some of the dense coefficients, and all the grouped ones."""
+    whole = likelihood.curvature(coefficients, cautious)
+    dense = positions[positions < likelihood.dense_size]
+    return Curvature(whole.dense[np.ix_(dense, dense)], whole.cross[:, dense], whole.grouped)
 
 
 def noise_share(posterior: LogPosterior, theta: Array) -> float:

@@ -51,6 +51,12 @@ class Predictor:
     def dense_rows(self, rows: slice) -> Array:
         return np.ones((rows.stop - rows.start, 1)) if self.dense is None else self.dense[rows]
 
+    def take(self, rows: Array) -> "Predictor":
+        dense, grouped = (
+            None if each is None else each[rows] for each in (self.dense, self.grouped)
+        )
+        return replace(self, dense=dense, grouped=grouped)
+
     def astype(self, precision: type) -> "Predictor":
         dense: Array | None = (
             None if self.dense is None else self.dense.astype(precision, "C", copy=False)
@@ -66,6 +72,11 @@ class Curvature:
     dense: Array
     cross: Array  # grouped by dense
     grouped: sparse.csr_array
+
+    def plus(self, other: "Curvature") -> "Curvature":
+        return Curvature(
+            self.dense + other.dense, self.cross + other.cross, self.grouped + other.grouped
+        )
 
 
 @dataclass(frozen=True)
@@ -189,11 +200,6 @@ class Likelihood:
         rows = slice(0, len(self.response))
         return self._family(self.etas(coefficients, rows), rows).noise_slope()
 
-    def row_scores(self, coefficients: Array, rows: slice) -> Array:
-        """Each row's derivative by eta, (rows, outputs, 1)."""
-        etas = self.etas(coefficients, rows)
-        return self._scores(self._family(etas, rows), etas, rows)[-1]
-
     def row_curvatures(self, coefficients: Array, rows: slice) -> Array:
         """Each row's information on its predictors (rows, channels, channels), by differences."""
         etas = self.etas(coefficients, rows)
@@ -240,6 +246,13 @@ class Likelihood:
     def in_precision(self, precision: type) -> "Likelihood":
         predictors = [each.astype(precision) for each in self.predictors]
         return replace(self, response=self.response.astype(precision), predictors=predictors)
+
+    def take(self, rows: Array) -> "Likelihood":
+        predictors, known = (
+            [each.take(rows) for each in self.predictors],
+            [each[rows] for each in self.known],
+        )
+        return Likelihood(self.family, self.response[rows], predictors, known)
 
     @cached_property
     def _is_weighted(self) -> bool:

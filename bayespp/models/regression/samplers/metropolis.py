@@ -6,6 +6,7 @@ Chopin and Ridgway (arXiv:1506.08640) compare such samplers.
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from bayespp.support import Array, task, threaded
 PROPOSALS = 512
 FITTING_POINTS = 64
 HEAVY_SHARE, HEAVY_DEGREES = 0.08, 4  # of the proposals, from a Student distribution
+WARY_SHARE, WARY_WIDTH, FEW_VALUES = 0.7, 1.15, 12  # a second try, which only few values afford
 HYPER_DEGREES = 12  # the log scales are skewed, so their proposals are always Student
 LEAST_EFFICIENCY = 0.25
 HIGHEST_PROPOSAL_K = 0.6
@@ -36,8 +38,16 @@ def independence_metropolis(
         z = rng.standard_normal((transport.size, FITTING_POINTS))
         pairs = threaded(partial(_gradient, density), [z, -z])
         density = density.refitted(np.hstack([z, -z]), np.hstack(pairs))
+    run = _run(density, settings, HEAVY_SHARE, rng)
+    if run is None and transport.size <= FEW_VALUES:
+        return _run(replace(density, scale=WARY_WIDTH * density.scale), settings, WARY_SHARE, rng)
+    return run
 
-    batches = _weighed(density, rng, 2)
+
+def _run(
+    density: Preconditioned, settings: Settings, heavy: float, rng: np.random.Generator
+) -> Run | None:
+    batches = _weighed(density, heavy, rng, 2)
     efficiency = _efficiency(np.concatenate([weights for _, weights in batches]))
     if not efficiency >= LEAST_EFFICIENCY:
         return None
@@ -45,7 +55,7 @@ def independence_metropolis(
     thin = math.ceil((3 / efficiency - 1.5) / 2.4)
     length = WARM_UP + settings.draws * thin
     batches += _weighed(
-        density, rng, math.ceil(settings.chains * length / PROPOSALS) - len(batches)
+        density, heavy, rng, math.ceil(settings.chains * length / PROPOSALS) - len(batches)
     )
     log_weights = np.concatenate([weights for _, weights in batches])
     if not _has_light_tail(log_weights):
@@ -67,12 +77,12 @@ def _gradient(density: Preconditioned, z: Array) -> Array:
 
 
 def _weighed(
-    density: Preconditioned, rng: np.random.Generator, batches: int
+    density: Preconditioned, heavy: float, rng: np.random.Generator, batches: int
 ) -> list[tuple[Array, Array]]:
     """Batches of proposals, each with its log importance weights."""
 
     def weigh(rng: np.random.Generator) -> tuple[Array, Array]:
-        z, log_proposal = _propose(density.transport.size, density.transport.hypers, rng)
+        z, log_proposal = _propose(density.transport.size, density.transport.hypers, heavy, rng)
         with np.errstate(all="ignore"):
             log_weights = density.log_density(z) - log_proposal
         advance(1)
@@ -82,13 +92,13 @@ def _weighed(
         return threaded(weigh, rng.spawn(max(batches, 0)))
 
 
-def _propose(size: int, hypers: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _propose(size: int, hypers: int, heavy: float, rng: np.random.Generator) -> tuple[Array, Array]:
     of_hypers = rng.standard_t(HYPER_DEGREES, (hypers, PROPOSALS))
     log_density = -(HYPER_DEGREES + 1) / 2 * np.log1p(of_hypers**2 / HYPER_DEGREES).sum(axis=0)
     size -= hypers
     stretch = np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, PROPOSALS))
     latent = rng.standard_normal((size, PROPOSALS)) * np.where(
-        rng.random(PROPOSALS) < HEAVY_SHARE, stretch, 1
+        rng.random(PROPOSALS) < heavy, stretch, 1
     )
     squares = np.einsum("is,is->s", latent, latent)
     normal = -squares / 2 - size / 2 * np.log(2)
@@ -98,7 +108,7 @@ def _propose(size: int, hypers: int, rng: np.random.Generator) -> tuple[Array, A
         - size / 2 * np.log(HEAVY_DEGREES)
         - (HEAVY_DEGREES + size) / 2 * np.log1p(squares / HEAVY_DEGREES)
     )
-    log_density += np.logaddexp(np.log1p(-HEAVY_SHARE) + normal, np.log(HEAVY_SHARE) + student)
+    log_density += np.logaddexp(np.log1p(-heavy) + normal, np.log(heavy) + student)
     return np.vstack([of_hypers, latent]), log_density
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayespp.errors import DataError
-from bayespp.fitting.validation.kaplan_meier import expected_ranks
-from bayespp.fitting.validation.near_copies import near_copies
+from bayespp.models.dependence.kaplan_meier import expected_ranks
+from bayespp.models.dependence.near_copies import near_copies
 from bayespp.models.design import Column, NumberColumn, table_columns
 from bayespp.models.rows import LabelledRows, read_times
 from bayespp.predictive import in_order_of
