@@ -53,8 +53,11 @@ class Calibration(RegressionProblem):
     def predictive(self, draws: xr.Dataset) -> Predictive:
         turns = np.arange(draws.sizes["chain"] * draws.sizes["draw"]) % self.nodes.shape[2]
         inputs = Inputs(self.rows.table, (), self.values, {}, ())
-        eta = partial(self._eta, self.model.arguments(draws)[0])
-        return self.model.given(draws, inputs, eta, lambda span: iter([self.nodes[span]]), turns)
+        coefficients, parameters = self.model.arguments(draws)
+        eta = partial(self._eta, coefficients)
+        return self.model.given(
+            draws, inputs, eta, parameters, lambda span: iter([self.nodes[span]]), turns
+        )
 
     def log_likelihood(self, draws: xr.Dataset) -> Array:
         (coefficients, parameters), logs = self.model.arguments(draws), []
@@ -88,7 +91,8 @@ def calibration(
         moves.append(Move(f"{alias}_slope".lstrip("_"), at, link, (span.start, span.stop)))
     parameters += [Parameter(each.name, scale_prior(1, SLOPE_SPREAD), 1.0) for each in moves]
 
-    count = next(count for most, count in NODES.items() if blend.blur(*scored) <= most)
+    blur = blend.blur(*scored)
+    count = next(count for most, count in NODES.items() if blur <= most)
     normals = standard_normals((*blend.levels[rows].shape, count), rng)
     nodes = blend.levels[rows, :, None] + blend.doubt[rows, :, None] * normals
 

@@ -1,7 +1,8 @@
 """What the members see of a table's columns. None of it looks at the target."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -85,7 +86,7 @@ class Features:
         terms = [term for each in self.features for term in each.terms]
         smooths = [each.smooth for each in self.features if each.smooth]
         spare = (budget - sum(term.width for term in terms)) // max(len(smooths), 1)
-        return terms + [with_cosines(each, spare) for each in smooths if spare > 0]
+        return terms + [_with_cosines(each, spare) for each in smooths if spare > 0]
 
     def narrowed(self, relevance: Array, budget: int) -> Self:
         """The most relevant features, whose terms before any smooth fit a `budget` of columns."""
@@ -94,6 +95,7 @@ class Features:
         kept = np.sort(order[widths <= budget])
         return replace(self, features=tuple(self.features[at] for at in kept))
 
+    @cached_property
     def bins(self) -> Bins:
         values = self.registry.values
         return Bins(tuple(_binned(each, values[each.column.key]) for each in self.features))
@@ -106,7 +108,7 @@ class Features:
         return np.array([np.var(each, axis=0).sum() for each in sums])
 
 
-def with_cosines(smooth: Term, most: int) -> Term:
+def _with_cosines(smooth: Term, most: int) -> Term:
     [basis] = smooth.bases
     assert isinstance(basis, CosineBasis)
     return replace(smooth, bases=(replace(basis, count=min(basis.count, most)),))
@@ -150,19 +152,19 @@ def _seasons(date: NumberColumn, registry: ColumnRegistry) -> Iterator[Feature]:
         if np.ptp(days) >= FEWEST_CYCLES * length and np.diff(days).min() < length / 2:
             factor = Factor(date.name, "season", period=period)
             if column := registry.feature(factor):
-                yield Feature(column, tuple(_formula_terms([factor], registry)[:1]))
+                yield Feature(column, tuple(_formula_terms(factor, registry)[:1]))
 
 
 def _monotone(factor: Factor, column: Column, monotone: Monotone) -> tuple[Feature, Signs]:
     """As a formula would have s(x), or the category itself."""
     is_number = isinstance(column, NumberColumn)
-    factors = [replace(factor, function="s") if is_number else factor]
-    terms, signs = monotone.constrain(_formula_terms(factors, monotone.builder.registry), ())
+    shaped = replace(factor, function="s") if is_number else factor
+    terms, signs = monotone.constrain(_formula_terms(shaped, monotone.builder.registry), ())
     return Feature(column, tuple(terms), sign=SIGNS[monotone.directions[factor.column]]), signs
 
 
-def _formula_terms(factors: Sequence[Factor], registry: ColumnRegistry) -> list[Term]:
-    return learn_terms(Terms(tuple((each,) for each in factors), intercept=True), registry, ())
+def _formula_terms(factor: Factor, registry: ColumnRegistry) -> list[Term]:
+    return learn_terms(Terms(((factor,),), intercept=True), registry, ())
 
 
 def _binned(feature: Feature, values: Array) -> Ranks | tuple[str, Array]:

@@ -94,7 +94,7 @@ class Learning:
         assert start.by_fold is not None
         style = style._replace(runs=FEWEST_RUNS) if self.is_light else style
         grown = boost(
-            objective, features.bins(), cases.values, signs, cases.folds, start.by_fold, style, rng
+            objective, features.bins, cases.values, signs, cases.folds, start.by_fold, style, rng
         )
         parts, variance = (*start.parts, grown.trees), start.variance + grown.variance
         return Member(name, parts, grown.mean, variance, objective, grown.gains)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -39,7 +40,8 @@ class Stack(Regression):
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
         read, draws = self.members.reader(), pooled(posterior["member_draw"])
-        intercept, drift = self.arguments(posterior)[0][:1], self.drift
+        coefficients, parameters = self.arguments(posterior)
+        intercept, drift = coefficients[:1], self.drift
         steps = pooled(posterior["drift_sd"]) * drift.steps[:, draws % DRAWS] if drift else 0
 
         def eta(rows: slice) -> Array:
@@ -48,18 +50,18 @@ class Stack(Regression):
             ahead = drift.ahead(inputs.at(rows), rows.stop - rows.start)
             return intercept + ahead[:, None, None] * steps
 
-        return self.given(posterior, inputs, eta, lambda span: read(inputs, span), draws)
+        return self.given(posterior, inputs, eta, parameters, partial(read, inputs), draws)
 
     def given(
         self,
         posterior: xr.Dataset,
         inputs: Inputs,
         eta: Callable[[slice], Array],
+        parameters: Sequence[Array],
         levels: Callable[[slice], Iterator[Array]],
         draws: Array,
     ) -> Predictive:
         """`levels` yields blocks (rows, channels, any), of which each draw takes one of `draws`."""
-        parameters = self.arguments(posterior)[1]
         family, size = self.likelihood, self.block_rows(len(draws))
 
         def blocks(span: slice) -> Iterator[object]:

@@ -90,7 +90,7 @@ class Blend:
         at, level = builder.parameters.index(name), self.levels[:, 0]
         ranks = (np.arange(LEVEL_SLICES) + 0.5) / LEVEL_SLICES
         knots, first = np.unique(np.quantile(level, ranks), return_index=True)
-        bins = Bins((*features.bins().columns, Ranks(LEVEL, tuple(knots), tuple(ranks[first]))))
+        bins = Bins((*features.bins.columns, Ranks(LEVEL, tuple(knots), tuple(ranks[first]))))
         own = replace(self.objective, free=(at,), response=replace(cases.response, counts=counts))
         start = np.broadcast_to(own.levels, (len(cases), 1, len(cases.folds) + 1))
         signs, values = np.zeros((len(bins.columns), 1), int), {**cases.values, LEVEL: level}
@@ -130,9 +130,8 @@ def _weighed(
         gradient = np.r_[np.tensordot(some, by_level[:, :moved], 2), by_level.sum(axis=0)]
         excess = moves[:count].sum()
         gradient[:count] -= SUM_PULL * excess
-        value = (priors @ moves**2 + SUM_PULL * excess**2) / 2 - counts @ few.log_likelihood(at)[
-            :, 0
-        ]
+        penalty = (priors @ moves**2 + SUM_PULL * excess**2) / 2
+        value = penalty - counts @ few.log_likelihood(at)[:, 0]
         return (value, (priors * moves - gradient) * steps) if np.isfinite(value) else (1e30, 0 * x)
 
     with np.errstate(all="ignore"):

@@ -76,8 +76,10 @@ class Builder:
 
     @cached_property
     def defaults(self) -> Defaults:
+        if self.placed:
+            return self.placed
         known = _known(self.known, self.registry.values, self.rows)
-        return self.placed or defaults_for(self.likelihood, str(self.family), self.rows, known)
+        return defaults_for(self.likelihood, str(self.family), self.rows, known)
 
     @property
     def outputs(self) -> int:
