@@ -22,6 +22,7 @@ from bayespp.support import Array
 
 PULL = 10.0  # the prior's precision for each weight, about equal ones
 SUM_PULL = 200.0  # and for their sum, about one, so that a flat member takes no share for nothing
+MOST_STARTS = 8
 LEAST_SHARE = 0.03
 MOST_DOUBT = 0.6  # the share of the unseen rows' squared error that can be doubt, and not noise
 MOST_CLASS_DOUBT = 0.15  # and where the family has no noise to give way
@@ -140,8 +141,13 @@ def _weighed(
         by_weight = np.tensordot(some**2, curvatures[:, :moved], 2)
         steps = (priors + np.r_[by_weight, curvatures.sum(axis=0)]) ** -0.5
         lowest = np.r_[-start[:count] / steps[:count], [-np.inf] * constants]
-        found = minimize(loss, 0 * start, jac=True, method="L-BFGS-B", bounds=Bounds(lowest))
-    values = start + found.x * steps
+        x, least = 0 * start, np.inf
+        for _ in range(MOST_STARTS):  # a wild trial step can make the search think it has ended
+            found = minimize(loss, x, jac=True, method="L-BFGS-B", bounds=Bounds(lowest))
+            x, gain, least = found.x, least - found.fun, found.fun
+            if gain < 0.01:
+                break
+    values = start + x * steps
     fitted = levels(values, means)
     linked = {
         at: fitted[:, span] if at in objective.free else fitted[:1, span]
