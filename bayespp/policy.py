@@ -57,7 +57,8 @@ class Policy:
     ) -> None:
         if not isinstance(fit, Fit) or not isinstance(rule, Rule | None):
             raise SpecError("Policy takes a Fit, a loss and, optionally, a rule such as Minimax().")
-        untuned = strategy_for(loss, rule or Bayes(), fit.classes, id, fit.provenance.recipe.seed)
+        seed, treatment = fit.provenance.recipe.seed, fit.model.treatment
+        untuned = strategy_for(loss, rule or Bayes(), fit.classes, id, seed, treatment)
         self._allow_unconverged = allow_unconverged
         check_actions(fit, untuned)
         self._fit, self._strategy = settle(fit, untuned, class_priors, tune_on)

@@ -88,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     init = command("init", "write a starter problem file for a table")
     init.add_argument("data", type=Path, metavar="DATA", help="CSV, TSV, xlsx or Parquet")
     init.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+    init.add_argument("--treatment", metavar="COLUMN", help="the column that the actions set")
     init.add_argument("--out", type=Path, default=Path("problem.toml"), metavar="FILE")
 
     run = command("run", "fit, evaluate and decide a problem")

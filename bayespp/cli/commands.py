@@ -43,8 +43,10 @@ def init(options: Namespace) -> None:
     if str(options.data) == "-" or options.data.is_fifo():
         raise DataError("A problem file names its table, so init needs a file. Save the table.")
     reading = _reading(options)
-    table = read_table(options.data, reading, [options.target])
-    text = starter_problem(table, options.target, options.data, options.out, reading)
+    table = read_table(options.data, reading, [options.target, *filter(None, [options.treatment])])
+    text = starter_problem(
+        table, options.target, options.data, options.out, reading, options.treatment
+    )
     try:
         content = text.encode()
     except UnicodeEncodeError:  # Python keeps the bytes of a name that the locale cannot decode
@@ -164,7 +166,8 @@ def _classes(problem: ProblemFile) -> tuple[Label, ...]:
 def _columns(policy: Policy) -> list[str]:
     """The columns that the policy may read."""
     model = policy.fit.model
-    optional = filter(None, [model.target.event, policy.strategy.id])
+    stated = policy.fit.provenance.recipe.propensity
+    optional = (n for n in (model.target.event, policy.strategy.id, stated) if isinstance(n, str))
     features = (name for column in model.columns for name in column.sources)
     return [*features, model.target.name, *policy.loss.columns, *optional]
 

@@ -6,8 +6,11 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
+from bayespp.fitting.effects import check_treatment
 from bayespp.models.design import Target, holds_classes, learn_classes
+from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows
+from bayespp.models.treatment import Treatment
 from bayespp.tables import ReadOptions, Table
 
 _ID_NAME = re.compile(r"(?i:(?:^|[ _.-])id$)|[a-z]I[dD]$")  # Loan ID, loan_id, loanId
@@ -23,7 +26,7 @@ train = {train}
 # The target alone asks for the automatic model. For a model of your own, write a
 # formula such as "y ~ x + s(age) + (1 | branch)", or "y ~ ." for every other column.
 formula = {target}
-seed = 0
+{treatment}seed = 0
 # groups = "patient"  # if new rows will be of other patients, shops or sites
 # time = "date"  # if new rows will be later than these
 
@@ -48,16 +51,39 @@ _NUMERIC_LOSS = """\
 type = "linear"
 under = 1
 over = 1"""
+_TREATED_CLASSES = """\
+# One line for each treatment: costs.TREATMENT = { OUTCOME = cost, ... }. For now every
+# treatment is free, and the last outcome costs 1. Put in what each outcome costs, and
+# add what the treatment does. A gain is a negative cost.
+type = "matrix"
+"""
+_TREATED_NUMBER = """\
+# One line for each treatment. For now every treatment is free, and a higher outcome is
+# better. If a treatment costs 20 and a unit of outcome is worth 3: "20 - 3 * outcome"
+type = "custom"
+"""
+_DOSE_LOSS = """\
+# `action` is the treatment's value. For now it is a price, and the outcome is what is
+# sold. For a dose that costs 2 a unit: "2 * action - outcome"
+type = "custom"
+loss = "-action * outcome"
+bounds = [{low!r}, {high!r}]  # those in the table"""
 
 
 def starter_problem(
-    table: Table, target: str, data: Path, problem: Path, options: ReadOptions
+    table: Table,
+    target: str,
+    data: Path,
+    problem: Path,
+    options: ReadOptions,
+    treatment: str | None = None,
 ) -> str:
     target = table.find(target)
     loss, rule = _NUMERIC_LOSS, '# type = "cvar"  # guards against the worst outcomes'
     learned = learn_classes(target, table) if holds_classes(target, table) else Target(target)
     identifier = _identifier(table, target)
-    labelled = LabelledRows.read(table, learned).table
+    rows = LabelledRows.read(table, learned)
+    labelled = rows.table
     for name in labelled.names:
         if name not in (target, identifier):
             labelled.kind(name)  # refuses now the cells that `run` would
@@ -65,7 +91,12 @@ def starter_problem(
         classes = [str(label) for label in learned.classes]
         lines = [_cost_line(guess, classes) for guess in classes]
         loss, rule = _CLASS_LOSS + "\n".join(lines), '# type = "minimax"  # for unknown class rates'
+    treated = ""
+    if treatment is not None:
+        check_treatment(Recipe(target, kind="automatic", treatment=treatment), rows)
+        treated, loss, rule = _treated(Treatment.of(treatment, None, rows), learned)
     return _TEMPLATE.format(
+        treatment=treated,
         train=_value(Path(os.path.relpath(data.resolve(), problem.resolve().parent)).as_posix()),
         id=f"id = {_value(identifier)}" if identifier else '# id = "id"',
         options="".join(
@@ -74,6 +105,41 @@ def starter_problem(
         target=_value(target),
         loss=loss,
         rule=rule,
+    )
+
+
+def _treated(treatment: Treatment, target: Target) -> tuple[str, str, str]:
+    """The lines of the model, the loss and the rule."""
+    levels, classes = (
+        [str(each) for each in treatment.levels],
+        [str(c) for c in target.classes or ()],
+    )
+    model = f"treatment = {_value(treatment.name)}  # new rows need not have it\n"
+    model += "# Use only columns that were known before the treatment was given.\n"
+    rule = '# type = "cvar"  # guards against the worst outcomes'
+    if levels:
+        shares = ", ".join(
+            f"{_key(a)} = {p:.3f}" for a, p in zip(levels, treatment.shares, strict=True)
+        )
+        model += f"# propensity = {{ {shares} }}  # if it was randomised, in these shares\n"
+        rule = '# type = "capacity"  # for a scarce treatment\n'
+        rule += f"# limits = {{ {_key(levels[-1])} = 0.2 }}"
+    else:
+        low, high = treatment.quartiles[::4]
+        if not any(isinstance(each, str) for each in target.classes or ()):
+            return model, _DOSE_LOSS.format(low=low, high=high), rule
+        levels = [repr(each) for each in dict.fromkeys(treatment.quartiles)]
+    if not classes:
+        return (
+            model,
+            _TREATED_NUMBER + "\n".join(f'loss.{_key(a)} = "-outcome"' for a in levels),
+            rule,
+        )
+    costs = ", ".join(f"{_key(label)} = {int(label == classes[-1])}" for label in classes)
+    return (
+        model,
+        _TREATED_CLASSES + "\n".join(f"costs.{_key(a)} = {{ {costs} }}" for a in levels),
+        rule,
     )
 
 

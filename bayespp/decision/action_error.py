@@ -61,7 +61,17 @@ def error_on_line(
     """Infinite where the draws cannot tell."""
     weights, (low, high) = curve.weights, bounds or (-np.inf, np.inf)
     step = 0.25 * average(abs(outcomes - average(outcomes, weights)[:, None]), weights)
-    step = np.minimum(step, (high - low) / 2)
+    error, tried, losses = error_by_steps(
+        curve, action, np.minimum(step, (high - low) / 2), (low, high)
+    )
+    return np.where(misses_tails(tried, losses, outcomes, weights), np.inf, error)
+
+
+def error_by_steps(
+    curve: RiskCurve, action: Array, step: Array | float, bounds: tuple[float, float]
+) -> tuple[Array, Array, list[Array]]:
+    """Also the three actions, a step apart, that it tried, and their losses."""
+    weights, (low, high) = curve.weights, bounds
     middle = np.clip(action, low + step, high - step)
     tried = np.clip([middle - step, middle, middle + step], low, high)
     below, at, above = losses = [curve.losses(each) for each in tried]
@@ -73,8 +83,7 @@ def error_on_line(
     rough = curve.resampled_error(action, own, RESAMPLES // 4)
     for offset in NEARBY:
         curve(np.clip(action + offset * rough, low, high))
-    error = _confirmed(if_smooth, curve.resampled_error(action, own))
-    return np.where(misses_tails(tried, losses, outcomes, weights), np.inf, error)
+    return _confirmed(if_smooth, curve.resampled_error(action, own)), tried, losses
 
 
 def error_in_set(curve: RiskCurve, action: Array, rival: Array, outcomes: Array) -> Array:

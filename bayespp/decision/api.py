@@ -45,4 +45,5 @@ def _bayes(predictive: Predictive, loss: Loss) -> Strategy:
             "Expected a predictive, from fit.predict(rows) or from_draws(), "
             f"not a {type(predictive).__name__}."
         )
-    return strategy_for(loss, Bayes(), predictive.classes)
+    treatment = predictive.counterfactuals.treatment if predictive.counterfactuals else None
+    return strategy_for(loss, Bayes(), predictive.classes, treatment=treatment)

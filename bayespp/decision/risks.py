@@ -12,7 +12,7 @@ import numpy as np
 
 from bayespp.decision.actions import NO_ACTION, TIE, bayes_actions, conditional_risks, least
 from bayespp.errors import NoDrawsError
-from bayespp.predictive import Block, ClassBlock, Functions, Mixture, average, batch_errors
+from bayespp.predictive import Block, ClassBlock, Functions, Mixture, Sample, average, batch_errors
 from bayespp.support import Array
 from bayespp.tables import Label
 
@@ -65,7 +65,7 @@ class Risks(ABC):
 
     @cached_property
     def expected(self) -> Array:
-        return _read_only(average(*self._estimates))
+        return _read_only(average(*self.estimates))
 
     @property
     def weights(self) -> Array:
@@ -103,12 +103,12 @@ class Risks(ABC):
         )
 
     @cached_property
-    def _estimates(self) -> tuple[Array, Array | None]:
+    def estimates(self) -> tuple[Array, Array | None]:
         """Values (rows, actions, draws) and weights whose average is the expected loss."""
         return self.by_draw, None if self.block.weights is None else self.block.weights[:, None]
 
     def _excess(self, action: Array, rivals: Array, prices: Array) -> _Excess:
-        values, weights = self._estimates
+        values, weights = self.estimates
         mean, shares = batch_errors(_less_chosen(values, action, rivals), weights)
         try:
             priced = self.by_draw + prices[:, None]
@@ -169,12 +169,16 @@ class NumericRisks(Risks):
 
     block: Mixture
 
-    def __init__(self, actions: Sequence[Label], block: Mixture, losses: Functions) -> None:
+    def __init__(
+        self, actions: Sequence[Label], block: Mixture, losses: Functions, is_linear: bool = False
+    ) -> None:
         super().__init__(actions, block)
-        self.losses = losses
+        self.losses, self.is_linear = losses, is_linear and not isinstance(block, Sample)
 
     @cached_property
     def by_draw(self) -> Array:
+        if self.is_linear:
+            return _read_only(self.losses(self.block.means))
         return _read_only(self.block.expectations(self.losses))
 
     def outcomes(self) -> tuple[Array, Array]:
@@ -182,9 +186,9 @@ class NumericRisks(Risks):
         return self.losses(nodes), weights
 
     @cached_property
-    def _estimates(self) -> tuple[Array, Array | None]:
+    def estimates(self) -> tuple[Array, Array | None]:
         try:
-            return super()._estimates
+            return super().estimates
         except NoDrawsError:
             losses, weights = self.outcomes()  # their error includes that of the simulation
             return losses, weights[:, None]
@@ -194,6 +198,38 @@ class NumericRisks(Risks):
             return np.maximum(self.losses(y) - thresholds[..., None], 0)
 
         return NumericRisks(self.actions, self.block, excess).expected
+
+
+class TreatedRisks(Risks):
+    """Each action has its own predictive, and so its own `Risks`. They share the draws."""
+
+    def __init__(self, actions: Sequence[Label], arms: Sequence[Risks]) -> None:
+        super().__init__(actions, arms[0].block)
+        self.arms = arms
+
+    @cached_property
+    def by_draw(self) -> Array:
+        return _read_only(np.hstack([arm.by_draw for arm in self.arms]))
+
+    @cached_property
+    def estimates(self) -> tuple[Array, Array | None]:
+        try:
+            return super().estimates
+        except NoDrawsError:
+            return np.hstack([arm.estimates[0] for arm in self.arms]), self.arms[0].estimates[1]
+
+    def outcomes(self) -> tuple[Array, Array]:
+        """An outcome is a quantile, which the actions share."""
+        losses, probabilities = zip(*(arm.outcomes() for arm in self.arms), strict=True)
+        if not isinstance(self.block, ClassBlock):
+            return np.hstack(losses), probabilities[0]
+        reached = np.stack(probabilities, axis=1).cumsum(axis=2)[..., :-1]
+        edges = np.sort(np.c_[np.zeros(len(self)), reached.reshape(len(self), -1)], axis=1)
+        classes = (reached[..., None] <= edges[:, None, None]).sum(axis=2)
+        return np.take_along_axis(np.hstack(losses), classes, 2), np.diff(edges, append=1)
+
+    def mean_excess(self, thresholds: Array) -> Array:
+        return np.hstack([arm.mean_excess(thresholds[:, [at]]) for at, arm in enumerate(self.arms)])
 
 
 def _read_only(values: Array) -> Array:

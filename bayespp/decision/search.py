@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayespp.decision.action_error import NodeLosses, RiskCurve, error_in_set, error_on_line
+from bayespp.decision.action_error import (
+    NodeLosses,
+    RiskCurve,
+    error_by_steps,
+    error_in_set,
+    error_on_line,
+)
 from bayespp.decision.actions import NO_ACTION, least
 from bayespp.predictive import average
 from bayespp.support import Array
@@ -39,19 +45,23 @@ def minimise(risk: Risk, outcomes: Array, bounds: tuple[float, float] | None = N
         even = np.linspace(*bounds, GRID)
         grid = np.hstack([np.clip(grid, *bounds), np.tile(even, (len(grid), 1))])
 
+    return _refined(risk, grid, np.median(outcomes, axis=1, keepdims=True), bounds is None)
+
+
+def _refined(risk: Risk, grid: Array, middle: Array | float, is_open: bool) -> Array:
     def finite_risk(action: Array) -> Array:
         return np.nan_to_num(risk(action), nan=np.inf, posinf=np.inf, neginf=-np.inf)
 
     risks = np.column_stack([finite_risk(action) for action in grid.T])
     lowest = risks.min(axis=1)
-    # Among equally good actions, the one nearest the middle outcome is taken.
-    distance = abs(grid - np.median(outcomes, axis=1, keepdims=True))
+    # Among equally good actions, the one nearest the middle is taken.
+    distance = abs(grid - middle)
     position = np.where(risks == lowest[:, None], distance, np.inf).argmin(axis=1)
     best = grid[np.arange(len(grid)), position]
     low = np.where(grid < best[:, None], grid, grid.min(axis=1, keepdims=True)).max(axis=1)
     high = np.where(grid > best[:, None], grid, grid.max(axis=1, keepdims=True)).min(axis=1)
     refined = _golden_section(finite_risk, low, high)
-    runaway = (bounds is None) & ((best == low) | (best == high))
+    runaway = is_open & ((best == low) | (best == high))
     action = np.where(finite_risk(refined) < lowest, refined, best)
     return np.where(runaway | ~np.isfinite(lowest), np.nan, action)
 
@@ -62,6 +72,18 @@ def best_on_line(
     action = minimise(curve := RiskCurve(losses, weights), outcomes, bounds)
     risk = average(losses(action), weights)
     return Solution(action, risk, error_on_line(curve, action, outcomes, bounds))
+
+
+def best_within(
+    losses: NodeLosses, weights: Array, bounds: tuple[float, float]
+) -> tuple[Array, Array]:
+    """For an action that is not in the outcome's units. Returns it and its Monte Carlo error."""
+    curve, (grid, step) = (
+        RiskCurve(losses, weights),
+        np.linspace(*bounds, GRID // 2 + 1, retstep=True),
+    )
+    action = _refined(curve, np.tile(grid, (len(weights), 1)), sum(bounds) / 2, False)
+    return action, error_by_steps(curve, action, step, bounds)[0]
 
 
 def best_in_set(

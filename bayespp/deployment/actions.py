@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayespp.decision.losses import CustomLoss
 from bayespp.decision.rules import Rule
-from bayespp.decision.strategies import FiniteStrategy, Strategy
+from bayespp.decision.strategies import FiniteStrategy, Strategy, Treating
 from bayespp.errors import SpecError, listing, warn
 from bayespp.fitting.result import Fit
 from bayespp.models.design import CategoryColumn
@@ -20,6 +20,8 @@ OUTCOMES = np.outer([-1, 1], np.logspace(-6, 12, 200)).ravel()
 
 
 def check_actions(fit: Fit, strategy: Strategy) -> None:
+    if isinstance(strategy, Treating):
+        return
     _refuse_a_treatment(fit, strategy)
     if isinstance(strategy, FiniteStrategy) and (idle := idle_actions(fit, strategy)):
         warn(" ".join(idle))
@@ -28,6 +30,8 @@ def check_actions(fit: Fit, strategy: Strategy) -> None:
 def idle_actions(fit: Fit, strategy: FiniteStrategy) -> list[str]:
     """A sentence for each action that another beats whatever happens. Limits give those a use."""
     actions, loss, training = strategy.labels.actions, strategy.loss, fit.training
+    if isinstance(strategy, Treating):  # the dearer one may earn its cost
+        return []
     if type(strategy.rule).within_limits is not Rule.within_limits or len(actions) > MOST_ACTIONS:
         return []
     if training and all(map(training.table.has, loss.columns)):
@@ -68,8 +72,8 @@ def _refuse_a_treatment(fit: Fit, strategy: Strategy) -> None:
             sign = f"has the actions {listing(shared)} as levels" if shared else "is called that"
             raise SpecError(
                 f"The model's column {column.name!r} seems to be the action itself: it {sign}. A "
-                "policy holds every column fixed, so it would miss what an action changes. That "
-                "needs fit(..., treatment=), which this version lacks. If the likeness is only in "
+                "policy holds every column fixed, so it would miss what an action changes. Fit "
+                f"again with treatment={column.name!r}. If the likeness is only in "
                 f"name, rename {'the actions' if shared else 'the column'}."
             )
 

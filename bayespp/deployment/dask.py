@@ -36,7 +36,7 @@ SAMPLED_LABELS = 1000  # the least hashes of each partition
 
 def decide_partitions(fit: Fit, strategy: Strategy, rows: Any) -> Any:
     """A lazy Dask DataFrame. The input is audited, and any rule about the batch solved, first."""
-    parts, columns = rows.to_delayed(), fit.model.columns
+    parts, columns = rows.to_delayed(), fit.model.covariates
     surveys = _Partitions(parts, [0] * len(parts)).map(partial(_survey, columns))
     audits, labels = zip(*surveys, strict=True)
     sum(audits, Audit()).conclude()
@@ -98,7 +98,9 @@ class _Submitted:
         shared = self.client.submit(_Opaque, work, pure=False)
 
         def submit(table: Table, start: int) -> Any:
-            Inputs.read(self.fit.model.columns, table)  # a file's decimal mark is settled in order
+            Inputs.read(
+                self.fit.model.covariates, table
+            )  # a file's decimal mark is settled in order
             return self.client.submit(_apply, shared, table, start, pure=False)
 
         window, pending = 2 * max(len(self.client.nthreads()), 1), deque[Any]()

@@ -45,7 +45,7 @@ class Decider:
 
     def __call__(self, table: Table, start: int) -> tuple[pd.DataFrame, Audit]:
         fit, strategy, allocation = self.fit, self.strategy, None
-        predictive = fit.predictive(table)
+        predictive = fit.to_decide(table)
         if not fit.diagnostics.ok:
             predictive = noted_as_unconverged(predictive)
         if self.allocation:
@@ -82,7 +82,7 @@ def _allocated(
     """Of equal rows, the lower id wins a place; without ids, the earlier row."""
 
     def expected_losses(table: Table) -> Array:
-        return strategy.expected_losses(fit.predictive(table)).to_numpy()
+        return strategy.expected_losses(fit.to_decide(table)).to_numpy()
 
     def ids(table: Table) -> Array:
         if strategy.id is None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayespp.decision.strategies import Strategy
 from bayespp.fitting.result import Fit
-from bayespp.models.design import Inputs, typical_row
+from bayespp.models.design import typical_row
 from bayespp.support import Array
 from bayespp.tables import Table
 
@@ -19,13 +19,13 @@ def reason_columns(
 ) -> dict[str, Any]:
     """`reason_k` in words, `column_k` and `push_k`; empty where fewer columns push that way."""
     model, posterior = fit.model, fit.thinned(DRAWS).posterior
-    inputs, typical = Inputs.read(model.columns, table), typical_row(model.columns)
+    inputs, typical = model.inputs_to_decide(table), typical_row(model.covariates)
     names = np.array(typical.columns, dtype=object)
-    compare = strategy.pushes(model.predictive(posterior, inputs), decisions)
+    compare = strategy.pushes(model.predict_from(posterior, inputs), decisions)
     pushes, ranks = np.zeros((2, len(table), len(names)))
     for position, name in enumerate(names):
         pushes[:, position], ranks[:, position] = compare(
-            model.predictive(posterior, inputs.with_typical(name))
+            model.predict_from(posterior, inputs.with_typical(name))
         )
     order, rows = np.argsort(-ranks, axis=1, kind="stable"), np.arange(len(table))
 

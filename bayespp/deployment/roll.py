@@ -30,7 +30,7 @@ class Roll:
         cls, fit: Fit, strategy: Strategy, batch: Batch, *works: Callable[[Table], Array]
     ) -> tuple[Self, list[Array]]:
         """The roll, and each work's results in its order."""
-        key_of: Callable[[Table], Array] = partial(_keys, fit.model.columns, strategy)
+        key_of: Callable[[Table], Array] = partial(_keys, fit.model.covariates, strategy)
         found = batch.map(lambda table, _: [work(table) for work in (key_of, *works)])
         keys, *results = (np.concatenate(each) for each in zip(*found, strict=True))
         return cls(keys, key_of), results

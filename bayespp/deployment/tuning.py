@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.rules import Cases, RandomisedRule, TunedRule
-from bayespp.decision.strategies import ClassStrategy, Strategy
+from bayespp.decision.strategies import ClassStrategy, Strategy, Treating
 from bayespp.deployment.class_priors import SHARE_DRAWS, class_share_draws
 from bayespp.deployment.ties import with_ties_kept
 from bayespp.errors import DataError, SpecError
@@ -37,6 +37,10 @@ def settle(
     if not isinstance(strategy, ClassStrategy):
         if class_priors is None:
             return fit, strategy
+        if isinstance(strategy, Treating):
+            raise SpecError(
+                "With a treatment the class rates depend on the actions, so leave out class_priors."
+            )
         raise SpecError(
             f"class_priors is for a target with classes, but {fit.model.target.name!r} is a number."
         )

@@ -8,20 +8,23 @@ from bayespp.evaluation.censoring import FollowUpError, measured
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.numbers import NumericEvaluation
 from bayespp.evaluation.ranking import compare
+from bayespp.evaluation.robust import DONE
+from bayespp.evaluation.treatments import TreatmentEvaluation
 from bayespp.fitting.result import Fit
 from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.support import whole_number
 from bayespp.tables import Rows
 
 
-class AnyEvaluation(ClassEvaluation, NumericEvaluation):  # type: ignore[misc]
-    """For type checkers, which cannot know the target: it has the members of either kind."""
+class AnyEvaluation(ClassEvaluation, NumericEvaluation, TreatmentEvaluation):  # type: ignore[misc]
+    """For type checkers, which cannot know the target: it has the members of every kind."""
 
 
 def evaluate(
     fit: Fit, strategy: Any, rows: Rows | None, groups: Any, time: Any, batch: int | None
 ) -> AnyEvaluation:
-    kind = ClassEvaluation if fit.classes else NumericEvaluation
+    kind: Any = ClassEvaluation if fit.classes else NumericEvaluation
+    kind = TreatmentEvaluation if fit.model.treatment else kind
     size = None if batch is None else whole_number(batch, "batch", 1)
     evaluation = kind.of(UnseenRows.of(fit, rows, groups, time), strategy, size)
     return cast(AnyEvaluation, measured(evaluation))

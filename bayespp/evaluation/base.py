@@ -66,7 +66,7 @@ class Evaluation(ABC):
             own[name] = pd.Series(getattr(scores, name), name=name).set_axis(rows.table.index)
         own |= {"method": found.method, "refitted_rows": found.refitted_rows, "rows": rows}
         own |= {"groups": unseen.groups, "periods": unseen.periods}
-        own["giveaways"] = giveaways(rows, unseen.fit.model.columns, unseen.groups)
+        own["giveaways"] = giveaways(rows, unseen.fit.model.covariates, unseen.groups)
         doubts = [] if unseen.fit.diagnostics.ok else ["The draws have not converged."]
         own["remarks"] = (*unseen.remarks, *remarks, *doubts)
         return cls(is_held_out=unseen.is_held_out, scores=scores, **own)
@@ -74,17 +74,23 @@ class Evaluation(ABC):
     @property
     def cost(self) -> float:
         """The mean loss per row."""
-        return self.mean_and_error(self.losses)[0]
+        return np.nan if self.refusal else self.mean_and_error(self.losses)[0]
 
     @property
     def se(self) -> float:
-        return math.hypot(self.forecast(self.losses, doubts=self.doubts())[1], self.tuning_error)
+        error = np.nan if self.refusal else self.forecast(self.losses, doubts=self.doubts())[1]
+        return math.hypot(error, self.tuning_error, self.model_error())
+
+    def model_error(self, name: str = POLICY, other: Any = None, its: str = POLICY) -> float:
+        """The error that a cost, or its gap to one of `other`, takes from the model."""
+        return 0.0
 
     @property
     def interval(self) -> tuple[float, float]:
         """A 95% interval for the cost of new rows. It allows for few, skewed and rare losses."""
-        shares, _ = shares_of_error(*self._used(self.losses))
-        shares, degrees = np.append(shares, self._possible_shares()), self.independent_units - 1
+        if self.refusal:
+            return np.nan, np.nan
+        shares, degrees = self._steps(), self.independent_units - 1
         if self.periods is not None:
             degrees = min(degrees, len(np.unique(self.periods)) - 1 or np.inf)
         error = math.hypot(max(self.se, self.forecast_error), self.instability)
@@ -113,9 +119,9 @@ class Evaluation(ABC):
         step = max((-np.sign(mean) * shares).max(), 0)  # of a case that would speak against it
         return abs(mean) > reach(error, step, self.independent_units - 1, chance)
 
-    def _possible_shares(self) -> Array:
-        """What one case could add to the mean's error, even if none did."""
-        return np.zeros(1)
+    def _steps(self) -> Array:
+        """What one case could add to the mean's error."""
+        return np.append(shares_of_error(*self._used(self.losses))[0], 0)
 
     @property
     def promised(self) -> float:
@@ -143,11 +149,14 @@ class Evaluation(ABC):
         for name, losses in self.scores.baseline_losses.items():
             is_same, doubts = np.isclose(losses, own, 1e-9, 0), self.doubts(name)
             savings, their_doubts = np.where(is_same, 0, [losses - own, doubts - self.doubts()])
-            table[name] = (
-                *self.forecast(losses, doubts=doubts),
-                *self.forecast(savings, doubts=their_doubts),
-            )
-        return pd.DataFrame.from_dict(table, "index", columns=["cost", "se", "saving", "saving_se"])
+            cost, error = self.forecast(losses, doubts=doubts)
+            saving, paired = self.forecast(savings, doubts=their_doubts)
+            paired = math.hypot(paired, self.model_error(name, self))
+            table[name] = cost, math.hypot(error, self.model_error(name)), saving, paired
+        found = pd.DataFrame.from_dict(
+            table, "index", columns=["cost", "se", "saving", "saving_se"]
+        )
+        return found[:0] if self.refusal else found
 
     @property
     def class_risks(self) -> pd.Series | None:
@@ -275,6 +284,7 @@ class Evaluation(ABC):
             **{name: getattr(public, name) for name in (*names, "log_score")},
             "baselines": public.baselines.to_dict("index"),
             **public._details(),
+            **({"refusal": self.refusal} if self.refusal else {}),
         }
         return json.loads(json.dumps(totals), parse_constant=lambda _: None)
 
@@ -285,6 +295,10 @@ class Evaluation(ABC):
         return self.public._in_words()
 
     def _in_words(self) -> str:
+        giveaway = [giveaway_remark(self.giveaways)] if self.giveaways else []
+        if self.refusal:
+            expected = f"The model expects {figure(self.promised)} per row."
+            return "\n".join([self.refusal, expected, *self.remarks, *giveaway])
         count = len(self.losses)
         refits = f" ({self.refitted_rows:,} by refitting)" if 0 < self.refitted_rows < count else ""
         lines = [
@@ -293,18 +307,18 @@ class Evaluation(ABC):
             f"Measured on {count:,} rows{refits}, by {self.method}. {self.interval_in_words}. "
             "For comparison:",
         ]
-        for name, row in self.baselines.iterrows():
+        for name, row in self.baselines.drop(self.scores.repeated).iterrows():
             saving = f" (the policy saves {estimate(row.saving, row.saving_se)})"
             cost = figure(row.cost, self.se)
             lines.append(f"  {name}: {cost}{'' if name == PERFECT else saving}")
-        lines += self.remarks
-        if self.giveaways:
-            lines.append(giveaway_remark(self.giveaways))
+        lines += [*self.remarks, *giveaway]
         if self.undecided:
             lines.append(f"{self.undecided:,} rows have no action, so are not counted.")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
+        if self.refusal:
+            return f"<p>{'<br>'.join(map(escape, repr(self).splitlines()))}</p>"
         cost, method, *rest = (escape(line) for line in repr(self).splitlines() if line[0] != " ")
         table = self.public.baselines.to_html(float_format="{:.4g}".format)
         return f"<p><b>{cost}</b><br>{method}</p>{table}{'<br>'.join(rest)}"

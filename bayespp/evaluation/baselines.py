@@ -35,6 +35,15 @@ class Scores(NamedTuple):
     doubts: Mapping[str, Array]  # of the policy's and the baselines' losses, as in `Estimates`
     constant_action: Label | None = None  # None for a number, or if limits call for a mixture
 
+    @property
+    def repeated(self) -> list[str]:
+        """The baselines that another shows under a plainer name."""
+        return [CONSTANT] * (always(self.constant_action) in self.baseline_losses)
+
+
+def always(action: object) -> str:
+    return f"always {action}"
+
 
 @dataclass(frozen=True)
 class Limits:

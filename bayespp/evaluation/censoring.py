@@ -50,7 +50,9 @@ def verdict(
         return "", said
     unsettled = _mean(outcomes.unsettled(losses, scores.action_shares.shape[1] or 1), counts)
     # A policy may act on every row, and then only the baselines' losses are in doubt.
-    doubt = max(_mean(abs(scores.doubts[name]), counts) for name in (POLICY, PERFECT))
+    doubt = max(
+        _mean(abs(scores.doubts[name]), counts) for name in {POLICY, PERFECT} & {*scores.doubts}
+    )
     if _is_too_much(unsettled, doubt, _mean(abs(scores.expected_losses), counts)):
         last = _reach(outcomes)
         return (

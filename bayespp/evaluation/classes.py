@@ -141,12 +141,12 @@ class ClassEvaluation(Evaluation):
         """(rows, classes): what each row's action would have cost."""
         return np.einsum("ra,rac->rc", self.scores.action_shares, self.cases.costs)
 
-    def _possible_shares(self) -> Array:
-        """For each class, the typical loss of a mistake that the actions risked."""
+    def _steps(self) -> Array:
+        """Also, for each class, the typical loss of a mistake that the actions risked."""
         losses = np.nan_to_num(self._losses_by_class)
         risked = abs(losses) * self.probabilities.to_numpy() * self.weights[:, None]
         typical = (risked * losses).sum(axis=0) / np.maximum(risked.sum(axis=0), 1e-300)
-        return (typical - self.cost) * self._weight_of_a_case
+        return np.append(super()._steps(), (typical - self.cost) * self._weight_of_a_case)
 
     @property
     def class_risks(self) -> pd.Series:

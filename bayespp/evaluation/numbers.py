@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,9 @@ from bayespp.evaluation.follow_up import FollowUp, equal_bands
 from bayespp.evaluation.horizon import by, horizon_of
 from bayespp.evaluation.outcomes import OfOutcomes, Outcomes, nodes_of
 from bayespp.evaluation.survival import survival_table
-from bayespp.fitting.validation.giveaways import giveaway_remark
 from bayespp.fitting.validation.unseen import UnseenRows
 from bayespp.predictive import Mixture, Response
 from bayespp.support import Array, number, whole_number
-from bayespp.support.formatting import figure
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 MOST_BANDS, FEWEST_EVENTS_PER_BAND = 3, 40
@@ -84,7 +81,7 @@ class NumericEvaluation(Evaluation):
         own: dict[str, Any] = {"log_scores": log_scores, "below": below, "at_most": at_most}
         own |= {"means": means, "outcomes": outcomes, "source": unseen, "refusal": refusal}
         own["known_risks"] = dict(zip(horizons, more[1:], strict=True))
-        return (Unmeasured if refusal else cls)._of(
+        return cls._of(
             unseen, found, scores, remarks, strategy=strategy, weights=rows.counts, **own
         )
 
@@ -180,37 +177,6 @@ class NumericEvaluation(Evaluation):
         if (censored := self.rows.response.censored) is not None:
             details["censored_rows"] = int(censored.sum())
         return details
-
-
-class Unmeasured(NumericEvaluation):
-    """What is left where the loss depends on outcomes beyond the follow-up: all but the costs."""
-
-    @property
-    def cost(self) -> float:
-        return np.nan
-
-    @property
-    def se(self) -> float:
-        return np.nan
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return np.nan, np.nan
-
-    @property
-    def baselines(self) -> pd.DataFrame:
-        return super().baselines[:0]
-
-    def _details(self) -> dict[str, Any]:
-        return super()._details() | {"refusal": self.refusal}
-
-    def _in_words(self) -> str:
-        expected = f"The model expects {figure(self.promised)} per row."
-        giveaway = [giveaway_remark(self.giveaways)] if self.giveaways else []
-        return "\n".join([self.refusal, expected, *self.remarks, *giveaway])
-
-    def _repr_html_(self) -> str:
-        return f"<p>{'<br>'.join(map(escape, repr(self).splitlines()))}</p>"
 
 
 def _risk(mixture: Mixture, horizon: float) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayespp.decision.strategies import Treating
 from bayespp.errors import SpecError, warn
 from bayespp.evaluation.base import Evaluation
 from bayespp.evaluation.censoring import measured
@@ -40,8 +41,10 @@ def compare(policies: Mapping[str, Any], rows: Rows | None = None, **options: An
         each = evaluations[name]
         order = _aligned(each, best, f"{name!r} and {ranked[0]!r}")
         extra = each.losses.to_numpy()[order] - best.losses.to_numpy()
-        difference = best.forecast(extra, ~np.isnan(extra), each.doubts()[order] - best.doubts())
-        table.append((rank, each.cost, each.se, *difference))
+        doubts = each.doubts()[order] - best.doubts()
+        difference, error = best.forecast(extra, ~np.isnan(extra), doubts)
+        error = np.hypot(error, each.model_error(other=best))
+        table.append((rank, each.cost, each.se, difference, error))
     return pd.DataFrame(table, ranked, ["rank", "cost", "se", "difference", "difference_se"])
 
 
@@ -101,6 +104,11 @@ def _joined(groupings: Sequence[Array]) -> Array:
 
 def _aligned(each: Evaluation, best: Evaluation, names: str) -> np.ndarray:
     """The positions in `each` of the rows of `best`."""
+    if isinstance(each.strategy, Treating) != isinstance(best.strategy, Treating):
+        raise SpecError(
+            f"Of {names}, only one takes its actions to change the outcome, so their costs mean "
+            "different things. Fit both with treatment=."
+        )
     own, wanted = each.losses.index, best.losses.index
     order = (
         np.arange(len(own)) if own.equals(wanted) or not own.is_unique else own.get_indexer(wanted)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.fitting.advice import family_advice
+from bayespp.fitting.effects import check_treatment, require_an_effect
 from bayespp.fitting.result import Fit
 from bayespp.fitting.validation.giveaways import giveaway_remark, giveaways
 from bayespp.models.custom_family import CustomFamily, likelihood_of
@@ -24,6 +25,7 @@ from bayespp.models.priors import Prior
 from bayespp.models.recipe import ColumnOrNot, Kind, Recipe
 from bayespp.models.rows import LabelledRows
 from bayespp.models.training import GENERATIVE, train
+from bayespp.models.treatment import Stated
 from bayespp.tables import Rows, Table
 
 LEAST_MEAN_WEIGHT = 0.4
@@ -38,6 +40,8 @@ def fit(
     case_weights: str | None = None,
     trials: str | None = None,
     monotone: Mapping[str, str] | None = None,
+    treatment: str | None = None,
+    propensity: Stated = None,
     groups: ColumnOrNot = None,
     time: ColumnOrNot = None,
     draws: int = 1000,
@@ -64,6 +68,11 @@ def fit(
         The name of a column that counts each row's trials, for the binomial family.
     monotone
         Such as ``{"Income": "decreasing"}``: in no draw does the mean move the other way.
+    treatment
+        The name of the column that the actions set, such as a drug or a price.
+    propensity
+        How the treatment was given: a dict of known shares, or the name of a column with each
+        row's chance of the one it got. Left out, it is estimated from the model's columns.
     groups, time
         The name of a column, if new rows will be of new groups, or later than these. Rules are
         tuned, and costs estimated, that way. With neither, the table is searched for dates and
@@ -87,6 +96,8 @@ def fit(
             time,
             trials,
             monotone,
+            treatment,
+            propensity,
         ),
         data,
     )
@@ -96,6 +107,8 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     table = Table.of(data)
     if recipe.case_weights is not None:
         recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.case_weights)))
+    if isinstance(recipe.propensity, str):
+        recipe = replace(recipe, ignored=(*recipe.ignored, table.find(recipe.propensity)))
     left = parse_left(recipe.formula, table)
     for name in (recipe.groups, recipe.trials):
         if name and name.casefold() not in map(str.casefold, column_words(recipe.formula)):
@@ -106,10 +119,12 @@ def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     rows = LabelledRows.read(table, _target(left, table, recipe), recipe.case_weights)
     _require_counts(rows, recipe.case_weights)
     Dependence.declared(rows.table, recipe.groups, recipe.time)  # refuses before the work
+    of_treatment = check_treatment(recipe, rows)
     trained = train(recipe, rows)
 
     fitted = Fit.of(trained, recipe, rows)
-    remarks = *trained.model.remarks, *family_advice(fitted)
+    require_an_effect(fitted.model, fitted.posterior, rows)
+    remarks = *trained.model.remarks, *of_treatment, *family_advice(fitted)
     if blank := int(np.isnan(rows.target.read(table)).sum()):
         lacking = f"{blank:,} of {len(table):,} rows have no {left.target!r}, so were left out."
         remarks = lacking, *remarks

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,13 @@ from bayespp.decision.losses import Loss
 from bayespp.errors import BayesppError, DataError, SpecError, suggestion, warn
 from bayespp.fitting import simulation
 from bayespp.fitting.bayes_terms import bayes_terms
+from bayespp.fitting.effects import check_treatment, effects, require_an_effect
 from bayespp.inference import Diagnostics, pooled
 from bayespp.models.base import Model, Sampled, Trained
 from bayespp.models.recipe import Provenance, Recipe
 from bayespp.models.rows import LabelledRows, read_times
 from bayespp.models.traces import Traces, label_values
+from bayespp.models.treatment import Stated
 from bayespp.predictive import Audit, ClassPredictive, NumericPredictive, Seed
 from bayespp.storage import file as storage
 from bayespp.support import Array
@@ -69,6 +71,8 @@ class Fit:
         observed: str | None = None,
         target: str | None = None,
         classes: Sequence[Label] | None = None,
+        treatment: str | None = None,
+        propensity: Stated = None,
         seed: int = 0,
     ) -> "Fit":
         """Wrap a PyMC model and its draws, changing neither.
@@ -86,19 +90,45 @@ class Fit:
             The column of outcomes. By default it is named like the observed data or variable.
         classes
             The labels of a Bernoulli or Categorical variable's codes, from 0 up.
+        treatment, propensity
+            As for `bayespp.fit`. The treatment is a column that fills some `pm.Data`.
         seed
             For refits, and for rules that randomise.
         """
         from bayespp.models.external.from_pymc import from_pymc
 
-        return Fit.of(*from_pymc(model, idata, inputs, data, observed, target, classes, seed))
+        adopted = from_pymc(model, idata, inputs, data, observed, target, classes, seed)
+        return Fit.of(*adopted)._treated(treatment, propensity)
 
     @staticmethod
-    def from_bambi(model: Any, idata: Any, *, seed: int = 0) -> "Fit":
+    def from_bambi(
+        model: Any,
+        idata: Any,
+        *,
+        treatment: str | None = None,
+        propensity: Stated = None,
+        seed: int = 0,
+    ) -> "Fit":
         """Wrap a Bambi model and its draws, changing neither."""
         from bayespp.models.external.from_bambi import from_bambi
 
-        return Fit.of(*from_bambi(model, idata, seed))
+        return Fit.of(*from_bambi(model, idata, seed))._treated(treatment, propensity)
+
+    def _treated(self, treatment: str | None, propensity: Stated) -> "Fit":
+        """A user's own model is left as it is. Its propensity serves only for notes and costs."""
+        from bayespp.models.automatic.propensity import assigned
+
+        recipe, rows = self.provenance.recipe, self.labelled_rows()
+        checked = Recipe.of(recipe.formula, treatment=treatment, propensity=propensity)
+        if treatment is None:
+            return self
+        recipe = replace(recipe, treatment=treatment, propensity=checked.propensity)
+        remarks, registry = check_treatment(recipe, rows), rows.registry(self.model.columns)
+        model = replace(self.model, treatment=assigned(recipe, registry, rows))
+        require_an_effect(model, self.posterior, rows)
+        for remark in (*remarks, *registry.remarks):
+            warn(remark)
+        return replace(self, model=model, provenance=replace(self.provenance, recipe=recipe))
 
     @property
     def family(self) -> str:
@@ -126,13 +156,43 @@ class Fit:
 
     def predict(self, rows: Rows) -> AnyPredictive:
         """The posterior predictive of each row: a `ClassPredictive` or a `NumericPredictive`."""
-        predictive = self.predictive(Table.of(rows))
+        table, treatment = Table.of(rows), self.model.treatment
+        if treatment and not table.has(treatment.name):  # enough to decide from
+            predictive = replace(self.to_decide(table), blocks=partial(_needs, treatment.name))
+        else:
+            predictive = self.predictive(table)
         Audit.of(predictive.notes, len(predictive)).conclude()
         return replace(predictive, require_ok=self.diagnostics.require_ok)
 
     def predictive(self, table: Table) -> AnyPredictive:
         """`predict` for part of an input, leaving it to the caller to audit the whole."""
         return cast(AnyPredictive, self.model.predict(self.posterior, table))
+
+    def to_decide(self, table: Table) -> AnyPredictive:
+        """The same for rows whose treatment, if the model has one, has yet to be chosen."""
+        inputs = self.model.inputs_to_decide(table)
+        return cast(AnyPredictive, self.model.predict_from(self.posterior, inputs))
+
+    def effects(self, rows: Rows, treatments: Sequence[Label] | None = None) -> pd.DataFrame:
+        """Each treatment's effect on a row's mean outcome, or on a class's probability.
+
+        The columns are `mean`, `q05` and `q95`. Effects are against the first of `treatments`,
+        which are by default the levels, or a number's lower and upper quartile. Of two classes,
+        only the second is shown. Several treatments or classes add levels to the index.
+        """
+        self.diagnostics.require_ok("give effects")
+        return effects(self.model, self.posterior, Table.of(rows), treatments)
+
+    def average_effects(
+        self, rows: Rows | None = None, treatments: Sequence[Label] | None = None
+    ) -> pd.DataFrame:
+        """`effects` averaged, within each draw, over these rows or those of training."""
+        self.diagnostics.require_ok("give effects")
+        if rows is None and self.training is None:
+            raise DataError("A saved file holds no training rows. Pass the rows to average over.")
+        table = self.labelled_rows().table if rows is None else Table.of(rows)
+        counts = self.labelled_rows().counts if rows is None else np.ones(len(table))
+        return effects(self.model, self.posterior, table, treatments, counts / counts.sum())
 
     def bayes_terms(
         self, rows: Rows, loss: Loss | None = None, class_priors: Mapping[Any, float] | None = None
@@ -270,7 +330,8 @@ class Fit:
             f"{self.provenance.recipe.formula}: {self.family} model{classes} "
             f"on {self.provenance.rows:,} rows"
         )
-        said = [*self.model.constraints(), *self.model.choices, *self.model.remarks]
+        treated = [self.model.treatment.describe()] if self.model.treatment else []
+        said = [*treated, *self.model.constraints(), *self.model.choices, *self.model.remarks]
         return "\n".join([heading, *said, str(self.diagnostics)])
 
     def _repr_html_(self) -> str:
@@ -282,3 +343,10 @@ class Fit:
         table = pd.DataFrame(columns, draws["parameter"].to_numpy())
         shown = table.to_html(max_rows=30, float_format="{:.4g}".format)
         return f"<p><b>{heading}</b><br>{'<br>'.join(lines)}</p>{shown}"
+
+
+def _needs(treatment: str, _: slice) -> NoReturn:
+    raise DataError(
+        f"The outcome depends on the treatment {treatment!r}, which these rows lack. Add that "
+        "column, or compare treatments with fit.effects(rows)."
+    )

@@ -10,9 +10,10 @@ import xarray as xr
 
 from bayespp.errors import SpecError
 from bayespp.inference import Diagnostics, Run, diagnose
-from bayespp.models.design import Column, Inputs, Target
+from bayespp.models.design import Column, Inputs, Target, parts_of
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive import ClassPredictive, NumericPredictive, Predictive
+from bayespp.models.treatment import Treatment
+from bayespp.predictive import ClassPredictive, Note, NumericPredictive, Predictive
 from bayespp.support import Array, Record
 from bayespp.tables import Table
 
@@ -26,6 +27,7 @@ class Model(Record, ABC):
     columns: tuple[Column, ...]
     remarks: tuple[str, ...] = ()  # what was done with the data
     choices: tuple[str, ...] = ()  # what was chosen by looking at the targets
+    treatment: Treatment | None = None
 
     @abstractmethod
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive: ...
@@ -43,7 +45,28 @@ class Model(Record, ABC):
         return []
 
     def predict(self, posterior: xr.Dataset, table: Table) -> Predictive:
-        return self.predictive(posterior, Inputs.read(self.columns, table))
+        return self.predict_from(posterior, Inputs.read(self.columns, table))
+
+    def predict_from(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
+        """The predictive, together with those under any other treatment."""
+        predictive = self.predictive(posterior, inputs)
+        if self.treatment is None:
+            return predictive
+        return replace(predictive, counterfactuals=_Counterfactuals(self, posterior, inputs))
+
+    @property
+    def covariates(self) -> tuple[Column, ...]:
+        """The columns that no action changes."""
+        name = self.treatment and self.treatment.name
+        return tuple(column for column in self.columns if name not in column.sources)
+
+    def inputs_to_decide(self, table: Table) -> Inputs:
+        """A treatment is not read, since it has yet to be chosen. A usual one stands in."""
+        if self.treatment is None:
+            return Inputs.read(self.columns, table)
+        name, others = self.treatment.name, Inputs.read(self.covariates, table)
+        usual = np.full(len(table), self.treatment.contrasted[-1])
+        return replace(others, columns=self.columns).with_cells(name, usual)
 
     def class_shares(self, class_counts: Array) -> Array:
         return class_counts / class_counts.sum()
@@ -86,6 +109,33 @@ class Model(Record, ABC):
         if self.target.classes:
             return ClassPredictive(classes=self.target.classes, **own)
         return NumericPredictive(**own, **of_numbers)
+
+
+@dataclass(frozen=True)
+class _Counterfactuals:
+    model: Model
+    posterior: xr.Dataset
+    inputs: Inputs
+
+    @property
+    def treatment(self) -> Any:
+        return self.model.treatment
+
+    def take(self, rows: slice) -> Self:
+        return replace(self, inputs=self.inputs.take(rows))
+
+    def under(self, treatments: Array) -> tuple[Predictive, Array]:
+        name, columns = self.treatment.name, self.model.columns
+        inputs = self.inputs.with_cells(name, treatments)
+        undefined = np.zeros(len(treatments), bool)
+        for column in (each for each in columns if name in each.sources):
+            others = (part.key for part in parts_of(column) if part.name != name)
+            lacking = np.any([inputs.unknown[key] for key in others if key in inputs.unknown], 0)
+            undefined |= inputs.unknown.get(column.key, np.False_) & ~lacking
+        return self.model.predictive(self.posterior, inputs), undefined
+
+    def notes(self, treatments: Array) -> list[Note]:
+        return self.treatment.notes(self.inputs, treatments)
 
 
 class Sampled(Protocol):

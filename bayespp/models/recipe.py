@@ -11,6 +11,7 @@ from bayespp.inference import Settings
 from bayespp.models.custom_family import CustomFamily
 from bayespp.models.priors import Prior
 from bayespp.models.traces import Traces
+from bayespp.models.treatment import Stated
 from bayespp.support import Array, Record, number, whole_number
 
 type ColumnOrNot = str | Literal[False] | None  # None leaves it to the table; False says no
@@ -36,6 +37,8 @@ class Recipe(Record):
     time: ColumnOrNot = None  # new rows will be later
     trials: str | None = None
     monotone: Mapping[str, str] = field(default_factory=dict)  # each column's direction
+    treatment: str | None = None
+    propensity: Stated = None
 
     @property
     def selects(self) -> bool:
@@ -57,6 +60,8 @@ class Recipe(Record):
         time: ColumnOrNot = None,
         trials: str | None = None,
         monotone: Mapping[str, str] | None = None,
+        treatment: str | None = None,
+        propensity: Stated = None,
     ) -> Self:
         for name, given in {"groups": groups, "time": time}.items():
             if not (isinstance(given, str | None) or given is False):
@@ -74,6 +79,13 @@ class Recipe(Record):
                 "monotone is a dict that says 'increasing' or 'decreasing' of each column, such "
                 "as {'Income': 'decreasing'}."
             )
+        if not isinstance(treatment, str | None):
+            raise SpecError("treatment is the name of the one column that the actions set.")
+        if not isinstance(propensity, Mapping | str | None) or (propensity and not treatment):
+            raise SpecError(
+                "propensity goes with treatment=. It is a dict of known shares, such as "
+                "{'drug': 0.5, 'placebo': 0.5}, or the name of a column."
+            )
         if not isinstance(priors, Mapping | None):
             raise SpecError("priors is a dict, such as {'weights': Prior('Normal', sigma=2)}.")
         checked = {
@@ -88,6 +100,8 @@ class Recipe(Record):
         seed = whole_number(seed, "seed", 0)
         columns: dict[str, Any] = {"groups": groups, "time": time, "trials": trials}
         columns["monotone"] = {str(name): way for name, way in (monotone or {}).items()}
+        stated = dict(propensity) if isinstance(propensity, Mapping) else propensity
+        columns |= {"treatment": treatment, "propensity": stated}
         return cls(formula, family, checked, case_weights, settings, seed, **columns)
 
 

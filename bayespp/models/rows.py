@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from bayespp.errors import DataError
-from bayespp.models.design import Column, Inputs, Target
+from bayespp.models.design import Column, ColumnRegistry, Inputs, Target
 from bayespp.predictive import Response
 from bayespp.support import Array, row_hashes
 from bayespp.tables import Table
@@ -65,6 +65,13 @@ class LabelledRows:
         """The target and then the columns, as (rows, any). Every file format gives the same."""
         own = Inputs.read(columns, self.table).as_read()
         return np.array([self.response.value, *own], dtype=float).T
+
+    def registry(self, columns: Sequence[Column]) -> ColumnRegistry:
+        """These rows, as a model that has learned its columns would train on them."""
+        values = {each.key: each.training_values(self.table) for each in columns}
+        return ColumnRegistry(
+            self.table, self.counts, columns={c.key: c for c in columns}, values=values
+        )
 
     def hashes(self, columns: Sequence[Column], counted: bool = True) -> Array:
         counts, censored = self.counts**counted, self.response.censored

@@ -40,7 +40,7 @@ def curve(
     predictive = (fit := fit.thinned(DRAWS)).predictive(rows := others.rows(sweep))
     mean, band = predictive.mean().to_numpy(), predictive.quantile(BAND).to_numpy().T
     ax = axes(ax)
-    line, shade = _banded(
+    line, shade = banded(
         ax, sweep, mean, band, INK if isinstance(strategy, FiniteStrategy) else BLUE
     )
     legend = {"Mean": line, "90% of outcomes": shade}
@@ -87,7 +87,7 @@ def effect(
     weights = (draws.coords if fit.classes else draws).get("weight")
     ax = axes(ax)
     if not fit.classes:
-        _banded(ax, sweep, predictive.mean().to_numpy(), _band(draws["mean"], weights), BLUE)
+        banded(ax, sweep, predictive.mean().to_numpy(), _band(draws["mean"], weights), BLUE)
         return finish(ax, sweep.mark(ax.xaxis), f"Mean of {target}")
 
     shown, legend = shown_classes(fit.class_shares), {}
@@ -95,7 +95,7 @@ def effect(
     for order, position in enumerate(shown):
         band = _band(draws[..., position], weights)
         shift = 0.5 * ((order + 0.5) / len(shown) - 0.5)
-        line, _ = _banded(ax, sweep, probabilities[:, position], band, colour(order), shift)
+        line, _ = banded(ax, sweep, probabilities[:, position], band, colour(order), shift)
         legend[brief(fit.classes[position])] = line
     ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
     percent(ax.yaxis)
@@ -117,7 +117,7 @@ def _band(draws: Any, weights: Any) -> Array:
     return np.quantile(values, BAND, axis=0, weights=weights, method="inverted_cdf")
 
 
-def _banded(
+def banded(
     ax: Axes, sweep: Sweep, centre: Array, band: Array, colour: str, shift: float = 0
 ) -> tuple[Any, Any]:
     """A line in a band; over categories, a point on a bar, `shift` to the side."""

@@ -5,10 +5,11 @@ from typing import Any, cast
 
 from matplotlib.axes import Axes
 
-from bayespp.decision.strategies import FiniteStrategy
+from bayespp.decision.strategies import FiniteStrategy, Strategy
 from bayespp.errors import SpecError
+from bayespp.fitting.effects import treatment_of
 from bayespp.fitting.result import Fit
-from bayespp.plots.canvas import INK, axes, brief, finish, literal, percent
+from bayespp.plots.canvas import BLUE, INK, axes, brief, finish, literal, percent
 from bayespp.plots.painting import paint
 from bayespp.plots.predictions import curve, shown_classes
 from bayespp.plots.slices import PolicyLike, Slice
@@ -35,9 +36,11 @@ def regions(
     if isinstance(policy, Fit) or x == y:
         raise SpecError("regions takes a Policy, and one column or two different ones.")
     fit, strategy = policy.fit.thinned(DRAWS), policy.strategy
-    if y is None and not fit.classes:
+    if y is None and not (fit.classes or fit.model.treatment):
         return curve(policy, x, at=at, ax=ax)
     others, ax = Slice.of(fit, strategy, at), axes(ax)
+    if y is None and fit.model.treatment:
+        return _of_treatment(ax, fit, strategy, others, x)
     if y is None:
         return _behind_probabilities(ax, fit, cast(FiniteStrategy, strategy), others, x)
     if isinstance(strategy, FiniteStrategy):
@@ -50,9 +53,30 @@ def regions(
     mesh = ax.pcolormesh(
         across.places, up.places, actions.reshape(len(up.places), -1), cmap="Blues", rasterized=True
     )
-    bar = ax.figure.colorbar(mesh, ax=ax, label=f"Action on {brief(fit.model.target.name)}")
+    treatment = fit.model.treatment
+    name = brief(treatment.name) if treatment else f"Action on {brief(fit.model.target.name)}"
+    bar = ax.figure.colorbar(mesh, ax=ax, label=name)
     literal([bar.ax.yaxis.label])
     return finish(ax, across.mark(ax.xaxis), up.mark(ax.yaxis))
+
+
+def _of_treatment(ax: Axes, fit: Fit, strategy: Strategy, others: Slice, x: str) -> Axes:
+    """A number is a line. Finitely many actions are tints, behind each one's expected loss."""
+    rows = others.rows(across := others.sweep(x, POINTS_A_SIDE_FOR_NAMES))
+    predictive, style = fit.to_decide(rows), "o" if across.is_discrete else "-"
+    if not isinstance(strategy, FiniteStrategy):
+        ax.plot(across.places, strategy.decide(predictive)["action"], style, color=BLUE, lw=2)
+        ax.update_datalim([(across.places[0], bound) for bound in cast(Any, strategy).bounds])
+        ax.autoscale_view()
+        return finish(ax, across.mark(ax.xaxis), f"Chosen {brief(treatment_of(fit.model).name)}")
+    expected = strategy.expected_losses(predictive)
+    styles, lines = MARKERS if across.is_discrete else DASHES, {}
+    if expected.shape[1] > len(styles):
+        expected = expected.min(axis=1).to_frame("the best")
+    for (action, losses), style in zip(expected.items(), styles, strict=False):
+        [lines[f"Loss of {brief(action)}"]] = ax.plot(across.places, losses, style, color=INK)
+    legend = paint(ax, fit, strategy, rows, across) | lines
+    return finish(ax, across.mark(ax.xaxis), "Expected loss", legend)
 
 
 def _behind_probabilities(

@@ -10,8 +10,9 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from bayespp.decision.strategies import Strategy
+from bayespp.decision.strategies import DoseStrategy, Strategy
 from bayespp.errors import SpecError, suggestion
+from bayespp.fitting.effects import effects
 from bayespp.fitting.result import Fit
 from bayespp.models.design import (
     CategoryColumn,
@@ -150,20 +151,30 @@ class Slice:
         }
         return Table.of(pd.DataFrame({**self.held, **varied}))
 
-    def influence(self, fit: Fit) -> pd.Series:
-        """How far each column's usual values move the prediction; the largest first."""
+    def influence(self, fit: Fit, strategy: Strategy | None = None) -> pd.Series:
+        """How far each column's usual values move the prediction; the largest first.
+
+        With a treatment it is the effect that they move or, given its strategy, the chosen dose.
+        """
         values = {
             column.name: _usual_values(column, self._cycles(column.name))
-            for column in table_columns(fit.model.columns)
+            for column in table_columns(fit.model.covariates)
             if self.columns[column.name] is column
             and not isinstance(column, GroupColumn | TrialsColumn)
         }
         rows = [{**self.held, name: value} for name, usual in values.items() for value in usual]
         if not rows:
             return pd.Series(dtype=float)
-        predictive = fit.thinned(100).predictive(Table.of(pd.DataFrame(rows)))
-        centres = predictive.probabilities() if fit.classes else predictive.quantile([0.25, 0.75])
-        spreads = centres.to_numpy().reshape(len(values), -1, centres.shape[1]).std(axis=1)
+        fit, table = fit.thinned(100), Table.of(pd.DataFrame(rows))
+        if isinstance(strategy, DoseStrategy):
+            centres = pd.Series(strategy.solve(fit.to_decide(table))[0])
+        elif fit.model.treatment:
+            centres = effects(fit.model, fit.posterior, table)["mean"]
+        elif fit.classes:
+            centres = fit.predictive(table).probabilities()
+        else:
+            centres = fit.predictive(table).quantile([0.25, 0.75])
+        spreads = centres.to_numpy().reshape(len(values), len(rows) // len(values), -1).std(axis=1)
         return pd.Series(spreads.sum(axis=1), list(values)).sort_values(ascending=False)
 
 

@@ -9,7 +9,14 @@ from bayespp.predictive.averages import (
     effective_draws,
     normalised,
 )
-from bayespp.predictive.base import Predictive, block_rows, in_order_of, in_parts
+from bayespp.predictive.base import (
+    Counterfactuals,
+    Predictive,
+    Settable,
+    block_rows,
+    in_order_of,
+    in_parts,
+)
 from bayespp.predictive.block import Block
 from bayespp.predictive.class_blocks import (
     BinaryBlock,

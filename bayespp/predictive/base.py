@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,44 @@ from bayespp.tables import Label, Table
 TASK_ROWS = 2048  # one thread's task
 BLOCK_VALUES = 2**20  # per-draw values held at once, sized for the processor's cache
 MOST_VALUES = 2**22  # in one array that is made from a block
+MOST_STREAMS, ABREAST_VALUES = 8, 2**24  # of blocks held side by side; with more, they are cut
 
 
 def block_rows(values_per_row: int) -> int:
     """A power of two, so that blocks fill a task."""
     return min(2 ** (max(BLOCK_VALUES // values_per_row, 1).bit_length() - 1), TASK_ROWS)
+
+
+class Settable(Protocol):
+    """As much of a treatment as a decision needs."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def levels(self) -> tuple[Label, ...]: ...
+
+    @property
+    def quartiles(self) -> tuple[float, ...]:
+        """Empty unless the model reads it as a number."""
+
+    def meant(self, label: Any) -> Label:
+        """The level or number that an action stands for."""
+
+
+class Counterfactuals(Protocol):
+    """The same rows under other treatments, given as a label or a number for each row."""
+
+    @property
+    def treatment(self) -> Settable: ...
+
+    def take(self, rows: slice) -> "Counterfactuals": ...
+
+    def under(self, treatments: Array) -> tuple["Predictive", Array]:
+        """Also the rows for which the model is undefined there, as a log is at zero."""
+
+    def notes(self, treatments: Array) -> list[Note]:
+        """On the rows where the data say little of these treatments."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -42,6 +75,7 @@ class Predictive[B: Sized]:
     classes: tuple[Label, ...] | None = None
     # Given what is about to be done, it raises a ConvergenceError if the draws are unfit for it.
     require_ok: Callable[[str], None] = field(default=lambda doing: None)
+    counterfactuals: Counterfactuals | None = None  # if the model has a treatment
 
     def __len__(self) -> int:
         return len(self.table)
@@ -86,6 +120,22 @@ class Predictive[B: Sized]:
         same: Any = self
         return replace(same, blocks=blocks)
 
+    def beside(self, *others: "Predictive[B]") -> "Predictive[Abreast[B]]":
+        """The predictive whose blocks hold this one's and the others', which are of one model."""
+        everyone, same = (self, *others), cast(Any, self)
+        size = max(ABREAST_VALUES // (len(everyone) * self.draw_count), 1)
+
+        def blocks(span: slice) -> Iterator[Abreast[B]]:
+            if len(everyone) <= MOST_STREAMS:
+                yield from map(Abreast, zip(*(each.blocks(span) for each in everyone), strict=True))
+                return
+            for part in slices(span.stop - span.start, size):
+                rows = slice(span.start + part.start, span.start + part.stop)
+                streams = [[_compact(block) for block in each.blocks(rows)] for each in everyone]
+                yield from map(Abreast, zip(*streams, strict=True))
+
+        return replace(same, blocks=blocks)
+
     def _located(self, span: slice) -> Iterator[tuple[B, slice]]:
         start = span.start
         for block in self.blocks(span):
@@ -99,6 +149,21 @@ class Predictive[B: Sized]:
         rows = self.index.to_flat_index().to_numpy()
         coords = {"row": rows, **inner, "chain": range(self.chains), "draw": range(self.draws)}
         return xr.DataArray(values, coords, list(coords)).transpose("chain", "draw", ...)
+
+
+@dataclass(frozen=True)
+class Abreast[B: Sized]:
+    """Several predictives' blocks, for the same rows."""
+
+    blocks: tuple[B, ...]
+
+    def __len__(self) -> int:
+        return len(self.blocks[0])
+
+
+def _compact(block: Any) -> Any:
+    """A block of a few rows may be a view of a much larger array."""
+    return block.take(np.arange(len(block)))
 
 
 def in_parts[B](

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, logit
 
-from bayespp.decision.rules import Bayes
+from bayespp.decision.rules import BatchRule, Bayes
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.deployment.actions import idle_actions
-from bayespp.evaluation import CONSTANT, PERFECT, NumericEvaluation
+from bayespp.evaluation import CONSTANT, DONE, PERFECT, NumericEvaluation, TreatmentEvaluation
 from bayespp.evaluation.horizon import by
 from bayespp.evaluation.precision import reach
+from bayespp.evaluation.treatments import MOST_UNSUPPORTED
 from bayespp.fitting.validation.giveaways import giveaway_remark
 from bayespp.report.context import ReportContext
 from bayespp.support import Array
@@ -35,8 +36,10 @@ class Check(NamedTuple):
 def checks(context: ReportContext) -> list[Check]:
     calibrated = _probabilities_hold if context.fit.classes else _ranges_hold
     tests = [_unmeasured] if context.evaluation.refusal else [_beats_baselines, _keeps_promise]
-    tests += [_risks_hold] if context.evaluation.rows.response.is_censored else []
-    found = [test(context) for test in (*tests, calibrated, _converged)]
+    tests += [_overlaps] if isinstance(context.evaluation, TreatmentEvaluation) else []
+    forecasts = [*[_risks_hold] * context.evaluation.rows.response.is_censored, calibrated]
+    found = [test(context) for test in tests] + [test(context.of_forecasts) for test in forecasts]
+    found.append(_converged(context))
     if names := context.evaluation.giveaways:
         found.append(Check(False, "A column may give the outcome away", giveaway_remark(names)))
     if isinstance(strategy := context.strategy, FiniteStrategy):
@@ -58,11 +61,16 @@ def _unmeasured(context: ReportContext) -> Check:
 
 
 def _beats_baselines(context: ReportContext) -> Check:
-    table = context.baselines.drop(PERFECT)
+    table = context.baselines.drop(PERFECT, errors="ignore")
+    if context.fit.model.treatment and isinstance(context.strategy.rule, BatchRule):
+        table = table.loc[[CONSTANT]]  # the others break the limits
     constant = table.loc[CONSTANT]
     evaluation, own = context.evaluation, context.evaluation.losses.to_numpy()
     savings = (evaluation.scores.baseline_losses[name] - own for name in table.index)
-    is_clear = [evaluation.is_beyond_chance(each, CHANCE) for each in savings]
+    errors = (evaluation.model_error(name, evaluation) for name in table.index)
+    is_clear = [
+        evaluation.is_beyond_chance(s, CHANCE, e) for s, e in zip(savings, errors, strict=True)
+    ]
     cheaper = table[(table["saving"] < 0) & np.array(is_clear)]
     if len(cheaper):
         price = "" if context.strategy.rule == Bayes() else " That may be the price of the rule."
@@ -70,7 +78,20 @@ def _beats_baselines(context: ReportContext) -> Check:
         return Check(False, "A simpler rule is cheaper", detail)
     if constant["saving"] > 2 * constant["saving_se"]:
         return Check(True, "The saving is clear", "It is too large to be chance.")
+    if DONE in table.index and table.loc[DONE, "saving"] > 2 * table.loc[DONE, "saving_se"]:
+        return Check(True, "It beats what was done", f"{constant['name']} may do as well.")
     return Check(False, "No clear saving", "A rule that ignores every column may do as well.")
+
+
+def _overlaps(context: ReportContext) -> Check:
+    evaluation = cast(TreatmentEvaluation, context.evaluation)
+    name, unsupported = evaluation.overlap.treatment.name, evaluation.unsupported_share
+    if unsupported > MOST_UNSUPPORTED:
+        detail = f"In {share(unsupported)} of cases, like ones almost never got the chosen {name}."
+        return Check(False, "Some actions are untried", detail)
+    if evaluation.overlap.is_refuted:
+        return Check(False, f"{name} was not given as stated", "The propensity does not fit.")
+    return Check(True, "Its actions have been tried", f"Like cases have had the chosen {name}.")
 
 
 def _keeps_promise(context: ReportContext) -> Check:

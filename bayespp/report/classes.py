@@ -10,25 +10,19 @@ from bayespp.errors import NoDrawsError
 from bayespp.evaluation import ClassEvaluation
 from bayespp.report.context import ReportContext
 from bayespp.report.panels import Grid, Panel, Picture, Remarks
-from bayespp.report.policy import loss_in_words
+from bayespp.report.policy import MOST_CLASSES_ACROSS, stated_costs
 from bayespp.support.formatting import count, estimate, figure, share
 
 type Context = ReportContext[ClassEvaluation]
 
-MOST_CLASSES_ACROSS = 12
 MOST_SENSITIVITIES = 6
 MOST_WORK = 2e8  # costs compared, over all the what-ifs: about two seconds
 
 
 def costs_and_actions(context: Context) -> Iterator[Panel]:
-    evaluation, loss = context.evaluation, context.evaluation.strategy.loss
-    classes = evaluation.strategy.classes
+    evaluation, classes = context.evaluation, context.evaluation.strategy.classes
     header, wide, fits = ["Action", *classes], len(classes) > 4, len(classes) <= MOST_CLASSES_ACROSS
-    if fits and (rows := loss.stated_costs(classes)):
-        note = f"The stated cost of each action, by the true {context.target}."
-        yield Grid("What each action costs", header, rows, note, wide)
-    else:
-        yield from loss_in_words(context)
+    yield from stated_costs(context)
     if fits:
         rows = [[action, *map(count, row)] for action, row in evaluation.confusion.iterrows()]
         note = f"The number of evaluated cases, by the true {context.target}."

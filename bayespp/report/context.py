@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespp.decision.strategies import FiniteStrategy, Strategy
+from bayespp.decision.strategies import FiniteStrategy, Strategy, TreatmentStrategy
 from bayespp.evaluation import CONSTANT, PERFECT, Evaluation
+from bayespp.evaluation.baselines import always
 from bayespp.fitting.result import Fit
 from bayespp.models.design import CategoryColumn, GroupColumn, NumberColumn, table_columns
 from bayespp.plots.slices import Slice
@@ -36,9 +37,15 @@ class ReportContext[E: Evaluation]:
         return self.evaluation.rows.counts[self.evaluation.losses.notna()].sum()
 
     @property
+    def of_forecasts(self) -> "ReportContext[Any]":
+        """For judging predictions, which with a treatment are at the one that was given."""
+        return replace(self, evaluation=getattr(self.evaluation, "forecasts", self.evaluation))
+
+    @property
     def blind_rule(self) -> tuple[str, str]:
         """The best rule that reads no column: its name, and how a sentence puts it."""
         if (label := self.evaluation.scores.constant_action) is not None:
+            label = f"{label:g}" if isinstance(label, float) else label
             return f"Always “{label}”", f"always choosing “{label}”"
         if isinstance(self.strategy, FiniteStrategy):
             return "At random, within the limits", "choosing at random within the limits"
@@ -53,7 +60,10 @@ class ReportContext[E: Evaluation]:
             "predictive mean": "Act on the average forecast",
             PERFECT: "With perfect foresight",
         }
-        table = self.evaluation.baselines
+        table, scores = self.evaluation.baselines, self.evaluation.scores
+        if isinstance(self.strategy, TreatmentStrategy):
+            names |= {always(action): f"Always “{action}”" for action in self.strategy.actions}
+            table = table.drop(always(scores.constant_action), errors="ignore")
         # Rounding error is no saving: under squared loss the policy is the average forecast.
         table.loc[table["saving"].abs() <= 1e-9 * table["cost"].abs(), ["saving", "saving_se"]] = 0
         return table.assign(name=[names.get(key, key.capitalize()) for key in table.index])

@@ -26,6 +26,7 @@ def model(context: ReportContext) -> Iterator[Panel]:
     facts = {
         "Formula": recipe.formula,
         "Family": fit.family,
+        "Treatment": recipe.treatment,
         "Classes": ", ".join(map(str, fit.classes or ())),
         "In every draw": " ".join(fit.model.constraints()),
         "Training rows": count(fit.provenance.rows),

@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from bayespp import plots
+from bayespp.decision.losses import ClassLoss
 from bayespp.decision.rules import BatchRule, Bayes
 from bayespp.decision.strategies import AtEstimatedRates, FiniteStrategy
+from bayespp.plots.slices import Slice
 from bayespp.report.context import ReportContext
-from bayespp.report.panels import Facts, Panel, Picture
+from bayespp.report.panels import Facts, Grid, Panel, Picture
 from bayespp.support.formatting import figure, rates
 
 BY_CLASS = ("class_risks", "class_risk_errors")  # "Cost in detail" has these, cross-fitted
+MOST_CLASSES_ACROSS = 12
 OTHERS = " Other columns are held at typical values."
 
 
@@ -23,6 +26,10 @@ def actions(context: ReportContext) -> Iterator[Panel]:
     shown, note = columns[:1], "The action, and the range in which 90% of outcomes are expected."
     if isinstance(context.strategy, FiniteStrategy):
         shown, note = context.mapped, "Each colour is an action."
+    elif context.fit.model.treatment:
+        others = Slice.of(context.fit, context.strategy, context.typical_costs)
+        ranked = others.influence(context.fit, context.strategy).index
+        shown, note = [name for name in ranked if name in columns][:1], "The best for each case."
     note += OTHERS if len(columns) > len(shown) else ""
     if isinstance(context.strategy.rule, BatchRule):
         note += " Limits on the batch are not applied."
@@ -30,8 +37,14 @@ def actions(context: ReportContext) -> Iterator[Panel]:
     yield Picture.of(f"The action by {' and '.join(shown)}", note, draw)
 
 
-def loss_in_words(context: ReportContext) -> Iterator[Panel]:
-    yield Facts("What mistakes cost", context.strategy.loss.in_words())
+def stated_costs(context: ReportContext) -> Iterator[Panel]:
+    classes, loss = context.fit.classes or (), context.strategy.loss
+    fits = isinstance(loss, ClassLoss) and 0 < len(classes) <= MOST_CLASSES_ACROSS
+    if fits and (rows := cast(ClassLoss, loss).stated_costs(classes)):
+        note = f"The stated cost of each action, by the true {context.target}."
+        yield Grid("What each action costs", ["Action", *classes], rows, note, len(classes) > 4)
+    else:
+        yield Facts("What mistakes cost", loss.in_words())
 
 
 def rule(context: ReportContext) -> Iterator[Panel]:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from bayespp.report import censoring, classes, model, performance, policy
+from bayespp.report import censoring, classes, model, performance, policy, treatments
 from bayespp.report.context import ReportContext
 from bayespp.report.panels import Panel
 
 type Sections = dict[str, list[Callable[[Any], Iterator[Panel]]]]
 
 _OF_MODEL: Sections = {
-    "What drives the predictions": [model.effects],
     "Model and data": [model.model],
     "Parameters": [model.parameters],
     "Sampling": [model.sampling],
@@ -21,19 +20,37 @@ _FOR_CLASSES: Sections = {
     "Cost in detail": [performance.costs, classes.by_class],
     "If the costs are wrong": [classes.sensitivity],
     "Predictive checks": [performance.calibration, classes.class_rates],
+    "What drives the predictions": [model.effects],
 }
 _FOR_NUMBERS: Sections = {
-    "How it decides": [policy.actions, policy.loss_in_words],
+    "How it decides": [policy.actions, policy.stated_costs],
     "The rule": [policy.rule],
     "Cost in detail": [performance.costs],
     "Censoring": [censoring.survival, censoring.at_horizon],
     "Predictive checks": [performance.calibration, performance.ranks],
+    "What drives the predictions": [model.effects],
 }
+
+
+def _for_a_treatment(has_classes: bool) -> Sections:
+    checks = [
+        performance.calibration,
+        *([] if has_classes else [performance.ranks, censoring.survival]),
+    ]
+    return {
+        "How it decides": [policy.actions, policy.stated_costs],
+        "The rule": [policy.rule],
+        "Cost in detail": [performance.costs, treatments.gains, treatments.overlap],
+        "What the treatment changes": [treatments.effect],
+        "Predictive checks": [treatments.of_forecasts(each) for each in checks],
+    }
 
 
 def sections(context: ReportContext) -> dict[str, list[Panel]]:
     """Those that have something to say."""
-    makers = (_FOR_CLASSES if context.fit.classes else _FOR_NUMBERS) | _OF_MODEL
+    fit = context.fit
+    makers = _FOR_CLASSES if fit.classes else _FOR_NUMBERS
+    makers = (_for_a_treatment(bool(fit.classes)) if fit.model.treatment else makers) | _OF_MODEL
     made = {
         title: [panel for make in own for panel in make(context)] for title, own in makers.items()
     }

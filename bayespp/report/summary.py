@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.strategies import FiniteStrategy
-from bayespp.evaluation import CONSTANT, NumericEvaluation
+from bayespp.evaluation import CONSTANT, DONE, NumericEvaluation
 from bayespp.plots.canvas import BLUE, GREY, ORANGE, colour
 from bayespp.report.checks import checks
 from bayespp.report.context import ReportContext
@@ -49,10 +49,11 @@ def summary(context: ReportContext) -> dict[str, Any]:
 def _headline(context: ReportContext) -> str:
     if context.evaluation.refusal:
         return "The policy can decide, but censoring keeps its cost from being measured."
-    evaluation, constant = context.evaluation, context.baselines.loc[CONSTANT]
+    key = DONE if DONE in context.baselines.index else CONSTANT
+    evaluation, constant = context.evaluation, context.baselines.loc[key]
     saving, error = constant["saving"], constant["saving_se"]
     opening = f"The policy costs {figure(evaluation.cost, evaluation.se)} per case"
-    rival = context.blind_rule[1]
+    rival = DONE if key == DONE else context.blind_rule[1]
     if not abs(saving) > 2 * error:
         return f"{opening}, which is not clearly different from {rival}."
     # A percentage means nothing where gains are negative costs.
@@ -83,10 +84,13 @@ def _cost_notes(context: ReportContext) -> Iterator[str]:
 
 
 def _numeric_actions(context: ReportContext) -> list[Bar]:
-    evaluation = cast(NumericEvaluation, context.evaluation)
+    evaluation = context.evaluation
     actions, true = evaluation.actions.to_numpy(float), f"the true {context.target}"
     side = np.sign(actions - evaluation.rows.response.value)
-    if follow_up := evaluation.outcomes.follow_up:
+    if treatment := context.fit.model.treatment:
+        given, true = evaluation.rows.table.numbers(treatment.name), f"the {treatment.name} given"
+        side = np.sign(actions - given)
+    elif follow_up := cast(NumericEvaluation, evaluation).outcomes.follow_up:
         side = np.where(follow_up.censored, np.where(actions <= follow_up.times, -1, UNKNOWN), side)
     sides = [
         (1, f"Chose above {true}", BLUE),

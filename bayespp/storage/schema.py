@@ -8,7 +8,13 @@ import numpy as np
 
 from bayespp.decision import losses, rules
 from bayespp.decision.rules.tuned import RandomisedRule
-from bayespp.decision.strategies import ClassStrategy, NamedStrategy, NumericStrategy
+from bayespp.decision.strategies import (
+    ClassStrategy,
+    DoseStrategy,
+    NamedStrategy,
+    NumericStrategy,
+    TreatmentStrategy,
+)
 from bayespp.errors import SpecError
 from bayespp.inference.diagnostics import Diagnostics
 from bayespp.inference.settings import Settings
@@ -29,6 +35,7 @@ from bayespp.models.regression.known import TrialsColumn
 from bayespp.models.regression.model import Regression
 from bayespp.models.regression.ramps import Ramps, Steps
 from bayespp.models.traces import Traces
+from bayespp.models.treatment import Propensity, Treatment
 from bayespp.support import Array, Record, Sketch
 
 TAGS: dict[str, type[Record]] = {
@@ -64,6 +71,10 @@ TAGS: dict[str, type[Record]] = {
     "Block": CoefficientSet,
     "Clipped": automatic.Clipped,
     "Logged": automatic.Logged,
+    "Centred": automatic.Centred,
+    "Condition": automatic.Condition,
+    "Treatment": Treatment,
+    "Propensity": Propensity,
     "RandomWaves": automatic.RandomWaves,
     "Bins": trees.Bins,
     "Trees": trees.Trees,
@@ -83,6 +94,8 @@ TAGS: dict[str, type[Record]] = {
     "ClassStrategy": ClassStrategy,
     "NumericStrategy": NumericStrategy,
     "NamedStrategy": NamedStrategy,
+    "TreatmentStrategy": TreatmentStrategy,
+    "DoseStrategy": DoseStrategy,
     "Stance": RandomisedRule,
     "CostMatrix": losses.CostMatrix,
     "ZeroOne": losses.ZeroOne,

@@ -107,6 +107,32 @@ class Expression:
                 case _:
                     return False
 
+    def is_linear_in(self, name: str) -> bool:
+        """Whether, by its form, it is a + b * name for some a and b that do not use that column."""
+
+        def is_free(node: ast.expr) -> bool:
+            words = (getattr(n, "id", getattr(n, "value", None)) for n in ast.walk(node))
+            return name not in words
+
+        nodes = [self._tree]
+        while nodes:
+            match node := nodes.pop():
+                case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+                    nodes += [left, right]
+                case ast.BinOp(inner, ast.Mult() | ast.Div(), other) if is_free(other):
+                    nodes.append(inner)
+                case ast.BinOp(other, ast.Mult(), inner) if is_free(other):
+                    nodes.append(inner)
+                case ast.UnaryOp(_, inner):
+                    nodes.append(inner)
+                case ast.Call(ast.Name("where"), [test, *branches]) if is_free(test):
+                    nodes += branches
+                case ast.Name() | ast.Call(ast.Name("col")):
+                    pass
+                case _ if not is_free(node):
+                    return False
+        return True
+
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Expression, (self.text,)
 

@@ -113,6 +113,11 @@ class CustomLoss(NumericLoss, ClassLoss):
         names = columns_of(*self._expressions)
         return tuple(name for name in names if name not in ("action", "outcome"))
 
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether every expected loss is the loss at the mean outcome."""
+        return all(isinstance(p, Expression) and p.is_linear_in("outcome") for p in self._parts)
+
     def check_savable(self) -> None:
         if len(self._expressions) < len(self._parts):
             raise SpecError(

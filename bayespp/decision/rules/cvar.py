@@ -41,10 +41,7 @@ class CVaR(Rule):
             return loss(action[:, None], outcomes, per_node(columns))
 
         def excess(action: Array) -> Array:
-            """Node by node; its average is the tail mean (Rockafellar and Uryasev)."""
-            own = losses(action)
-            edge = self._value_at_risk(own, weights)[:, None]
-            return np.where(own <= edge, edge, edge + (own - edge) / self.worst)
+            return self.in_tail(losses(action), weights)
 
         def risks(options: Array, of: NodeLosses = losses) -> Array:
             return np.column_stack([average(of(option), weights) for option in options])
@@ -64,6 +61,11 @@ class CVaR(Rule):
                 rival = np.where(best == 0, action + 1, action - 1)
                 error = error_of_choice(excess, weights, action, rival, error)
         return Solution(action, average(losses(action), weights), error)
+
+    def in_tail(self, losses: Array, weights: Array) -> Array:
+        """Outcome by outcome; its average is the tail mean (Rockafellar and Uryasev)."""
+        edge = self._value_at_risk(losses, weights)[:, None]
+        return np.where(losses <= edge, edge, edge + (losses - edge) / self.worst)
 
     def _value_at_risk(self, losses: Array, weights: Array) -> Array:
         """v, the least loss in the tail. The tail's mean is v + E max(loss - v, 0) / worst."""

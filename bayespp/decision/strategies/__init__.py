@@ -9,17 +9,27 @@ from bayespp.decision.strategies.classes import AtEstimatedRates, ClassStrategy
 from bayespp.decision.strategies.finite import FiniteStrategy
 from bayespp.decision.strategies.named import NamedStrategy
 from bayespp.decision.strategies.numbers import NumericStrategy
+from bayespp.decision.strategies.treatable import treating
+from bayespp.decision.strategies.treated import DoseStrategy, Options, Treating, TreatmentStrategy
 from bayespp.errors import SpecError
+from bayespp.predictive import Settable
 from bayespp.support import limits
 from bayespp.tables import Label
 
 
 def strategy_for(
-    loss: Loss, rule: Rule, classes: Sequence[Label] | None, id: str | None = None, seed: int = 0
+    loss: Loss,
+    rule: Rule,
+    classes: Sequence[Label] | None,
+    id: str | None = None,
+    seed: int = 0,
+    treatment: Settable | None = None,
 ) -> Strategy:
     """The untuned strategy for a target with these classes, or for a number."""
     if not isinstance(loss, Loss):
         raise SpecError(f"Expected a loss, such as CostMatrix({{...}}) or Squared(), not {loss!r}.")
+    if treatment is not None:
+        return treating(loss, rule, classes, treatment, id=id, seed=seed)
     if classes is not None:
         return ClassStrategy.untuned(loss, rule, classes, id, seed)
     if not isinstance(loss, NumericLoss):

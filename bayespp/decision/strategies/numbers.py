@@ -70,9 +70,7 @@ class NumericStrategy(Strategy):
         shaky = (columns["action_mcse"] > width / 4) & (width > 0)
         notes = [Note("", "a few extreme draws decide this action", shaky)]
         if bounds := self.loss.action_bounds:
-            for side, bound in zip(("lower", "upper"), bounds, strict=True):
-                is_there = abs(columns["action"] - bound) <= TIE * (bounds[1] - bounds[0])
-                notes.append(Note("", f"at the {side} bound", is_there))
+            notes += bound_notes(columns["action"], bounds)
         return self._with_notes(columns, predictive, *notes)
 
     def expected_losses(self, predictive: NumericPredictive) -> pd.DataFrame:
@@ -97,3 +95,10 @@ class NumericStrategy(Strategy):
         solve = self.solver(actual, is_rough=True)
         own = np.where(decisions["action"].isna(), np.nan, actual.collect(solve)[0])
         return lambda typical: (push := own - typical.collect(solve)[0], abs(push))
+
+
+def bound_notes(actions: Array, bounds: tuple[float, float]) -> list[Note]:
+    return [
+        Note("", f"at the {side} bound", abs(actions - bound) <= TIE * (bounds[1] - bounds[0]))
+        for side, bound in zip(("lower", "upper"), bounds, strict=True)
+    ]

@@ -186,10 +186,16 @@ class Validation:
         rest = rest.counted(
             rest.counts - held_back(rest, dependence, recipe.held_back, recipe.seed)
         )
-        if dependence.times is not None and recipe.kind == "formula":
-            # Terms that were learned from later rows would reach where a real forecast's cannot.
+        treatment = self.fit.model.treatment
+        # Terms that were learned from later rows would reach where a real forecast's cannot, and
+        # a propensity would know the left-out rows' treatments.
+        has_learned = dependence.times is not None or (treatment and treatment.is_foretold)
+        if has_learned and recipe.kind == "formula":
             with suppress(DataError, SpecError):
-                return _refit(recipe, rest, None)
+                fresh = _refit(recipe, rest, None)
+                own = fresh.model.treatment
+                if not (own and treatment) or own.levels == treatment.levels:
+                    return fresh
         return _refit(recipe, rest, self.fit.model)
 
 

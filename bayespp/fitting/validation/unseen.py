@@ -1,6 +1,6 @@
 """Labelled rows, each to be predicted by a posterior that has not seen it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -85,6 +85,17 @@ class UnseenRows:
         """Whether most of the rows are new to the fit."""
         return bool((self.twins == NO_TWIN).mean() > 0.5)
 
+    def remembered(self) -> "UnseenRows":
+        """The same, left out in folds once and for all, so that no later `run` refits."""
+        parts = []
+
+        def keep(predictive: Any, positions: Array) -> list[Array]:
+            parts.append((predictive, positions))
+            return [positions]
+
+        found = self.run(keep, in_folds=True)
+        return _Remembered(**vars(self), parts=parts, found=found)
+
     def run(self, summarise: Summarise, in_folds: bool = False) -> LeftOut:
         seen, new = (np.flatnonzero(test(self.twins, NO_TWIN)) for test in (np.not_equal, np.equal))
         parts = []
@@ -109,6 +120,17 @@ class UnseenRows:
             parts[0].refitted_rows,
             None if len(new) else parts[0].folds,
         )
+
+
+@dataclass(frozen=True)
+class _Remembered(UnseenRows):
+    parts: list[tuple[Any, Array]]  # each predictive, and its rows' positions
+    found: LeftOut
+
+    def run(self, summarise: Summarise, in_folds: bool = False) -> LeftOut:
+        order = np.argsort(np.concatenate([positions for _, positions in self.parts]))
+        pieces = zip(*(summarise(*part) for part in self.parts), strict=True)
+        return replace(self.found, results=[np.concatenate(each)[order] for each in pieces])
 
 
 def _of_training(

@@ -26,8 +26,9 @@ class Clipped(Basis):
         return [self.label]
 
     def matrix(self, values: Values) -> Array:
-        x = np.nan_to_num(values[self.key], nan=self.fill)[:, None]
-        inside = np.clip(x, self.low, self.high)
+        x = values[self.key][:, None]
+        x = np.where(np.isnan(x), self.fill, x)
+        inside = np.minimum(np.maximum(x, self.low), self.high)
         return inside + self.give * np.arcsinh((x - inside) / self.give) if self.give else inside
 
     def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
@@ -45,6 +46,36 @@ class Logged(Clipped):
 
     def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
         return np.eye(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Centred(Clipped):
+    """About its mean and near one in size, so that its products depend on no origin or unit."""
+
+    def matrix(self, values: Values) -> Array:
+        return (super().matrix(values) - self.fill) * 10 / (self.high - self.low)
+
+    def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
+        return np.eye(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Condition(Basis):
+    """1 where a value is from `low` to `high`, or if not `holds`, elsewhere. Missing is lowest."""
+
+    key: str
+    low: float | None
+    high: float
+    holds: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [self.label]
+
+    def matrix(self, values: Values) -> Array:
+        x = values[self.key][:, None]
+        outside = x > self.high if self.low is None else (x < self.low) | (x > self.high)
+        return (outside != self.holds).astype(float)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The model that is sampled: how far to trust the members, judged on rows they have not seen."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from bayespp.models.automatic.drift import PERIOD, WALK, Drift
 from bayespp.models.automatic.members import Members, standard_normals
 from bayespp.models.automatic.model import Stack
 from bayespp.models.automatic.stacking import Blend
-from bayespp.models.design import Design, Inputs
+from bayespp.models.design import Design, Inputs, Term, standardise
 from bayespp.models.families import Defaults, Parameter
 from bayespp.models.links import LINKS
 from bayespp.models.regression.builder import (
@@ -26,6 +26,7 @@ from bayespp.models.regression.builder import (
     scale_prior,
 )
 from bayespp.models.regression.coefficients import ETA
+from bayespp.models.treatment import EFFECT_WIDTH
 from bayespp.predictive import Predictive
 from bayespp.support import Array, slices
 
@@ -69,7 +70,10 @@ class Calibration(RegressionProblem):
 
     def _eta(self, coefficients: Array, rows: slice) -> Array:
         if self.model.drift is None:
-            return coefficients
+            matrix = self.matrices[ETA][rows]
+            return (
+                np.tensordot(matrix, coefficients, 1) if self.model.design.terms else coefficients
+            )
         steps = coefficients[1 + self.values[PERIOD][rows]]
         return coefficients[0] + self.values[WALK][rows, None, None] * steps
 
@@ -80,8 +84,10 @@ def calibration(
     blend: Blend,
     members: Members,
     drift: Drift | None,
+    effects: Sequence[Term],
     rng: np.random.Generator,
 ) -> Calibration:
+    """The `effects` get weights of their own, which undo any shrinking by the members' slope."""
     (rows, counts), own = scored, cases.take(*scored)
     builder, parameters = own.builder, list(_started(cases.builder, blend, *scored))
     moves = []
@@ -99,6 +105,13 @@ def calibration(
     unit, design = cases.builder.defaults.unit, Design((), np.eye(1))
     centre = float(np.average(blend.objective.linked[ETA][rows], weights=counts, axis=0).mean())
     of_eta, held, intercept = Submodel(design, np.ones((len(rows), 1)), ()), {}, None
+    if effects:
+        terms = [Term((replace(t.bases[0], label=f"correction to {t.label}"),)) for t in effects]
+        transform, matrix = standardise(terms, builder.registry.values, counts, (), True)
+        wide = pooled_set(
+            "treatment", "sd(treatment)", EFFECT_WIDTH * unit, range(1, len(transform))
+        )
+        of_eta = Submodel(Design(tuple(terms), transform), matrix, (wide,))
     if drift:
         term, values = drift.by_period(own)
         builder.registry.values.update(values)

@@ -58,10 +58,7 @@ class Cases:
 
     def some(self, most: int, fold: int | None = None) -> Self:
         """Up to so many of a fold's rows, or of all. The priors stay those of all."""
-        learned = (
-            np.ones(len(self), bool) if fold is None else self.folds.learns[fold][self.folds.cells]
-        )
-        own = self.take(*self.thinned(most, learned))
+        own = self.take(*self.thinned(most, self.folds.learned(fold)))
         return replace(own, builder=replace(own.builder, placed=self.builder.defaults))
 
     def inputs(self, rows: Array) -> Inputs:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from bayespp.models.design import (
     CosineBasis,
     Dummies,
     Factor,
+    GroupColumn,
     GroupTerm,
     MissingIndicator,
     NumberColumn,
@@ -30,11 +31,13 @@ from bayespp.models.design import (
 )
 from bayespp.models.design.derived import CYCLE_DAYS
 from bayespp.models.regression.monotone import SIGNS, Monotone, Signs
+from bayespp.models.treatment import Treatment
 from bayespp.support import Array
 
 REACH = 3  # of a short line, in deviations from its column's mean
 COSINES, COSINE_DECAY = 18, 0.9
 MOST_DENSE_LEVELS = 60  # a larger category becomes a group term
+INTERACTION_WEIGHTS = 150
 LEAST_SKEW = 0.5
 FEWEST_CYCLES = 1.25  # with fewer, a season cannot be told from the trend
 
@@ -55,6 +58,21 @@ class Features:
     registry: ColumnRegistry
     features: tuple[Feature, ...]
     signs: Signs
+    treatment: Feature | None = None
+    adjustment: tuple[Term, ...] = ()
+
+    @classmethod
+    def as_read(cls, registry: ColumnRegistry) -> Self:
+        """Of the columns that another model has already learned."""
+        features = []
+        for key, column in registry.columns.items():
+            if isinstance(column, GroupColumn):
+                features.append(Feature(column, (), group=GroupTerm(key, key, column.level_names)))
+            elif isinstance(column, CategoryColumn):
+                features.append(_category(key, column))
+            elif isinstance(column, NumberColumn) and np.ptp(np.nan_to_num(registry.values[key])):
+                features.append(_number(key, column, registry.values[key]))
+        return cls(registry, tuple(features), {})
 
     @classmethod
     def learn(cls, side: Terms, registry: ColumnRegistry, monotone: Monotone) -> Self:
@@ -77,6 +95,20 @@ class Features:
         check_size(learned.terms(0), learned.groups, monotone.builder.outputs, 0, "The model")
         return learned
 
+    def treated(self, treatment: Treatment, monotone: Mapping[str, str]) -> Self:
+        features, own = list(self.features), None
+        for at, each in enumerate(features):
+            if each.column.name == treatment.name and each.terms and not each.sign:
+                main = replace(each.terms[0], role="effect")
+                features[at] = own = replace(each, terms=(main, *each.terms[1:]))
+        adjustment = tuple(treatment.adjustment(monotone))
+        return replace(self, features=tuple(features), treatment=own, adjustment=adjustment)
+
+    @property
+    def effects(self) -> list[Term]:
+        """The terms that every member has, and none shrinks."""
+        return [*(self.treatment.terms[:1] if self.treatment else ()), *self.adjustment]
+
     @property
     def groups(self) -> tuple[GroupTerm, ...]:
         return tuple(each.group for each in self.features if each.group)
@@ -86,13 +118,33 @@ class Features:
         terms = [term for each in self.features for term in each.terms]
         smooths = [each.smooth for each in self.features if each.smooth]
         spare = (budget - sum(term.width for term in terms)) // max(len(smooths), 1)
-        return terms + [_with_cosines(each, spare) for each in smooths if spare > 0]
+        terms += [_with_cosines(each, spare) for each in smooths if spare > 0]
+        return [*terms, *self.adjustment, *self._interactions()]
+
+    def _interactions(self) -> list[Term]:
+        """The treatment times each other column's line or levels; the narrowest, if not all fit.
+
+        The propensity's interactions take what the treatment's would otherwise stand in for.
+        """
+        if self.treatment is None:
+            return []
+        others = (f for f in self.features if f.terms and not f.sign and f is not self.treatment)
+        lines = sorted((each.terms[0] for each in others), key=lambda term: term.width)
+        widths = np.cumsum([term.width * self.effects[0].width for term in lines])
+        lines = lines[: widths.searchsorted(INTERACTION_WEIGHTS, "right")]
+        roles: Any = "interaction", "confounding"
+        return [
+            Term((*main.bases, *line.bases), role)
+            for main, role in zip(self.effects, roles, strict=False)
+            for line in lines
+        ]
 
     def narrowed(self, relevance: Array, budget: int) -> Self:
         """The most relevant features, whose terms before any smooth fit a `budget` of columns."""
         order = np.argsort(-relevance, kind="stable")
         widths = np.cumsum([sum(term.width for term in self.features[at].terms) for at in order])
-        kept = np.sort(order[widths <= budget])
+        is_treatment = [self.features[at] is self.treatment for at in order]
+        kept = np.sort(order[(widths <= budget) | np.array(is_treatment, bool)])
         return replace(self, features=tuple(self.features[at] for at in kept))
 
     @cached_property
@@ -114,9 +166,12 @@ def _with_cosines(smooth: Term, most: int) -> Term:
     return replace(smooth, bases=(replace(basis, count=min(basis.count, most)),))
 
 
-def _category(name: str, column: CategoryColumn, registry: ColumnRegistry) -> Feature:
+def _category(name: str, column: CategoryColumn, registry: ColumnRegistry | None = None) -> Feature:
+    """With a registry, a wide one is read again as a group, whose new labels get fresh effects."""
     if len(column.levels) > MOST_DENSE_LEVELS:
-        return Feature(column, (), group=learn_group(formula.Group(column.name), registry))
+        group = GroupTerm(name, column.key, column.level_names)
+        group = learn_group(formula.Group(column.name), registry) if registry else group
+        return Feature(column, (), group=group)
     return Feature(column, (Term((Dummies(name, column.key, column.level_names, True),)),))
 
 

@@ -1,15 +1,18 @@
-"""The stack's four members. Each also predicts every row without having seen its fold."""
+"""The stack's members. Each also predicts every row without having seen its fold."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayespp.models.automatic.bagging import tethered
 from bayespp.models.automatic.boosting import FEWEST_RUNS, Style, boost
 from bayespp.models.automatic.cases import Cases
 from bayespp.models.automatic.features import Features
-from bayespp.models.automatic.kernel import kernel, tethered
+from bayespp.models.automatic.kernel import kernel
 from bayespp.models.automatic.learned import Member, affordable_columns
+from bayespp.models.automatic.members import Bagged
+from bayespp.models.automatic.products import products
 from bayespp.models.automatic.smooth import Pool, Smooth, pools_by_kind
 from bayespp.models.design import Design
 from bayespp.models.regression.coefficients import ETA
@@ -37,22 +40,29 @@ class Learning:
         if self.cases.response.counts.sum() < FEWEST_CASES or not self.features.features:
             return [self._additive(rng)]
 
-        def from_lines(rng: np.random.Generator) -> list[Member]:
+        def from_lines(rng: np.random.Generator) -> list[Member | None]:
             additive = self._additive(rng)
-            return [additive, self._boosted("boosted trees", additive, BOOSTED, rng)]
+            boosted = self._boosted("boosted trees", additive, BOOSTED, rng)
+            is_treated = self.cases.builder.treatment is not None
+            sparse = products(self.cases, self.features, additive, rng) if is_treated else None
+            return [additive, boosted, sparse]
 
-        def from_trees(rng: np.random.Generator) -> list[Member]:
-            constant = Design((), np.eye(1)), np.ones((len(self.cases), 1))
-            forest = self._boosted("forest", self._smooth("", *constant, [], rng), FOREST, rng)
-            waves = kernel(self.cases, self.features, forest, rng)
-            return [forest, waves] if waves else [forest]
+        def from_trees(rng: np.random.Generator) -> list[Member | None]:
+            effects = replace(self.cases, folds=replace(self.cases.folds, groups=None))
+            design, matrix = effects.design(self.features.effects, ())
+            start = self._smooth("", design, matrix, pools_by_kind(effects.builder, design), rng)
+            forest = self._boosted("forest", start, FOREST, rng)
+            return [forest, kernel(self.cases, self.features, forest, rng)]
 
-        chains: list[Callable[[np.random.Generator], list[Member]]] = [from_lines, from_trees]
+        chains: list[Callable[[np.random.Generator], list[Member | None]]] = [
+            from_lines,
+            from_trees,
+        ]
         found = threaded(lambda job: job[0](job[1]), list(zip(chains, rng.spawn(2), strict=True)))
-        members = [member for own in found for member in own]
-        if self.cases.builder.likelihood.link == "log" and members[-1].name == "kernel":
-            members[-1] = tethered(members[-1], members[0])
-        return members
+        members = [member for own in found for member in own if member]
+        if self.cases.builder.likelihood.link != "log":
+            return members
+        return [tethered(m, members[0]) if isinstance(m.parts[0], Bagged) else m for m in members]
 
     def _additive(self, rng: np.random.Generator) -> Member:
         """Each term has a scale of its own, so that idle columns shrink away."""
@@ -60,7 +70,12 @@ class Learning:
         design, matrix = self.cases.design(self.features.terms(columns), self.features.groups)
         pools = []
         for kind in pools_by_kind(self.cases.builder, design):
-            if kind.name in (group.label for group in design.groups):
+            if kind.name in (
+                "effect",
+                "interaction",
+                "confounding",
+                *(group.label for group in design.groups),
+            ):
                 pools.append(kind)
                 continue
             median = self.pilot.scales(kind.name) or kind.median
@@ -92,7 +107,8 @@ class Learning:
         ways_by_channel = np.repeat(ways, [objective.linked[at].shape[1] for at in objective.free])
         signs = np.outer([each.sign for each in features.features], ways_by_channel)
         assert start.by_fold is not None
-        style = style._replace(runs=FEWEST_RUNS) if self.is_light else style
+        if self.is_light or cases.builder.treatment:  # there, the products need the time
+            style = style._replace(runs=FEWEST_RUNS)
         grown = boost(
             objective, features.bins, cases.values, signs, cases.folds, start.by_fold, style, rng
         )

@@ -1,7 +1,7 @@
 """A fitted automatic model: each draw takes one draw of one member, and calibrates it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,7 @@ from bayespp.support import Array, slices
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Stack(Regression):
-    """As a regression it has an intercept and any drift. The columns reach it through members."""
+    """As a regression it has an intercept, and any drift or treatment. Columns come by members."""
 
     members: Members
     moves: tuple[Move, ...]
@@ -39,12 +39,17 @@ class Stack(Regression):
         return draws.assign(member_draw=(("chain", "draw"), members))
 
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
+        if self.treatment and self.treatment.is_foretold:
+            inputs = replace(inputs, values=self.treatment.propensity.added_to(inputs.values))
         read, draws = self.members.reader(), pooled(posterior["member_draw"])
         coefficients, parameters = self.arguments(posterior)
         intercept, drift = coefficients[:1], self.drift
         steps = pooled(posterior["drift_sd"]) * drift.steps[:, draws % DRAWS] if drift else 0
 
         def eta(rows: slice) -> Array:
+            if self.design.terms:
+                matrix = self.design.matrix(inputs.at(rows), rows.stop - rows.start)
+                return np.tensordot(matrix, coefficients, 1)
             if drift is None:
                 return intercept
             ahead = drift.ahead(inputs.at(rows), rows.stop - rows.start)

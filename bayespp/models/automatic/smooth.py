@@ -33,11 +33,14 @@ from bayespp.models.regression.samplers.laplace import (
 from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.samplers.likelihood import Curvature, Likelihood
 from bayespp.models.regression.samplers.transport import Transport
+from bayespp.models.treatment import EFFECT_WIDTH
 from bayespp.support import Array
 
 ITERATIONS = 7
 FOLD_DRAWS = 32
 PRIOR_SPREAD = 0.25  # of what one kind of term adds to a predictor, in the predictor's units
+# The spread, and the width of its log, for the kinds of term that may well be absent.
+DOUBTFUL = {"interaction": (0.12, 1.6), "confounding": (0.06, SCALE_WIDTH)}
 
 
 @dataclass(frozen=True)
@@ -212,17 +215,20 @@ class Smooth:
 
 
 def pools_by_kind(builder: Builder, design: Design, waves: Sequence[Term] = ()) -> list[Pool]:
-    """One for the lines and levels, one for the curves, and one for each wave and group term."""
+    """One for the terms of each role, and one for each wave and group term."""
     kinds: dict[str, list[Term | GroupTerm]] = {}
     for term in design.terms:
         kinds.setdefault(term.label if term in waves else term.role, []).append(term)
     kinds |= {group.label: [group] for group in design.groups}
     units = [*(each.unit for each in builder.defaults.parameters), builder.defaults.unit]
-    spreads = PRIOR_SPREAD * np.array(units)[shared_predictors(builder)]
-    return [
-        Pool(name, terms, list(spreads / math.sqrt(len(terms))), SCALE_WIDTH)
-        for name, terms in kinds.items()
-    ]
+    own, pools = np.array(units)[shared_predictors(builder)], []
+    for name, terms in kinds.items():
+        spread, width = DOUBTFUL.get(name, (PRIOR_SPREAD, SCALE_WIDTH))
+        learned = Pool(name, terms, list(spread * own / math.sqrt(len(terms))), width)
+        pools.append(
+            Pool(name, terms, list(EFFECT_WIDTH * own), 0) if name == "effect" else learned
+        )
+    return pools
 
 
 def shared_predictors(builder: Builder) -> list[int]:

@@ -11,7 +11,7 @@ from bayespp.models.design.columns import (
     Values,
 )
 from bayespp.models.design.combinations import Combinations, combination_notes
-from bayespp.models.design.derived import Derived, PhaseColumn, table_columns
+from bayespp.models.design.derived import Derived, PhaseColumn, parts_of, table_columns
 from bayespp.models.design.factors import Factor
 from bayespp.models.design.formula import Group, Terms, column_words, logged_offsets, parse_right
 from bayespp.models.design.inputs import Inputs, typical_row

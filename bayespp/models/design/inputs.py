@@ -1,6 +1,6 @@
 """New rows as the arrays that a model reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -64,20 +64,35 @@ class Inputs:
                 copies[column.key] = column.recomputed(copies)
         return {key: values.ravel() for key, values in copies.items()}
 
+    def take(self, rows: slice) -> "Inputs":
+        """These have no notes."""
+        unknown = {key: mask[rows] for key, mask in self.unknown.items() if mask[rows].any()}
+        unexposed = {key: mask[rows] for key, mask in self.unexposed.items()}
+        return Inputs(self.table.take(rows), self.columns, self.at(rows), unknown, (), unexposed)
+
     def with_typical(self, name: str) -> "Inputs":
         """These rows, with one table column set to its typical value throughout."""
+        return self._reread(name, lambda column: Table.of(typical_row(parts_of(column))))
+
+    def with_cells(self, name: str, cells: Array) -> "Inputs":
+        """These rows, with other cells in one table column."""
+        table = Table.of({name: cells})
+        return self._reread(name, lambda _: table)
+
+    def _reread(self, name: str, table_for: Callable[[Column], Table]) -> "Inputs":
         own, count = [column for column in self.columns if name in column.sources], len(self.table)
         values, unknown, unexposed = dict(self.values), dict(self.unknown), dict(self.unexposed)
         for column in own:  # the parts of a column come before it
             if isinstance(column, Derived) and len(column.parts) > 1:
                 reading = column.derive(values, unknown, self.table)
             else:
-                reading = column.read(Table.of(typical_row(parts_of(column))))
+                reading = column.read(table_for(column))
             values[column.key] = np.broadcast_to(reading.values, count)
             unknown[column.key] = np.broadcast_to(reading.unknown, count)
             if reading.unexposed is not None:
                 unexposed[column.key] = np.broadcast_to(reading.unexposed, count)
         unknown = {key: rows for key, rows in unknown.items() if rows.any()}
+        values = {column.key: values[column.key] for column in self.columns}
         return replace(self, values=values, unknown=unknown, unexposed=unexposed)
 
 

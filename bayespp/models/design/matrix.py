@@ -1,5 +1,6 @@
 """Terms to a matrix."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -15,10 +16,16 @@ from bayespp.support import Array, Record
 
 @dataclass(frozen=True, eq=False)
 class Term(Record):
-    """The row-by-row product of its bases. A smooth has its own scale; an offset, no weight."""
+    """The row-by-row product of its bases. Its role says which prior its weights get.
+
+    A smooth has its own scale, and an offset no weight. A treatment's effect is not shrunk. Its
+    interactions share a scale, as do the products that the automatic model selects.
+    """
 
     bases: tuple[Basis, ...]
-    role: Literal["weight", "smooth", "offset"] = "weight"
+    role: Literal[
+        "weight", "smooth", "offset", "effect", "interaction", "confounding", "product"
+    ] = "weight"
 
     @property
     def label(self) -> str:
@@ -30,7 +37,7 @@ class Term(Record):
 
     @property
     def width(self) -> int:
-        return int(np.prod([float(len(basis.names)) for basis in self.bases]))
+        return math.prod(len(basis.names) for basis in self.bases)
 
     def matrix(self, values: Values) -> Array:
         return reduce(_row_product, (basis.matrix(values) for basis in self.bases))

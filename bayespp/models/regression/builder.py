@@ -17,6 +17,7 @@ from bayespp.models.regression.given_priors import GivenPriors
 from bayespp.models.regression.model import Regression
 from bayespp.models.regression.targets import defaults_for
 from bayespp.models.rows import LabelledRows
+from bayespp.models.treatment import Treatment
 from bayespp.support import Array
 
 INTERCEPT_WIDTH = 2.5  # in the family's units
@@ -69,6 +70,7 @@ class Builder:
     known: Design | None = None
     monotone: Mapping[str, str] = field(default_factory=dict)
     placed: Defaults | None = None  # if they are not to come from these rows
+    treatment: Treatment | None = None
 
     @property
     def likelihood(self) -> type[Family]:
@@ -120,6 +122,7 @@ class Builder:
             sets=sets,
             known=self.known,
             monotone=self.monotone,
+            treatment=self.treatment,
             combinations=Combinations.learn(terms, self.registry.values),
         )
         matrices = [

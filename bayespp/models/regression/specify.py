@@ -21,7 +21,6 @@ from bayespp.models.design import (
     learn_group,
     learn_terms,
     parse_right,
-    standardise,
 )
 from bayespp.models.families import FAMILIES, WithZeros
 from bayespp.models.priors import Prior
@@ -35,16 +34,21 @@ from bayespp.models.regression.builder import (
     scale_prior,
 )
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
+from bayespp.models.regression.confounding import deconfounded, pool_of
 from bayespp.models.regression.exposure import exposures, require_family
 from bayespp.models.regression.known import offset_design, trials_design
 from bayespp.models.regression.monotone import Monotone, Signs, with_signs
 from bayespp.models.rows import LabelledRows
+from bayespp.models.treatment import EFFECT_WIDTH, Assignment
 
 MOST_DENSE_LEVELS = 500  # a larger category that `.` brings in becomes a group term
+INTERACTION_SIZE = 0.3  # that the prior expects of a treatment's, beside other weights
 MOST_UNASKED_EFFECTS = 6000  # beyond this their draws take gigabytes, so the user must ask
 
 
-def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> RegressionProblem:
+def specify(
+    recipe: Recipe, rows: LabelledRows, family: str | CustomFamily, assign: Assignment | None = None
+) -> RegressionProblem:
     require_family(recipe, rows)
     registry = ColumnRegistry(rows.table, rows.counts, exposures=exposures(recipe, rows, family))
     trials = trials_design(recipe.trials, registry) if recipe.trials else None
@@ -55,6 +59,11 @@ def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> R
     )
     terms = learn_terms(side, registry, builder.given.reserved)
     monotone = Monotone.of(recipe.monotone, side, builder)
+    groups = tuple(learn_group(group, registry) for group in side.groups)
+    if assign:
+        for inner in side.submodels.values():  # the propensity may need their columns too
+            learn_terms(inner, registry, builder.given.reserved)
+        builder = replace(builder, treatment=assign(registry, rows))
     offsets = [term for term in terms if term.role == "offset"]
     if offsets and builder.likelihood.with_offset().known == "offset":
         builder = replace(builder, known=offset_design(offsets, registry))
@@ -64,7 +73,6 @@ def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> R
     # A term that is left out, being constant in these rows, may still have a prior.
     given.take(*(":".join(label(factor, given.reserved) for factor in term) for term in side.terms))
 
-    groups = tuple(learn_group(group, registry) for group in side.groups)
     terms, signs = monotone.constrain(terms, groups)
     check_size(terms, groups, outputs, len(rows), "The model")
     if outputs > 1 and offsets:
@@ -72,13 +80,14 @@ def specify(recipe: Recipe, rows: LabelledRows, family: str | CustomFamily) -> R
     own = {term: given.take(term.label, "weights") for term in terms if term.role == "weight"}
     raw = with_signs({term: prior for term, prior in own.items() if prior is not None}, signs)
     raw |= dict.fromkeys(offsets, 1.0)
-    transform, matrix = standardise(terms, registry.values, rows.counts, raw, bool(side.intercept))
+    design, matrix = deconfounded(
+        builder, monotone, terms, groups, raw, signs, bool(side.intercept)
+    )
     intercept = given.take("Intercept") if side.intercept else 0.0
     if intercept not in (None, Prior("Flat")):
         # That prior is for columns at zero, not at their means.
-        matrix[:, 1:] -= transform[0, 1:]
-        transform[0, 1:] = 0
-    design = Design(tuple(terms), transform, groups)
+        matrix[:, 1:] -= design.transform[0, 1:]
+        design.transform[0, 1:] = 0
 
     sets = (*_term_sets(builder, design, raw, signs, unit), *_group_sets(builder, design, unit))
     submodels = {ETA: Submodel(design, matrix, sets)}
@@ -139,8 +148,8 @@ def _parameter_submodels(
         keys = [f"{alias}(weights)", *["weights"] * is_shared]
         own = {t: given.take(f"{alias}({t.label})", *keys) for t in terms if t.role == "weight"}
         raw = with_signs({term: prior for term, prior in own.items() if prior is not None}, signs)
-        transform, matrix = standardise(terms, registry.values, registry.counts, raw, True)
-        design = Design(tuple(terms), transform, groups)
+        of_mean = builder if parameter.shares_terms else replace(builder, treatment=None)
+        design, matrix = deconfounded(of_mean, monotone, terms, groups, raw, signs, True)
         sets = (
             *_term_sets(builder, design, raw, signs, parameter.unit, position),
             *_group_sets(builder, design, parameter.unit, position),
@@ -173,27 +182,34 @@ def _term_sets(
     """`raw` has the priors that are in the data's own units. Other terms learn a scale."""
     outputs = builder.outputs if predictor == ETA else 1
 
-    def learned(name: str, of: str, terms: Sequence[Term], median: float) -> CoefficientSet:
+    def learned(
+        name: str, of: str, terms: Sequence[Term], default: Prior | float
+    ) -> CoefficientSet:
+        is_term = name.startswith("smooth")
         name, shown = _named(builder, predictor, name, of)
         key = f"sd({shown})"
-        prior = builder.given.take(key, key if of == "weights" else shown, link="log")
+        prior = builder.given.take(key, shown if is_term else key, link="log")
         columns = [column for term in terms for column in design.spans[term]]
         sides = tuple(sign for term in terms for sign in signs.get(term, [0] * term.width))
-        subset = pooled_set(name, key, prior or scale_prior(median), columns, predictor)
+        subset = pooled_set(name, key, prior or default, columns, predictor)
         return replace(subset, signs=sides) if any(sides) else subset
 
-    shared = []
+    shared: dict[str, list[Term]] = {}
     for number, (term, span) in enumerate(design.spans.items(), 1):
         if term in raw:
             names = _named(builder, predictor, f"term{number}", term.label)
             yield direct_set(*names, raw[term], span, outputs, predictor)
         elif term.role == "smooth":
-            yield learned(f"smooth{number}", term.label, [term], unit / 5)
+            yield learned(f"smooth{number}", term.label, [term], scale_prior(unit / 5))
         else:
-            shared.append(term)
-    if shared:
+            shared.setdefault(pool_of(builder, term), []).append(term)
+    for name, terms in shared.items():
         # The prior spread of eta is about one unit, however many terms there are.
-        yield learned("weights", "weights", shared, unit / math.sqrt(len(shared) + 1))
+        median = (
+            unit / math.sqrt(len(terms) + 1) * (INTERACTION_SIZE if name == "interactions" else 1)
+        )
+        default = EFFECT_WIDTH * unit if name == "treatment" else scale_prior(median)
+        yield learned(name, name, terms, default)
 
 
 def _group_sets(

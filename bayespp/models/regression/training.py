@@ -30,16 +30,21 @@ from bayespp.models.regression.samplers.transport import Transport
 from bayespp.models.regression.specify import specify
 from bayespp.models.regression.targets import informative
 from bayespp.models.rows import LabelledRows
+from bayespp.models.treatment import Assignment
 from bayespp.support import limits, task
 
 LARGEST_TYPICAL_ETA = 100  # of the sizes of the terms in eta, for single precision to be enough
 MOST_SINGLE_CASES = 1e7
 
 
-def train(recipe: Recipe, rows: LabelledRows, like: Any = None) -> Trained:
+def train(
+    recipe: Recipe, rows: LabelledRows, like: Any = None, assign: Assignment | None = None
+) -> Trained:
     family = recipe.family or plain_family(recipe, rows)
     rows = informative(exposed(rows, exposures(recipe, rows, family)), likelihood_of(family))
-    problem = specify(recipe, rows, family) if like is None else RegressionProblem.on(like, rows)
+    problem = (
+        specify(recipe, rows, family, assign) if like is None else RegressionProblem.on(like, rows)
+    )
     if recipe.monotone and like is None:
         remarks = (*problem.model.remarks, *contradictions(problem))
         problem = replace(problem, model=replace(problem.model, remarks=remarks))
