@@ -10,6 +10,7 @@ import time
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,6 @@ def table(effect, rows, rng):
         arm=np.where(treated, "treat", "leave"),
         chance=np.where(treated, chance, 1 - chance),
         outcome=base + gain * treated + rng.normal(size=rows),
-        flattened=0.5 + 0.6 * (np.where(treated, chance, 1 - chance) - 0.5),
         base=base,
         gain=gain,
     )
@@ -99,13 +99,15 @@ RIGHT = "outcome ~ x0 * x5 + I(x1^2) + wave + x6 + x7 + arm * (x1 + x2 + x3 + x4
 WRONG = "outcome ~ arm * (x1 + x2)"
 CASES = {
     "both right": (RIGHT, "chance"),
-    "only the model right": (RIGHT, "flattened"),
+    "only the model right": (RIGHT, {"leave": 0.5, "treat": 0.5}),
     "only the propensity right": (WRONG, "chance"),
     "model wrong, propensity estimated": (f"{WRONG} + x0", None),
 }
 
 
+@patch("bayespp.models.automatic.propensity.REFUTING_LEAD", np.inf)
 def coverage(repeats=400, *cases):
+    """Stated chances are kept even where the rows refute them, so that wrong ones are tested."""
     for name, (formula, propensity) in ([*CASES.items()][at] for at in cases or range(len(CASES))):
         found = []
         for seed in range(repeats):
