@@ -98,9 +98,8 @@ class _Submitted:
         shared = self.client.submit(_Opaque, work, pure=False)
 
         def submit(table: Table, start: int) -> Any:
-            Inputs.read(
-                self.fit.model.covariates, table
-            )  # a file's decimal mark is settled in order
+            # A file's decimal mark is settled in order.
+            Inputs.read(self.fit.model.covariates, table)
             return self.client.submit(_apply, shared, table, start, pure=False)
 
         window, pending = 2 * max(len(self.client.nthreads()), 1), deque[Any]()

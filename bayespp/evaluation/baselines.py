@@ -1,6 +1,6 @@
 """What a policy's actions, and simpler rules' actions, cost on each labelled row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, cast
 
@@ -41,6 +41,10 @@ class Scores(NamedTuple):
         return [CONSTANT] * (always(self.constant_action) in self.baseline_losses)
 
 
+def sole_action(mix: Array, labels: Sequence[Label]) -> Label | None:
+    return labels[int(mix.argmax())] if mix.max() > 1 - 1e-9 else None
+
+
 def always(action: object) -> str:
     return f"always {action}"
 
@@ -76,6 +80,17 @@ class Limits:
             part = Population(outcomes[own], weights[own], batch)
             chosen[own] = strategy.rule.within_limits(expected[own], strategy.labels, part)
         return chosen
+
+    def drawn(self, chosen: Array, rows: LabelledRows) -> tuple[Array, Array]:
+        """From action probabilities, each row's action, and each action's share of its cases."""
+        taken = sample_actions(chosen, self.strategy.uniforms(rows.table))
+        # A row of many cases is split among the actions, since each case would have its own draw.
+        return taken, np.where(rows.counts[:, None] > 1, chosen, one_hot(taken, chosen.shape[1]))
+
+    def blind(self, losses: Array) -> Array:
+        """The best mix of actions for rows that all seem to have these losses."""
+        weights = self.population.weights
+        return np.average(self.obeyed(np.tile(losses, (len(weights), 1))), 0, weights)
 
     def levelled(self, expected: Array, folds: Array) -> Array:
         """Shifted so that all folds have the same shadow prices. Rows then compete within folds."""
@@ -135,12 +150,10 @@ def finite_scores(
     """
     strategy, weights, (name, if_forecast) = limits.strategy, limits.population.weights, baseline
     realised = censored[0].values if censored else strategy.realised(rows.table, rows.response)
-    taken = sample_actions(chosen, strategy.uniforms(rows.table))
-    # A row of many cases is split among the actions, since each case would have its own draw.
-    shares = np.where(rows.counts[:, None] > 1, chosen, one_hot(taken, expected.shape[1]))
+    taken, shares = limits.drawn(chosen, rows)
     blank = np.where(taken == NO_ACTION, np.nan, 0)
     on_average = weights @ np.nan_to_num(realised + blank[:, None]) / weights.sum()
-    blind = np.average(limits.obeyed(np.tile(on_average, (len(rows), 1))), 0, weights)
+    blind = limits.blind(on_average)
     on_forecast, doubts = limits.obeyed(if_forecast + blank[:, None]), {}
     baselines = {CONSTANT: realised @ blind, name: np.vecdot(realised, on_forecast)}
     if censored:
@@ -151,7 +164,7 @@ def finite_scores(
         baselines[PERFECT] = np.vecdot(realised, limits.obeyed(realised + blank[:, None]))
     losses, promised = (np.vecdot(each, shares) + blank for each in (realised, expected))
     labels = strategy.labels.actions
-    constant = labels[blind.argmax()] if blind.max() > 1 - 1e-9 else None
+    constant = sole_action(blind, labels)
     return Scores(as_labels(taken, labels), losses, promised, baselines, shares, doubts, constant)
 
 

@@ -27,9 +27,8 @@ DRAWS = 200
 class Leaning:
     fit: Fit
     is_held_out: bool
-    totals: Mapping[
-        Hashable, Array
-    ]  # t and b (2, draws), by a policy's name or an option's position
+    # t and b (2, draws), by a policy's name or an option's position.
+    totals: Mapping[Hashable, Array]
 
     @classmethod
     def of(cls, unseen: UnseenRows, strategy: Treating, robust: Robust) -> Self:

@@ -67,6 +67,12 @@ class Overlap:
         return replace(plain, expected=expected, stated=stated, assumption=said)
 
     @property
+    def as_written(self) -> Array:
+        """The treatments that were given, as labels or numbers."""
+        levels = self.treatment.levels
+        return np.array(levels)[self.given] if levels else self.given
+
+    @cached_property
     def spread(self) -> float:
         """Of a number, among like rows."""
         squares = np.average((self.given - self.expected[:, 0]) ** 2, weights=self.counts)
@@ -87,8 +93,8 @@ class Overlap:
         """Of the `changes` from these treatments to those given, what a line in the gap fits."""
         if not self.treatment.quartiles:
             return np.zeros(len(labels))
-        levels, shares = self.treatment.levels, self.counts * abs(weights) * np.isfinite(changes)
-        gaps = (np.array(levels, float)[self.given] if levels else self.given) - labels
+        shares = self.counts * abs(weights) * np.isfinite(changes)
+        gaps = self.as_written.astype(float) - labels
         centred = gaps - shares @ gaps / (shares.sum() or 1)
         if (spread := shares @ centred**2) <= 1e-9 * (shares @ gaps**2):
             return np.nan_to_num(changes)

@@ -15,7 +15,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayespp.decision.actions import one_hot, sample_actions
 from bayespp.decision.labels import as_labels
 from bayespp.decision.losses import Absolute, CustomLoss, ZeroOne
 from bayespp.decision.rules import Bayes
@@ -28,7 +27,7 @@ from bayespp.decision.strategies import (
 )
 from bayespp.evaluation import censoring
 from bayespp.evaluation.base import Evaluation
-from bayespp.evaluation.baselines import CONSTANT, POLICY, Limits, Scores, always
+from bayespp.evaluation.baselines import CONSTANT, POLICY, Limits, Scores, always, sole_action
 from bayespp.evaluation.classes import ClassEvaluation
 from bayespp.evaluation.numbers import NumericEvaluation
 from bayespp.evaluation.outcomes import OfOutcomes, Outcomes
@@ -94,8 +93,7 @@ class Robust:
         labels = (
             strategy.actions if isinstance(strategy, TreatmentStrategy) else choices[0].tolist()
         )
-        blind = mixes[CONSTANT][0]
-        constant = labels[blind.argmax()] if blind.max() > 1 - 1e-9 else None
+        constant = sole_action(mixes[CONSTANT][0], labels)
         own, promised = totals.pop(POLICY), mixed(expected, options.taken) + blank
         scores = Scores(actions, own, promised, totals, options.taken, doubted, constant)
         refusal, said = (
@@ -149,10 +147,8 @@ def _policies(
     limits = Limits.of(unseen, strategy, counts, batch)
     if limits.are_on_the_batch:
         taken = limits.obeyed(expected if folds is None else limits.levelled(expected, folds))
-    drawn = sample_actions(taken, strategy.uniforms(unseen.rows.table))
-    taken = np.where(counts[:, None] > 1, taken, one_hot(drawn, width))
-    blind = np.average(limits.obeyed(np.tile(np.nan_to_num(means), (len(counts), 1))), 0, counts)
-    mixes = {POLICY: taken, CONSTANT: blind[None]}
+    drawn, taken = limits.drawn(taken, unseen.rows)
+    mixes = {POLICY: taken, CONSTANT: limits.blind(np.nan_to_num(means))[None]}
     mixes |= {always(a): np.eye(width)[[at]] for at, a in enumerate(strategy.actions) if is_few}
     remarks = limits.remarks()
     if limits.are_on_the_batch and is_few:
@@ -169,8 +165,7 @@ def mixed(values: Array, mix: Array) -> Array:
 
 def _losses_as_given(strategy: Treating, overlap: Overlap, table: Table) -> OfOutcomes | None:
     """None if the loss has no cost for some treatment that was given."""
-    levels, loss = overlap.treatment.levels, strategy.loss
-    given = np.array(levels)[overlap.given] if levels else overlap.given
+    given, loss = overlap.as_written, strategy.loss
     if isinstance(loss, CustomLoss) and not loss.action_names:
         free = DoseStrategy(loss=loss, rule=strategy.rule, classes=strategy.classes)
         return free.losses_of(table, given.astype(float))

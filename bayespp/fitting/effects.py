@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,12 @@ import xarray as xr
 from scipy.special import chdtrc
 
 from bayespp.errors import SpecError, quoted, warn
-from bayespp.models.base import Model
+from bayespp.models.base import Arms, Model
 from bayespp.models.design import column_words
 from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows, read_times
 from bayespp.models.treatment import Treatment, stated_chances
-from bayespp.predictive import Audit, Predictive
+from bayespp.predictive import Audit
 from bayespp.support import Array
 from bayespp.support.formatting import rates
 from bayespp.tables import Label, Table
@@ -36,8 +36,9 @@ def effects(
     first, *others = compared = _compared(treatment, treatments)
     inputs = model.inputs_to_decide(table)
     Audit.of(inputs.notes, len(table)).conclude()
-    (reference, lacking), *arms = (_under(model, posterior, inputs, each) for each in compared)
-    if not classes and not reference.tails.power > 1:
+    under = Arms(model, posterior, inputs).under
+    (reference, lacking), *arms = (under(np.full(len(table), each)) for each in compared)
+    if not classes and not cast(Any, reference).tails.power > 1:
         raise SpecError(f"{model.target.name!r} has no mean under this model. Use lighter tails.")
     shown = slice(len(classes) == 2, None)
 
@@ -132,10 +133,10 @@ def require_an_effect(model: Model, posterior: xr.Dataset, rows: LabelledRows) -
     if (treatment := model.treatment) is None:
         return
     rows = rows.take(np.arange(0, len(rows), -(-len(rows) // PROBE_ROWS)))
-    few, inputs = posterior.isel(draw=slice(PROBE_DRAWS)), model.inputs_to_decide(rows.table)
+    arms = Arms(model, posterior.isel(draw=slice(PROBE_DRAWS)), model.inputs_to_decide(rows.table))
     found = []
     for label in treatment.levels or treatment.quartiles:
-        predictive, undefined = _under(model, few, inputs, label)
+        predictive, undefined = arms.under(np.full(len(rows), label))
         if undefined.all():
             raise SpecError(
                 f"The model does not keep {treatment.name!r} = {quoted(label)}, as it has few "
@@ -152,12 +153,6 @@ def _no_effect(name: str) -> SpecError:
         f"seem to do nothing. Give it a term: `+ {name}` for one effect, or `+ {name} * x` for an "
         "effect that varies with x."
     )
-
-
-def _under(model: Model, posterior: xr.Dataset, inputs: Any, label: Label) -> tuple[Any, Array]:
-    predictive: Predictive = model.predict_from(posterior, inputs)
-    assert predictive.counterfactuals
-    return predictive.counterfactuals.under(np.full(len(predictive), label))
 
 
 def _compared(treatment: Treatment, asked: Sequence[Label] | None) -> list[Label]:

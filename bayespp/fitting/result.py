@@ -116,12 +116,12 @@ class Fit:
 
     def _treated(self, treatment: str | None, propensity: Stated) -> "Fit":
         """A user's own model is left as it is. Its propensity serves only for notes and costs."""
-        from bayespp.models.automatic.propensity import assigned
-
         recipe, rows = self.provenance.recipe, self.labelled_rows()
         checked = Recipe.of(recipe.formula, treatment=treatment, propensity=propensity)
         if treatment is None:
             return self
+        from bayespp.models.automatic.propensity import assigned  # which imports much
+
         recipe = replace(recipe, treatment=treatment, propensity=checked.propensity)
         remarks, registry = check_treatment(recipe, rows), rows.registry(self.model.columns)
         model = replace(self.model, treatment=assigned(recipe, registry, rows))

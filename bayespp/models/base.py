@@ -52,7 +52,7 @@ class Model(Record, ABC):
         predictive = self.predictive(posterior, inputs)
         if self.treatment is None:
             return predictive
-        return replace(predictive, counterfactuals=_Counterfactuals(self, posterior, inputs))
+        return replace(predictive, counterfactuals=Arms(self, posterior, inputs))
 
     @property
     def covariates(self) -> tuple[Column, ...]:
@@ -112,7 +112,9 @@ class Model(Record, ABC):
 
 
 @dataclass(frozen=True)
-class _Counterfactuals:
+class Arms:
+    """A model's `Counterfactuals`."""
+
     model: Model
     posterior: xr.Dataset
     inputs: Inputs

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 from bayespp.errors import DataError, SpecError, listing, quoted, suggestion
-from bayespp.models.design import Basis, ColumnRegistry, GroupTerm, Inputs, Term, Values
+from bayespp.models.design import Basis, ColumnRegistry, GroupTerm, Inputs, Term, Values, privacy
 from bayespp.models.rows import LabelledRows
 from bayespp.predictive import Note
 from bayespp.support import Array, Record, limits, number
@@ -89,13 +89,13 @@ class Treatment(Record):
             found = "holds dates" if kind == "date" else "is empty"
             raise DataError(f"The treatment {name!r} {found}. Give it as labels or numbers.")
         levels, quartiles, mean, spread = table.levels(name), (), 0.0, 0.0
-        values = codes = _given(table, name, levels)
+        codes = _given(table, name, levels)
         if len(levels) < 2:
             raise DataError(
                 f"The treatment {name!r} is {listing(levels)} in every row, so its effect cannot "
                 "be learned. Add rows that got another."
             )
-        cases = np.bincount(codes, np.maximum(counts, 1))
+        cases = np.bincount(codes, privacy.cases(counts))
         if kind != "category" and not as_labels:
             values, shares = table.numbers(name), np.linspace(0, 1, 5)
             quartiles = tuple(
@@ -127,7 +127,7 @@ class Treatment(Record):
         """So few are likelier a slip than an arm, and could not be left out in turn."""
         if self.levels and not self.quartiles:
             codes = self.given(rows.table)
-            if (few := np.bincount(codes, np.maximum(rows.counts, 1))[codes] < FEWEST_CASES).any():
+            if (few := np.bincount(codes, privacy.cases(rows.counts))[codes] < FEWEST_CASES).any():
                 row = int(few.argmax())
                 raise DataError(
                     f"{rows.table.place(row)}: the treatment {self.name!r} is "
@@ -139,8 +139,9 @@ class Treatment(Record):
         """What each row got: a position among the levels or, without levels, the number."""
         if self.levels:
             return _given(table, self.name, self.levels)
-        _given(table, self.name, table.levels(self.name))
-        return table.numbers(self.name)
+        if np.isnan(values := table.numbers(self.name)).any():
+            _given(table, self.name, table.levels(self.name))  # names the row
+        return values
 
     def meant(self, label: Any) -> Label:
         """The level or number that an action stands for."""

@@ -119,7 +119,7 @@ def overlap(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
         }
         percent(ax.xaxis)
         return finish(ax, "How often like cases got the chosen action", "Share of cases", legend)
-    given = np.array(treatment.levels)[seen.given] if treatment.levels else seen.given
+    given = seen.as_written
     chosen, weights = np.ravel(settings), shares.T.ravel()
     edges = np.histogram_bin_edges(np.r_[given, chosen[weights > 0]], BINS).tolist()
     before = np.histogram(given, edges, weights=own.weights / own.weights.sum())[0]

@@ -1,6 +1,6 @@
 """Each training row's predictive from a posterior that has not seen it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
@@ -39,6 +39,12 @@ class LeftOut:
 class _Fold(NamedTuple):
     members: Array  # of the rows to be scored
     counts: Array  # of the training rows, without those that would give them away
+
+
+def in_row_order(parts: Iterable[list[Array]], positions: list[Array]) -> list[Array]:
+    """Each result, joined from parts that are for the rows at these positions."""
+    order = np.argsort(np.concatenate(positions))
+    return [np.concatenate(pieces)[order] for pieces in zip(*parts, strict=True)]
 
 
 def stratified_folds(y: Array, folds: int, seed: int) -> Array:
@@ -175,8 +181,7 @@ class Validation:
                     summarise(self._refit(counts).predictive(rows.table.take(members)), members)
                 )
                 advance(1)
-        order = np.argsort(np.concatenate([fold.members for fold in folds]))
-        return [np.concatenate(pieces)[order] for pieces in zip(*parts, strict=True)]
+        return in_row_order(parts, [fold.members for fold in folds])
 
     def _refit(self, counts: Array) -> Fit:
         recipe, draws = self.fit.provenance.recipe, np.clip(self.fit.draw_count // 2, *REFIT_DRAWS)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayespp.errors import DataError
 from bayespp.fitting.result import Fit
-from bayespp.fitting.validation.leaving_out import LeftOut, Summarise, Validation
+from bayespp.fitting.validation.leaving_out import LeftOut, Summarise, Validation, in_row_order
 from bayespp.fitting.validation.overlap import NO_TWIN
 from bayespp.fitting.validation.recognition import recognise
 from bayespp.models.dependence import TOO_EARLY, Dependence
@@ -112,10 +112,8 @@ class UnseenRows:
         if len(new):
             predictive = self.fit.predict(self.rows.take(new).table)
             parts.append(LeftOut(summarise(predictive, new), "holding out"))
-        order = np.argsort(np.concatenate([seen, new]))
-        pieces = zip(*(part.results for part in parts), strict=True)
         return LeftOut(
-            [np.concatenate(each)[order] for each in pieces],
+            in_row_order((part.results for part in parts), [seen, new]),
             " and ".join(part.method for part in parts),
             parts[0].refitted_rows,
             None if len(new) else parts[0].folds,
@@ -128,9 +126,9 @@ class _Remembered(UnseenRows):
     found: LeftOut
 
     def run(self, summarise: Summarise, in_folds: bool = False) -> LeftOut:
-        order = np.argsort(np.concatenate([positions for _, positions in self.parts]))
-        pieces = zip(*(summarise(*part) for part in self.parts), strict=True)
-        return replace(self.found, results=[np.concatenate(each)[order] for each in pieces])
+        results = (summarise(*part) for part in self.parts)
+        positions = [each for _, each in self.parts]
+        return replace(self.found, results=in_row_order(results, positions))
 
 
 def _of_training(

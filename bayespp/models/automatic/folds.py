@@ -79,6 +79,11 @@ class Folds:
         """With a time, each row's period. One period has several cells if there are groups too."""
         return self.cells // (1 if self.groups is None else GROUP_FOLDS_IN_A_PERIOD)
 
+    @property
+    def all_learn(self) -> bool:
+        """Whether every fold has a row to learn from."""
+        return bool(self.learns[:, self.cells].any(axis=1).all())
+
     def learned(self, fold: int | None) -> Array:
         """Whether a fold learns from each row. None learns from all."""
         return np.ones(len(self.cells), bool) if fold is None else self.learns[fold][self.cells]

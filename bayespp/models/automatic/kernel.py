@@ -24,7 +24,7 @@ def kernel(
     columns = min(affordable_columns(cases.builder, WEIGHTS, rows), rows + FEWEST_COLUMNS)
     few = cases.some(METRIC_ROWS)
     metric = Metric.of(features, forest.relevance, few.values)
-    if not (metric and columns >= FEWEST_COLUMNS and folds.learns[:, folds.cells].any(1).all()):
+    if not (metric and columns >= FEWEST_COLUMNS and folds.all_learn):
         return None
     width = round(WAVE_SHARE * columns)
     plain = features.narrowed(forest.relevance, columns - width)

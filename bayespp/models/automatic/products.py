@@ -32,7 +32,6 @@ BELOW_ALL = -1e300  # only a missing number is at most this
 class _Cuts(NamedTuple):
     """One column's bins. Bin k ends at `edges[k]` or, for a category, is the level `edges[k]`."""
 
-    name: str
     key: str
     bins: Array
     edges: Array
@@ -45,7 +44,7 @@ class _Cuts(NamedTuple):
         high = float(self.edges[min(factor.cut, len(self.edges) - 1)])
         low = None if self.line else high
         return Condition(
-            f"{self.name} {factor.cut} {factor.holds}", self.key, low, high, factor.holds
+            f"{self.key} {factor.cut} {factor.holds}", self.key, low, high, factor.holds
         )
 
 
@@ -54,7 +53,7 @@ def products(
 ) -> Member | None:
     """The additive member tells it each row's weight. None if some fold has no rows."""
     folds, starts = cases.folds, additive.by_fold
-    if starts is None or not folds.learns[:, folds.cells].any(axis=1).all():
+    if starts is None or not folds.all_learn:
         return None
     plain = features.narrowed(additive.relevance, PLAIN_WEIGHTS)
 
@@ -113,7 +112,7 @@ def _cuts(feature: Feature, everyone: Values, values: Values) -> _Cuts:
     column, own = feature.column, values[feature.column.key]
     if not isinstance(column, NumberColumn):
         edges, bins = np.unique(own, return_inverse=True)
-        return _Cuts(column.key, column.key, bins, edges, None)
+        return _Cuts(column.key, bins, edges, None)
     edges = np.array([BELOW_ALL, -BELOW_ALL])
     if column.sd:
         ranks = Ranks.of(column, everyone[column.key])
@@ -125,7 +124,7 @@ def _cuts(feature: Feature, everyone: Values, values: Values) -> _Cuts:
     middles = np.where(used[:-1], (used[:-1] + used[1:] - 1) // 2, 0)
     reach = REACH * (column.sd or 1)
     line = Centred(column.key, column.key, column.mean, column.mean - reach, column.mean + reach)
-    return _Cuts(column.key, column.key, bins, edges[[*middles, -1]], line)
+    return _Cuts(column.key, bins, edges[[*middles, -1]], line)
 
 
 def _of_treatment(

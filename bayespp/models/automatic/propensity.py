@@ -15,6 +15,7 @@ from bayespp.models.automatic.learned import affordable_columns
 from bayespp.models.automatic.products import chosen_products
 from bayespp.models.automatic.smooth import Smooth, pools_by_kind
 from bayespp.models.dependence import Dependence
+from bayespp.models.dependence.near_copies import cluster_means
 from bayespp.models.design import CategoryColumn, ColumnRegistry, Target, Term
 from bayespp.models.recipe import Recipe
 from bayespp.models.regression.builder import Builder
@@ -109,9 +110,8 @@ def learn_propensity(
         smooth = _fitted(cases, features)
         by_fold = smooth.by_fold(cases.folds, rng)[0]
     unseen = _by_level(by_fold[np.arange(len(cases)), :, cases.folds.of_rows], len(levels))
-    totals = np.zeros(constant.shape)
-    np.add.at(totals, cases.values[ROW], softmax(unseen, axis=1) if levels else unseen)
-    unseen = totals / np.bincount(cases.values[ROW])[:, None]
+    unseen = softmax(unseen, axis=1) if levels else unseen
+    unseen = cluster_means(unseen, cases.values[ROW], np.ones(len(cases)))  # a row may be split
 
     draws = smooth.draws(rng, 2)  # an opposite pair
     design, weights = draws.design, _by_level(draws.values.mean(axis=0), len(levels))
