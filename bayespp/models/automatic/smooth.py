@@ -250,5 +250,5 @@ def _deviations(gaussian: NormalApproximation, rng: np.random.Generator) -> Arra
     root = sizes[:, None] * cholesky(balanced, lower=True, check_finite=False)
     dense = root @ rng.standard_normal((len(sizes), FOLD_DRAWS))
     own = rng.standard_normal((len(gaussian.slopes), FOLD_DRAWS))
-    grouped = gaussian.slopes @ dense + own / np.sqrt(gaussian.grouped_precisions)[:, None]
+    grouped = gaussian.slopes @ dense + own * np.sqrt(gaussian.grouped_variances)[:, None]
     return np.vstack([dense, grouped])

@@ -39,7 +39,7 @@ def contradictions(problem: RegressionProblem) -> Iterator[str]:
             if isinstance(ramps := term.bases[0], Ramps):
                 heights = ramps.local_means(problem.values, problem.rows.counts)
             heights *= posterior.signs[at] * design.transform.diagonal()[span][: len(at)]
-            among = np.searchsorted(free.latent, at)
+            among = np.flatnonzero(np.isin(free.latent, at))
             covariance = free.gaussian.covariance[np.ix_(among, among)]
             if _falls_somewhere(heights, free.theta[at], covariance):
                 part = "" if predictor == ETA else ", in the chance of zero"

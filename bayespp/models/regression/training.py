@@ -141,11 +141,12 @@ def _in_least_precision(posterior: LogPosterior, laplace: Laplace) -> LogPosteri
     likelihood = posterior.likelihood
     eta, precision = likelihood.predictors[-1], likelihood.family.precision
     assert eta.dense is not None
-    sizes = abs(posterior.coefficients(laplace.theta[:, None])[:, 0])
+    mode = posterior.coefficients(laplace.theta[:, None])[:, 0]
+    sizes = abs(mode)
     sizes[posterior.free[laplace.latent]] += np.sqrt(laplace.gaussian.variances())
     sizes = sizes[likelihood.spans[-1]].reshape(-1, eta.outputs).max(axis=1)
     typical = np.sqrt(np.einsum("ij,ij->j", eta.dense, eta.dense) / len(eta.dense))
     counts = likelihood.response.counts
     if np.linalg.norm(sizes * typical) > LARGEST_TYPICAL_ETA or counts @ counts > MOST_SINGLE_CASES:
         precision = np.float64
-    return replace(posterior, likelihood=likelihood.in_precision(precision))
+    return replace(posterior, likelihood=likelihood.near(mode, precision))

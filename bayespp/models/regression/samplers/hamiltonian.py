@@ -32,7 +32,7 @@ LEAST_EFFICIENCY = 0.25
 def hamiltonian(
     transport: Transport, settings: Settings, rng: np.random.Generator, effort: int = 1
 ) -> Run:
-    """Draws of theta (size, chains, draws). More `effort` warms up longer, and thins."""
+    """Draws of theta (chains, draws, size). More `effort` warms up longer, and thins."""
     kept, acceptance = math.ceil(settings.draws / WALKERS), 0.8 if effort == 1 else 0.9
 
     def chain(rng: np.random.Generator) -> tuple[Array, Array]:
@@ -43,12 +43,12 @@ def hamiltonian(
             for _ in range(kept):
                 diverged.append(np.any([walkers.move()[1] for _ in range(effort)], axis=0))
                 thetas.append(walkers.density.theta(walkers.z))
-        paths = np.stack(thetas, axis=2).reshape(transport.size, -1)
-        return paths[:, : settings.draws], np.stack(diverged, axis=1).ravel()[: settings.draws]
+        paths = np.stack([theta.T for theta in thetas], axis=1).reshape(-1, transport.size)
+        return paths[: settings.draws], np.stack(diverged, axis=1).ravel()[: settings.draws]
 
     with task("Sampling", settings.chains * effort * (sum(WARM_UP_WINDOWS) + kept)) as advance:
         thetas, diverged = zip(*threaded(chain, rng.spawn(settings.chains)), strict=True)
-    draws = np.stack(thetas, axis=1)
+    draws = np.stack(thetas)
     return Run("Hamiltonian Monte Carlo", draws, np.stack(diverged), LEAST_EFFICIENCY)
 
 

@@ -10,11 +10,12 @@ Where a weight has a sign, A also holds the site that stands in for its wall (`s
 """
 
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import LinAlgError, lapack
 
+from bayespp.models.regression.samplers.elimination import Elimination
 from bayespp.models.regression.samplers.likelihood import Curvature, Likelihood
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.signs import Sites
@@ -36,37 +37,33 @@ class NormalApproximation:
     prior: Array
     covariance: Array = field(init=False)  # of the dense values, the others integrated out
     slopes: Array = field(init=False)
+    among: Elimination | None = field(init=False)  # the grouped ones, given the dense ones
 
     def __post_init__(self) -> None:
-        dense, cross = self.information.dense, self.information.cross
+        information = self.information
+        dense, cross = information.dense, information.cross
         precision = dense + np.diag(self.prior[: len(dense)])
-        self.slopes = -cross
+        self.slopes, self.among = -cross, None
         if len(cross):
-            from scipy.sparse.linalg import splu
-
-            among = self.information.grouped + sparse.diags_array(self.prior[len(dense) :])
-            if not (among.diagonal() > 0).all():
-                raise LinAlgError
-            try:
-                self._among = splu(among.tocsc(), permc_spec="MMD_AT_PLUS_A")
-            except RuntimeError:  # it is singular
-                raise LinAlgError from None
-            self.slopes = -self._among.solve(cross)
+            own = self.prior[len(dense) :]
+            self.among = Elimination(information.grouped, own, information.tiers)
+            self.slopes = -self.among.solve(cross)
             precision += cross.T @ self.slopes
         self.covariance = _inverse(precision)
 
     @property
-    def grouped_precisions(self) -> Array:
-        return self.information.grouped.diagonal() + self.prior[len(self.covariance) :]
+    def grouped_variances(self) -> Array:
+        """Given the dense values."""
+        return self.among.variances() if self.among else np.empty(0)
 
     def variances(self) -> Array:
         inherited = np.einsum("gd,gd->g", self.slopes @ self.covariance, self.slopes)
-        return np.concatenate([np.diag(self.covariance), 1 / self.grouped_precisions + inherited])
+        return np.concatenate([np.diag(self.covariance), self.grouped_variances + inherited])
 
     def solve(self, gradient: Array) -> Array:
         dense, grouped = np.split(gradient, [len(self.covariance)])
         step = self.covariance @ (dense + self.slopes.T @ grouped)
-        own = self._among.solve(grouped) if len(grouped) else grouped
+        own = self.among.solve(grouped[:, None])[:, 0] if self.among else grouped
         return np.concatenate([step, own + self.slopes @ step])
 
 
@@ -102,7 +99,9 @@ class _Search:
         self.scales = np.arange(len(posterior.free), posterior.size)
         is_hyper = posterior.noise is not None and posterior.likelihood.has_orthogonal_noise
         self.noise = np.array([posterior.noise] if is_hyper else [], int)
-        self.latent = np.setdiff1d(np.arange(len(posterior.free)), self.noise)
+        latent = np.setdiff1d(np.arange(len(posterior.free)), self.noise)
+        tiers = posterior.likelihood.tiers[posterior.free[latent]]
+        self.latent = latent[np.argsort(tiers, kind="stable")]
         self.hyper = np.concatenate([self.noise, self.scales])
         self.determined = np.zeros(len(self.latent))  # the data's share in each value's precision
         self.sites = Sites(posterior.signs[self.latent], *np.zeros((2, len(self.latent))))
@@ -219,10 +218,18 @@ class _Search:
 def information_on(
     positions: Array, likelihood: Likelihood, coefficients: Array, cautious: bool
 ) -> Curvature:
-    """The curvature in some of the dense coefficients, and all the grouped ones."""
-    whole = likelihood.curvature(coefficients, cautious)
-    dense = positions[positions < likelihood.dense_size]
-    return Curvature(whole.dense[np.ix_(dense, dense)], whole.cross[:, dense], whole.grouped)
+    """The curvature in some dense coefficients and all the grouped ones, in order of their tiers."""
+    whole, tiers = likelihood.curvature(coefficients, cautious), likelihood.tiers[positions]
+    at = positions[positions < likelihood.dense_size]
+    dense, rest = whole.dense[np.ix_(at, at)], positions[len(at) :] - likelihood.dense_size
+    cross, grouped = whole.cross[np.ix_(rest, at)], whole.grouped
+    if len(rest):
+        few, grouped = np.count_nonzero(tiers == 0) - len(at), grouped[rest][:, rest]
+        columns = np.hstack([cross, grouped[:, :few].toarray()])
+        dense = np.vstack([np.hstack([dense, cross[:few].T]), columns[:few]])
+        cross, grouped = columns[few:], grouped[few:, few:]
+    ends = accumulate(np.bincount(tiers)[1:].tolist(), initial=0)
+    return Curvature(dense, cross, grouped, [slice(*pair) for pair in pairwise(ends)])
 
 
 def noise_share(posterior: LogPosterior, theta: Array) -> float:

@@ -13,11 +13,10 @@ from bayespp.models.links import LINKS
 from bayespp.models.priors import Prior
 from bayespp.models.regression.builder import RegressionProblem, scale_prior
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
-from bayespp.models.regression.samplers.likelihood import Likelihood, Predictor
+from bayespp.models.regression.samplers.gaussian import compressed
+from bayespp.models.regression.samplers.likelihood import MOST_DENSE_EFFECTS, Likelihood, Predictor
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.support import Array
-
-MOST_DENSE_EFFECTS = 64  # few group effects are treated like weights, which samples them better
 
 
 class Layout:
@@ -26,7 +25,7 @@ class Layout:
     def __init__(self, problem: RegressionProblem) -> None:
         self.problem, self.model = problem, problem.model
         self.by_row = _likelihood(problem)
-        likelihood = self.by_row.compressed()
+        likelihood = compressed(self.by_row)
         size = likelihood.size
         self.places = {subset: self._places(subset, likelihood) for subset in self.model.sets}
         self.scaled = [subset for subset in self.model.sets if subset.learns_scale]
@@ -89,15 +88,15 @@ class Layout:
         return len(self.posterior.free) + self.scaled.index(subset)
 
     def variables(self, theta: Array) -> dict[str, Array]:
-        """The PyMC model's free variables (chain, draw, ...), from theta (size, chain, draw)."""
-        variables, theta = {}, np.moveaxis(theta, 0, -1)
+        """The PyMC model's free variables (chain, draw, ...), from theta (chain, draw, size)."""
+        variables = {}
         for subset in self.model.sets:
             if subset.is_fixed:
                 continue
-            values = theta[..., self.positions(subset)]
+            values = theta.take(self.positions(subset), axis=2)
             if subset.learns_scale:
                 variables[subset.scale_variable] = np.exp(theta[..., self.scale_position(subset)])
-                values = values / variables[subset.scale_variable][..., None, None]
+                values /= variables[subset.scale_variable][..., None, None]
             elif subset.kind == "parameter":
                 values = LINKS[subset.link].inverse(values, np)
             elif subset.kind == "pooled":
@@ -130,7 +129,7 @@ def _predictor(problem: RegressionProblem, position: int, **options: Any) -> Pre
     grouped = sparse.hstack(parts, format="csr")
     if grouped.shape[1] <= MOST_DENSE_EFFECTS:
         return Predictor(np.hstack([dense, grouped.toarray()]), **options)
-    return Predictor(dense, grouped, **options)
+    return Predictor(dense, grouped, [g.width for g in design.groups], **options)
 
 
 def _likelihood(problem: RegressionProblem) -> Likelihood:

@@ -8,7 +8,7 @@ from itertools import accumulate, combinations_with_replacement, pairwise
 import numpy as np
 from scipy import sparse
 
-from bayespp.models.families import ArrayFamily, Normal
+from bayespp.models.families import ArrayFamily
 from bayespp.models.links import LINKS
 from bayespp.models.regression.coefficients import CoefficientSet
 from bayespp.predictive import Response
@@ -16,6 +16,7 @@ from bayespp.support import Array, slices, stop_if_abandoned
 
 BLOCK_VALUES = 2**16
 CURVATURE_VALUES = 2**21
+MOST_DENSE_EFFECTS = 64  # few group effects are treated like weights, which samples them better
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Predictor:
 
     dense: Array | None
     grouped: sparse.csr_array | None = None
+    widths: Sequence[int] = ()  # of the group terms
     outputs: int = 1
     parameter: CoefficientSet | None = None
     unit: float = 1.0
@@ -72,11 +74,11 @@ class Curvature:
     dense: Array
     cross: Array  # grouped by dense
     grouped: sparse.csr_array
+    tiers: Sequence[slice] = ()  # of the grouped ones, once they are in that order
 
     def plus(self, other: "Curvature") -> "Curvature":
-        return Curvature(
-            self.dense + other.dense, self.cross + other.cross, self.grouped + other.grouped
-        )
+        dense, cross = self.dense + other.dense, self.cross + other.cross
+        return Curvature(dense, cross, self.grouped + other.grouped, self.tiers)
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,21 @@ class Likelihood:
         ends = accumulate((each.grouped_size for each in self.predictors), initial=self.dense_size)
         pairs = zip(self.spans, pairwise(ends), strict=True)
         return [np.r_[dense, slice(*grouped)] for dense, grouped in pairs]
+
+    @cached_property
+    def tiers(self) -> Array:
+        """0 for each coefficient that counts as dense. Each output of a large group term has a
+        number of its own, which rises with its levels."""
+        terms = []
+        for each, positions in zip(self.predictors, self.positions, strict=True):
+            ends = accumulate(each.widths, initial=each.dense_width)
+            terms += [positions.reshape(-1, each.outputs)[a:b] for a, b in pairwise(ends)]
+        terms.sort(key=len)
+        totals, tiers = accumulate(map(len, terms)), np.zeros(self.size, int)
+        large = [t for t, total in zip(terms, totals, strict=True) if total > MOST_DENSE_EFFECTS]
+        for number, positions in enumerate((own for term in large for own in term.T), 1):
+            tiers[positions] = number
+        return tiers
 
     @property
     def size(self) -> int:
@@ -221,29 +238,8 @@ class Likelihood:
         parts = self._split(coefficients[:, None])
         return [each.at(rows, part) for each, part in zip(self.predictors, parts, strict=True)]
 
-    def compressed(self) -> "Likelihood":
-        """An equal likelihood, up to a constant, on as many rows as there are columns.
-
-        A Gaussian regression sees its rows only through [X y]'[X y], which its QR factor shares.
-        """
-        *parameters, eta = self.predictors
-        outcome = self.family.gaussian_outcome(self.response.value)
-        plain = eta.grouped is None and all(each.dense is None for each in parameters)
-        plain &= not self.response.is_censored
-        if outcome is None or not plain or eta.dense is None or len(outcome) <= eta.dense_width + 1:
-            return self
-        factor = np.empty((0, eta.dense_width + 1))
-        for rows in slices(len(outcome), CURVATURE_VALUES // eta.dense_width):
-            block = (
-                np.column_stack([eta.dense[rows], outcome[rows]]) * self.counts[rows, None] ** 0.5
-            )
-            factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
-        count = self.counts.sum() / len(factor)
-        factor /= np.sqrt(count)
-        predictors = [*parameters, replace(eta, dense=factor[:, :-1])]
-        return Likelihood(Normal, Response(factor[:, -1], np.full(len(factor), count)), predictors)
-
-    def in_precision(self, precision: type) -> "Likelihood":
+    def near(self, coefficients: Array, precision: type) -> "Likelihood":
+        """Made ready for many draws close to these coefficients."""
         predictors = [each.astype(precision) for each in self.predictors]
         return replace(self, response=self.response.astype(precision), predictors=predictors)
 

@@ -6,7 +6,7 @@ Chopin and Ridgway (arXiv:1506.08640) compare such samplers.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -18,8 +18,9 @@ from bayespp.models.regression.samplers.preconditioner import Preconditioned
 from bayespp.models.regression.samplers.transport import Transport
 from bayespp.support import Array, task, threaded
 
-PROPOSALS = 512
+FEWEST_AT_ONCE, MOST_AT_ONCE, VALUES_AT_ONCE = 32, 512, 2**16  # so that a batch stays in cache
 FITTING_POINTS = 64
+TRIALS = 128, 1024  # proposals, after each of which a poor fit is given up
 HEAVY_SHARE, HEAVY_DEGREES = 0.08, 4  # of the proposals, from a Student distribution
 WARY_SHARE, WARY_WIDTH, FEW_VALUES = 0.7, 1.15, 12  # a second try, which only few values afford
 HYPER_DEGREES = 12  # the log scales are skewed, so their proposals are always Student
@@ -32,84 +33,92 @@ WARM_UP = 24
 def independence_metropolis(
     transport: Transport, settings: Settings, rng: np.random.Generator
 ) -> Run | None:
-    """Draws of theta (size, chains, draws), or None if the proposals do not fit the posterior."""
+    """Draws of theta (chains, draws, size), or None if the proposals do not fit the posterior."""
     density = Preconditioned.around(transport)
     for _ in range(2):
         z = rng.standard_normal((transport.size, FITTING_POINTS))
         pairs = threaded(partial(_gradient, density), [z, -z])
         density = density.refitted(np.hstack([z, -z]), np.hstack(pairs))
-    run = _run(density, settings, HEAVY_SHARE, rng)
+    run = _run(_Proposals(density, HEAVY_SHARE), settings, rng)
     if run is None and transport.size <= FEW_VALUES:
-        return _run(replace(density, scale=WARY_WIDTH * density.scale), settings, WARY_SHARE, rng)
+        return _run(_Proposals(density.widened(WARY_WIDTH), WARY_SHARE), settings, rng)
     return run
 
 
-def _run(
-    density: Preconditioned, settings: Settings, heavy: float, rng: np.random.Generator
-) -> Run | None:
-    batches = _weighed(density, heavy, rng, 2)
-    efficiency = _efficiency(np.concatenate([weights for _, weights in batches]))
-    if not efficiency >= LEAST_EFFICIENCY:
-        return None
+@dataclass(frozen=True)
+class _Proposals:
+    density: Preconditioned
+    heavy: float
+
+    def batches(self, count: int) -> list[int]:
+        most = min(max(VALUES_AT_ONCE // self.density.transport.size, FEWEST_AT_ONCE), MOST_AT_ONCE)
+        return np.diff(np.linspace(0, count, math.ceil(count / most) + 1).astype(int)).tolist()
+
+    def weighed(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Their log importance weights, and their theta."""
+        size, hypers = self.density.transport.size, self.density.transport.hypers
+        z = rng.standard_normal((size, count))
+        z[:hypers] = rng.standard_t(HYPER_DEGREES, (hypers, count))
+        of_hypers = -(HYPER_DEGREES + 1) / 2 * np.log1p(z[:hypers] ** 2 / HYPER_DEGREES).sum(axis=0)
+        latent, size = z[hypers:], size - hypers
+        heavy = np.flatnonzero(rng.random(count) < self.heavy)
+        latent[:, heavy] *= np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, len(heavy)))
+        squares = np.einsum("is,is->s", latent, latent)
+        normal = -squares / 2 - size / 2 * np.log(2)
+        student = (
+            gammaln((HEAVY_DEGREES + size) / 2)
+            - gammaln(HEAVY_DEGREES / 2)
+            - size / 2 * np.log(HEAVY_DEGREES)
+            - (HEAVY_DEGREES + size) / 2 * np.log1p(squares / HEAVY_DEGREES)
+        )
+        of_latent = np.logaddexp(np.log1p(-self.heavy) + normal, np.log(self.heavy) + student)
+        with np.errstate(all="ignore"):
+            log_density, theta = self.density.with_theta(z)
+        return log_density - of_hypers - of_latent, theta
+
+    def trial(self, count: int, rng: np.random.Generator) -> Array:
+        return np.concatenate([self.weighed(each, rng)[0] for each in self.batches(count)])
+
+
+def _run(proposals: _Proposals, settings: Settings, rng: np.random.Generator) -> Run | None:
+    tried = np.empty(0)
+    for count in TRIALS:
+        halves = threaded(partial(proposals.trial, (count - len(tried)) // 2), rng.spawn(2))
+        tried = np.concatenate([tried, *halves])
+        efficiency = _efficiency(tried)
+        if not efficiency >= LEAST_EFFICIENCY * (count / TRIALS[-1]) ** 0.25:
+            return None
+        if efficiency > 0.75:
+            break
     # Thinned to keep about half an effective draw per draw.
     thin = math.ceil((3 / efficiency - 1.5) / 2.4)
-    length = WARM_UP + settings.draws * thin
-    batches += _weighed(
-        density, heavy, rng, math.ceil(settings.chains * length / PROPOSALS) - len(batches)
-    )
-    log_weights = np.concatenate([weights for _, weights in batches])
-    if not _has_light_tail(log_weights):
-        return None
+    batches = proposals.batches(WARM_UP + settings.draws * thin)
+    draws = np.empty((settings.chains, settings.draws, proposals.density.transport.size))
 
-    starts = np.arange(settings.chains) * length
-    states = [start + _chain(log_weights[start : start + length], rng) for start in starts]
-    kept = np.array(states)[:, WARM_UP + thin - 1 :: thin]
-    proposals = np.hstack([z for z, _ in batches])[:, kept.ravel()]
-    theta = np.hstack(
-        threaded(density.theta, np.array_split(proposals, settings.chains * 2, axis=1))
-    )
-    return Run("independence Metropolis", theta.reshape(-1, *kept.shape))
+    def chain(own: tuple[Array, np.random.Generator]) -> Array:
+        kept, rng = own
+        weights, step, state, level = [], -WARM_UP, np.full(kept.shape[1], np.nan), -np.inf
+        for count in batches:
+            log_weights, theta = proposals.weighed(count, rng)
+            states, level = _states(log_weights, level, rng)
+            points = np.vstack([theta.T, state])
+            steps = step + 1 + np.arange(count)
+            is_kept = (steps > 0) & (steps % thin == 0)
+            kept[steps[is_kept] // thin - 1] = points[states[is_kept]]
+            step, state = steps[-1], points[states[-1]]
+            weights.append(log_weights)
+            advance(1)
+        return np.concatenate(weights)
+
+    with task("Sampling", settings.chains * len(batches)) as advance:
+        weights = threaded(chain, list(zip(draws, rng.spawn(settings.chains), strict=True)))
+    is_light = _has_light_tail(np.concatenate([tried, *weights]))
+    return Run("independence Metropolis", draws) if is_light else None
 
 
 def _gradient(density: Preconditioned, z: Array) -> Array:
     with np.errstate(all="ignore"):
         return density.with_gradient(z, value=False)[1]
-
-
-def _weighed(
-    density: Preconditioned, heavy: float, rng: np.random.Generator, batches: int
-) -> list[tuple[Array, Array]]:
-    """Batches of proposals, each with its log importance weights."""
-
-    def weigh(rng: np.random.Generator) -> tuple[Array, Array]:
-        z, log_proposal = _propose(density.transport.size, density.transport.hypers, heavy, rng)
-        with np.errstate(all="ignore"):
-            log_weights = density.log_density(z) - log_proposal
-        advance(1)
-        return z, log_weights
-
-    with task("Sampling", batches) as advance:
-        return threaded(weigh, rng.spawn(max(batches, 0)))
-
-
-def _propose(size: int, hypers: int, heavy: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    of_hypers = rng.standard_t(HYPER_DEGREES, (hypers, PROPOSALS))
-    log_density = -(HYPER_DEGREES + 1) / 2 * np.log1p(of_hypers**2 / HYPER_DEGREES).sum(axis=0)
-    size -= hypers
-    stretch = np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, PROPOSALS))
-    latent = rng.standard_normal((size, PROPOSALS)) * np.where(
-        rng.random(PROPOSALS) < heavy, stretch, 1
-    )
-    squares = np.einsum("is,is->s", latent, latent)
-    normal = -squares / 2 - size / 2 * np.log(2)
-    student = (
-        gammaln((HEAVY_DEGREES + size) / 2)
-        - gammaln(HEAVY_DEGREES / 2)
-        - size / 2 * np.log(HEAVY_DEGREES)
-        - (HEAVY_DEGREES + size) / 2 * np.log1p(squares / HEAVY_DEGREES)
-    )
-    log_density += np.logaddexp(np.log1p(-heavy) + normal, np.log(heavy) + student)
-    return np.vstack([of_hypers, latent]), log_density
 
 
 def _efficiency(log_weights: Array) -> float:
@@ -127,13 +136,13 @@ def _has_light_tail(log_weights: Array) -> bool:
     return bool(pareto_k < HIGHEST_PROPOSAL_K)
 
 
-def _chain(log_weights: Array, rng: np.random.Generator) -> Array:
-    """The position of the chain's state after each proposal."""
-    weights = log_weights.tolist()
-    hurdles = (log_weights + rng.exponential(size=len(weights))).tolist()
-    state, states = 0, []
-    for proposal, hurdle in enumerate(hurdles):
-        if hurdle > weights[state]:
-            state = proposal
+def _states(log_weights: Array, level: float, rng: np.random.Generator) -> tuple[Array, float]:
+    """The position of the chain's state after each proposal, and its last log weight. The state
+    before them is at -1, with the log weight `level`."""
+    hurdles = log_weights + rng.exponential(size=len(log_weights))
+    state, states = -1, []
+    for at, (own, hurdle) in enumerate(zip(log_weights.tolist(), hurdles.tolist(), strict=True)):
+        if hurdle > level:
+            state, level = at, own
         states.append(state)
-    return np.array(states)
+    return np.array(states), level

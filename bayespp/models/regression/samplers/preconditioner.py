@@ -4,7 +4,7 @@ For a normal density g = -(z - mean) / variance, so variance = sd(z) / sd(g) and
 mean = mean(z) + variance * mean(g), from as few as two points.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,11 +30,15 @@ class Preconditioned:
     def z(self, x: Array) -> Array:
         return (x - self.shift) / self.scale
 
+    def widened(self, factor: float) -> "Preconditioned":
+        return replace(self, scale=factor * self.scale)
+
     def theta(self, z: Array) -> Array:
         return self.transport.theta(self.x(z))
 
-    def log_density(self, z: Array) -> Array:
-        return np.nan_to_num(self.transport.log_density(self.x(z)), nan=-np.inf, neginf=-np.inf)
+    def with_theta(self, z: Array) -> tuple[Array, Array]:
+        log_density, theta = self.transport.with_theta(self.x(z))
+        return np.nan_to_num(log_density, nan=-np.inf, neginf=-np.inf), theta
 
     def with_gradient(self, z: Array, value: bool = True) -> tuple[Array, Array]:
         total, gradient = self.transport.with_gradient(self.x(z), value)

@@ -28,6 +28,9 @@ class Sites:
     precision: Array
     pull: Array
 
+    def take(self, at: Array) -> Self:
+        return type(self)(self.signs[at], self.precision[at], self.pull[at])
+
     def log_density(self, values: Array) -> float:
         return float(values @ (self.pull - self.precision * values / 2))
 

@@ -1,87 +1,104 @@
 """A transport map to coordinates x in which a regression's posterior is nearly standard normal.
 
 Let h be the log scales and log noise, and w the weights, both measured from their Laplace estimate.
-There are axes along which the prior's precision p and the data's precision 1 - p are both diagonal.
-Along one, with g the likelihood's score at the estimate, w given h is nearly normal:
+Along an axis of a tier (`tiers.py`), the prior has the share p of the precision, and the variance
+of the rest has the shares c. With g the likelihood's score at the estimate, and f the pull of the
+earlier tiers, w given h and those tiers is nearly normal:
 
-    a = exp(-2 h[scale]),  b = exp(-2 h[noise]),  v = 1 / (a p + b (1 - p))
-    h = sd(h) x[h],        w = v (b - a) g + sqrt(v) x[w]
+    a = exp(-2 h[scale]),  b = 1 / sum(c exp(2 h)),  v = 1 / (a p + b (1 - p))
+    h = sd(h) x[h],        w = v (b - a) g + v b f + sqrt(v) x[w]
 
 This removes the funnel between weights and their scale, whether p is near 0 or near 1
-(Papaspiliopoulos, Roberts and Sköld, Statistical Science 22, 2007). The density of x includes the
-Jacobian, the product of sqrt(v), so a poor map costs time and never accuracy (Parno and Marzouk,
-arXiv:1412.5492). Group effects also move with the dense weights, by `slopes`.
+(Papaspiliopoulos, Roberts and Sköld, Statistical Science 22, 2007), and that between terms which
+explain the same rows. The density of x includes the Jacobian, the product of sqrt(v), so a poor map
+costs time and never accuracy (Parno and Marzouk, arXiv:1412.5492).
 
 A weight with a sign is last bent to its side of zero (`signs.py`). Its site scales with its prior,
 whose mean is then not zero but proportional to the scale. That adds v (sqrt(a) - b) `lift` to w.
 """
 
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
-from scipy.linalg import block_diag, cholesky, eigh, solve_triangular
 
 from bayespp.models.regression.samplers.laplace import Laplace, noise_share
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.signs import Bend, Bent
+from bayespp.models.regression.samplers.tiers import dense_tiers, grouped_tiers
 from bayespp.support import Array
 
 
 @dataclass(frozen=True)
 class _Axes:
-    """Directions along which the prior's and the data's precisions are both diagonal."""
+    """A source of variance is a hyperparameter or, in the last column, nothing that moves."""
 
-    prior_share: Array  # (axes, 1): of the precision at the mode
-    score: Array  # (axes, 1): how hard prior and data pull against each other there
-    prior_loads: Array  # (axes, hypers): the hyperparameter that scales the prior
-    noise_loads: Array  # (axes, hypers): the one that scales the data
-    lift: Array | None = None  # (axes, 1): the sites' pull at zero
+    prior_share: Array  # (axes, 1): p
+    score: Array  # (axes, 1): how hard prior and data pull against each other at the estimate
+    prior_loads: Array  # (axes, sources): 1 at the prior's scale
+    data_loads: Array  # (axes, sources): c
+    rates: Array  # (hypers, 1): how fast each one moves a log deviation
+    lift: Array | None  # (axes, 1): the sites' pull at zero
 
 
 class _Conditional:
-    """The conditional normal along some axes, after the hyperparameters move by `moved`."""
+    """The conditional normal along every axis, after the hyperparameters move by `moved`."""
 
-    def __init__(self, axes: _Axes, moved: Array, x: Array, slopes: Array | float = 0.0) -> None:
-        self.axes, self.slopes = axes, slopes
-        self.prior = np.exp(-2 * axes.prior_loads @ moved)
-        self.data = np.exp(-2 * axes.noise_loads @ moved)
+    def __init__(self, axes: _Axes, moved: Array, x: Array) -> None:
+        self.axes = axes
+        self.sources = np.exp(np.vstack([2 * axes.rates * moved, np.zeros(x.shape[1])]))
+        self.prior = axes.prior_loads @ (1 / self.sources)
+        self.data = 1 / (axes.data_loads @ self.sources)
         self.variance = 1 / (axes.prior_share * self.prior + (1 - axes.prior_share) * self.data)
         self.sd = np.sqrt(self.variance)
-        self.mean = self.variance * ((self.data - self.prior) * axes.score + self.data * slopes)
+        self.spread = self.sd * x
+        self.pull = (self.data - self.prior) * axes.score  # the earlier tiers add theirs
         if axes.lift is not None:
-            self.mean += self.variance * (np.sqrt(self.prior) - self.data) * axes.lift
-        self.value = self.sd * x + self.mean
-        self.log_jacobian = np.log(self.sd).sum(axis=0)
+            self.pull += (np.sqrt(self.prior) - self.data) * axes.lift
+
+    @property
+    def log_jacobian(self) -> Array:
+        return np.log(self.sd).sum(axis=0)
 
     def by_hyper(self, by_value: Array) -> Array:
-        """The gradient through `value`, plus that of the log Jacobian."""
-        axes = self.axes
-        share = axes.prior_share * self.prior * self.variance
-        by_log_sd = by_value * (self.value + self.mean) + 1
-        by_mean = 2 * by_value * self.variance
-        by_prior = share * by_log_sd + by_mean * self.prior * axes.score
-        by_noise = (1 - share) * by_log_sd - by_mean * self.data * (axes.score + self.slopes)
+        """The gradient through the axes' values, plus that of the log Jacobian."""
+        axes, by_pull = self.axes, by_value * self.variance
+        by_log_sd = by_value * self.spread + 2 * by_pull * self.pull + 1
+        by_prior = axes.prior_share * self.variance * by_log_sd + 2 * by_pull * axes.score
+        by_prior *= self.prior
+        # Scaling a and b together leaves the mean where it is.
+        by_data = by_value * self.spread + 1 - by_prior
         if axes.lift is not None:
-            by_prior -= by_mean * np.sqrt(self.prior) * axes.lift / 2
-            by_noise += by_mean * self.data * axes.lift
-        return axes.prior_loads.T @ by_prior + axes.noise_loads.T @ by_noise
+            by_lift = by_pull * np.sqrt(self.prior) * axes.lift
+            by_prior -= by_lift
+            by_data += 2 * by_lift
+        by_data *= self.data
+        by_source = axes.prior_loads.T @ by_prior + self.sources * (axes.data_loads.T @ by_data)
+        return axes.rates * by_source[:-1]
 
 
 class Transport:
-    """The posterior as a density over x (size, draws): hyperparameters, dense, grouped."""
+    """The posterior as a density over x (size, draws): the hyperparameters, then each tier."""
 
     def __init__(self, posterior: LogPosterior, laplace: Laplace) -> None:
         self.posterior, self.laplace, self.size = posterior, laplace, posterior.size
         gaussian, latent, hyper = laplace.gaussian, laplace.latent, laplace.hyper
-        self.hypers, dense = len(hyper), len(gaussian.covariance)
-        self.dense, self.grouped = latent[:dense], latent[dense:]
+        self.hypers, self.dense = len(hyper), len(gaussian.covariance)
 
-        prior_loads, noise_loads = np.zeros((2, len(latent), self.hypers))
-        prior_loads[:, self.hypers - posterior.pools.shape[1] :] = posterior.pools[latent]
+        # Each value's source of variance, in its prior and in the data.
+        pools, rates = posterior.pools[latent], np.ones((self.hypers, 1))
+        of_prior, of_data = np.full((2, len(latent)), self.hypers)
+        of_prior -= (pools @ np.arange(pools.shape[1], 0, -1)).astype(int)
         if posterior.noise in hyper:
-            of_eta = np.isin(posterior.free[latent], posterior.likelihood.positions[-1])
-            noise_loads[of_eta, 0] = noise_share(posterior, laplace.theta)
+            of_data[np.isin(posterior.free[latent], posterior.likelihood.positions[-1])] = 0
+            rates[0] = noise_share(posterior, laplace.theta)
+        # A larger pool can explain a smaller one's rows, so it comes later. Unpooled ones are last.
+        sizes = np.append(np.bincount(of_prior, minlength=self.hypers)[: self.hypers], np.inf)
+        order = np.arange(len(latent))
+        order[: self.dense] = np.lexsort(
+            [a[: self.dense] for a in (of_data, of_prior, sizes[of_prior])]
+        )
+        self.order, sources = latent[order], np.eye(self.hypers + 1)
+        prior_loads, noise_loads = sources[of_prior[order]], sources[of_data[order]]
         score = -posterior.prior_gradient(laplace.theta[:, None])[latent, 0]
 
         # A site counts as prior, unless it is the data that press its weight against the wall.
@@ -92,109 +109,85 @@ class Transport:
             part = np.minimum(prior * (mean**2 + gaussian.variances()), 1)
             prior, lift = prior + part * sites.precision, part * sites.pull
             score += part * sites.precision * mean
-            self.bend = Bend(sites, mean, gaussian.covariance, prior, (prior_loads, noise_loads))
+            at = order[: self.dense]
+            loads = prior_loads[:, :-1], noise_loads[:, :-1] * rates.T
+            covariance = gaussian.covariance[np.ix_(at, at)]
+            self.bend = Bend(sites.take(at), mean[at], covariance, prior[at], loads)
 
-        # Pooled weights come first; the others are then placed given them, and so follow them.
-        pool = prior_loads[:dense] @ np.arange(1, self.hypers + 1)
-        tier = np.where(pool > 0, 0, np.where(noise_loads[:dense].any(axis=1), 1, 2))
-        order = np.lexsort([pool, tier])
-        self.basis, self.mixing, roots, shares = _whiten(
-            gaussian.covariance, prior, order, tier, pool
+        priors, kinds = prior[order, None] * prior_loads, (of_prior * len(sources) + of_data)[order]
+        self.tiers = [
+            *dense_tiers(gaussian, order, kinds, priors),
+            *grouped_tiers(gaussian, order, priors),
+        ]
+        shares, later = np.zeros((len(latent), 1)), np.zeros_like(priors)
+        for tier in self.tiers:
+            shares[tier.span, 0], later[tier.span] = tier.prior_share, tier.later_shares
+        data = later + noise_loads * np.maximum(1 - shares - later.sum(axis=1)[:, None], 1e-15)
+        self.axes = _Axes(
+            shares,
+            self._along(score[order, None]),
+            prior_loads,
+            data / data.sum(axis=1, keepdims=True),
+            rates,
+            None if lift is None else self._along(lift[order, None]),
         )
-        self.dense_axes = _Axes(
-            shares[:, None],
-            (roots.T @ score[order])[:, None],
-            prior_loads[order],
-            noise_loads[order],
-            None if lift is None else (roots.T @ lift[order])[:, None],
-        )
-        self.grouped_sd = gaussian.grouped_precisions[:, None] ** -0.5
-        self.grouped_axes = _Axes(
-            np.minimum(gaussian.prior[dense:, None] * self.grouped_sd**2, 1),
-            score[dense:, None] * self.grouped_sd,
-            prior_loads[dense:],
-            noise_loads[dense:],
-        )
-        self.slopes = gaussian.slopes / self.grouped_sd
 
     def theta(self, x: Array) -> Array:
         return self._forward(x)[0]
 
     def log_density(self, x: Array) -> Array:
-        theta, dense, grouped, bent = self._forward(x)
-        total = self.posterior.log_density(theta) + dense.log_jacobian + grouped.log_jacobian
-        return total + bent.log_jacobian if bent else total
+        return self.with_theta(x)[0]
+
+    def with_theta(self, x: Array) -> tuple[Array, Array]:
+        theta, given, bent = self._forward(x)
+        total = self.posterior.log_density(theta) + given.log_jacobian
+        return total + bent.log_jacobian if bent else total, theta
 
     def with_gradient(self, x: Array, value: bool = True) -> tuple[Array, Array]:
-        theta, dense, grouped, bent = self._forward(x)
+        theta, given, bent = self._forward(x)
         total, by_theta = self.posterior.with_gradient(theta, value)
-        by_grouped = self.grouped_sd * by_theta[self.grouped]
-        by_offset = by_theta[self.dense] + self.slopes.T @ (
-            grouped.variance * grouped.data * by_grouped
+        if value:
+            total = total + given.log_jacobian + (bent.log_jacobian if bent else 0)
+        by_moved, by_value = by_theta[self.laplace.hyper], by_theta[self.order]
+        for tier in reversed(self.tiers):
+            own = tier.span
+            if bent and own.stop == self.dense:
+                by_value[: self.dense], by_scales = bent.back(by_value[: self.dense])
+                by_moved += by_scales
+            by_value[own] = tier.along(by_value[own])
+            by_slope = by_value[own] * given.variance[own] * given.data[own]
+            for earlier, follow in tier.follows:
+                by_value[earlier] += follow.T @ by_slope
+        gradient = np.empty_like(x)
+        gradient[: self.hypers] = self.laplace.hyper_sd[:, None] * (
+            by_moved + given.by_hyper(by_value)
         )
-        if bent:
-            by_offset, by_scales = bent.back(by_offset)
-            by_theta[self.laplace.hyper] += by_scales
-            total = total + bent.log_jacobian
-        by_dense = self.basis.T @ by_offset
-        by_moved = (
-            by_theta[self.laplace.hyper] + dense.by_hyper(by_dense) + grouped.by_hyper(by_grouped)
-        )
-        by_mixed = dense.sd * by_dense
-        by_mixed[: len(self.mixing)] = self.mixing.T @ by_mixed[: len(self.mixing)]
-        parts = [self.laplace.hyper_sd[:, None] * by_moved, by_mixed, grouped.sd * by_grouped]
-        return total + dense.log_jacobian + grouped.log_jacobian, np.concatenate(parts)
+        by_x = np.multiply(given.sd, by_value, out=gradient[self.hypers :])
+        for tier in self.tiers:
+            if tier.mixing is not None:
+                by_x[tier.span] = tier.mixing.T @ by_x[tier.span]
+        return total, gradient
 
-    def _forward(self, x: Array) -> tuple[Array, _Conditional, _Conditional, Bent | None]:
-        of_hyper, mixed, of_grouped = np.split(
-            x.copy(), [self.hypers, self.hypers + len(self.dense)]
-        )
-        moved = self.laplace.hyper_sd[:, None] * of_hyper
-        mixed[: len(self.mixing)] = self.mixing @ mixed[: len(self.mixing)]
-        dense = _Conditional(self.dense_axes, moved, mixed)
-        offset = self.basis @ dense.value
-        bent = Bent(self.bend, moved, offset) if self.bend else None
-        offset = bent.offset if bent else offset
-        grouped = _Conditional(self.grouped_axes, moved, of_grouped, self.slopes @ offset)
+    def _along(self, gradient: Array) -> Array:
+        return np.vstack([gradient[:0], *(tier.along(gradient[tier.span]) for tier in self.tiers)])
+
+    def _forward(self, x: Array) -> tuple[Array, _Conditional, Bent | None]:
+        moved, offset = self.laplace.hyper_sd[:, None] * x[: self.hypers], x[self.hypers :].copy()
+        for tier in self.tiers:
+            if tier.mixing is not None:
+                offset[tier.span] = tier.mixing @ offset[tier.span]
+        given, bent = _Conditional(self.axes, moved, offset), None
+        for tier in self.tiers:
+            own = tier.span
+            for earlier, follow in tier.follows:
+                given.pull[own] += given.data[own] * (follow @ offset[earlier])
+            offset[own] = tier.values(given.variance[own] * given.pull[own] + given.spread[own])
+            if self.bend and own.stop == self.dense:
+                bent = Bent(self.bend, moved, offset[: self.dense])
+                offset[: self.dense] = bent.offset
         theta = np.empty_like(x)
-        theta[self.laplace.hyper] = moved
-        theta[self.dense] = offset
-        theta[self.grouped] = self.grouped_sd * grouped.value
+        theta[self.laplace.hyper], theta[self.order] = moved, offset
         theta += self.laplace.theta[:, None]
         if bent:  # lest rounding change a sign
-            theta[self.dense[bent.bend.at]] = bent.weights
-        return theta, dense, grouped, bent
-
-
-def _whiten(
-    covariance: Array, prior: Array, order: Array, tier: Array, pool: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Find axes for each pool, and for each later tier given those before it.
-
-    Returns the axes as columns over all dense values; the correlation root between different
-    pools' axes; the axes over their own values only, in `order`; and the prior's share along each.
-    """
-    lower = cholesky(covariance[np.ix_(order, order)], lower=True)
-    basis, roots, shares = lower.copy(), np.zeros_like(lower), np.zeros(len(order))
-    inverses = []
-    pooled = int((tier == 0).sum())
-    for (level, _), members in groupby(
-        range(len(order)), lambda i: (tier[order[i]], pool[order[i]])
-    ):
-        positions = list(members)
-        own = slice(positions[0], positions[-1] + 1)
-        within = slice(0, pooled) if level == 0 else own
-        if level == 2:  # no hyperparameter reaches these, so any axes will do
-            continue
-        root = cholesky(lower[own, within] @ lower[own, within].T, lower=True)
-        shares[own], rotation = eigh((root.T * prior[order[own]]) @ root)
-        roots[own, own] = root @ rotation
-        basis[:, own] = lower[:, within] @ solve_triangular(
-            lower[within, within], roots[within, own], lower=True
-        )
-        if level == 0:
-            inverses.append(rotation.T @ solve_triangular(root, np.eye(len(root)), lower=True))
-    mixing = (
-        block_diag(*inverses) @ lower[:pooled, :pooled] if len(inverses) > 1 else np.empty((0, 0))
-    )
-    return basis[np.argsort(order)], mixing, roots, np.clip(shares, 0, 1)
+            theta[self.order[bent.bend.at]] = bent.weights
+        return theta, given, bent
