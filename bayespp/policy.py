@@ -23,7 +23,7 @@ from bayespp.fitting.result import Fit
 from bayespp.models.given import refuse_if_given
 from bayespp.predictive import Audit
 from bayespp.storage import file as storage
-from bayespp.support import whole_number
+from bayespp.support import serial_blas, whole_number
 from bayespp.tables import Label, Rows
 
 
@@ -46,6 +46,7 @@ class Policy:
 
     _allow_unconverged = False
 
+    @serial_blas()
     def __init__(
         self,
         fit: Fit,
@@ -113,6 +114,7 @@ class Policy:
             yield decisions
         audit.conclude()
 
+    @serial_blas()
     def estimate_class_priors(self, rows: Rows) -> pd.DataFrame:
         """Each class's rate in these unlabelled rows: its posterior mean and 90% interval."""
         strategy = at_batch_rates(self._fit, self._strategy, Stream.of(rows))
@@ -125,6 +127,7 @@ class Policy:
         [decisions] = self.decide_chunks(Stream.of(rows), whole_number(reasons, "reasons", 1))
         return decisions.filter(regex=r"^(action|runner_up|(reason|column|push)_\d+)$")
 
+    @serial_blas()
     def prior_sensitivity(self, rows: Rows, factor: float = 2) -> pd.DataFrame:
         """Each row's action under priors `factor` times weaker and stronger, and if it changes."""
         from bayespp.deployment.sensitivity import prior_sensitivity  # which imports PyMC
@@ -132,6 +135,7 @@ class Policy:
         self._fit.diagnostics.require_ok("be tested against other priors")
         return prior_sensitivity(self._fit, self._strategy, rows, factor)
 
+    @serial_blas()
     def value_of(
         self,
         rows: Rows,
@@ -158,6 +162,7 @@ class Policy:
         self._require_ok("value information")
         return value_of(self._fit, self._strategy, rows, columns, reference, se)
 
+    @serial_blas()
     def evaluate(
         self,
         rows: Rows | None = None,

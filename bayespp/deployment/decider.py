@@ -17,7 +17,7 @@ from bayespp.deployment.reasons import reason_columns
 from bayespp.deployment.roll import Roll
 from bayespp.fitting.result import Fit
 from bayespp.predictive import Audit
-from bayespp.support import Array
+from bayespp.support import Array, serial_blas
 from bayespp.tables import Table
 
 FEWEST_FIXED_LOTS = 30  # with fewer, every request would draw the same few lots
@@ -34,6 +34,7 @@ class Decider:
     rows: int | None  # in the whole batch, if that is known
 
     @classmethod
+    @serial_blas()
     def of(
         cls, fit: Fit, strategy: Strategy, batch: Batch, reasons: int = 0, rows: int | None = None
     ) -> Self:
@@ -43,6 +44,7 @@ class Decider:
             allocation = _allocated(fit, strategy, strategy.rule, batch)
         return cls(fit, strategy, allocation, reasons, rows)
 
+    @serial_blas()
     def __call__(self, table: Table, start: int) -> tuple[pd.DataFrame, Audit]:
         fit, strategy, allocation = self.fit, self.strategy, None
         predictive = fit.to_decide(table)

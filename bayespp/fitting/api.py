@@ -26,6 +26,7 @@ from bayespp.models.recipe import ColumnOrNot, Kind, Recipe
 from bayespp.models.rows import LabelledRows
 from bayespp.models.training import GENERATIVE, train
 from bayespp.models.treatment import Stated
+from bayespp.support import serial_blas
 from bayespp.tables import Rows, Table
 
 LEAST_MEAN_WEIGHT = 0.4
@@ -103,6 +104,7 @@ def fit(
     )
 
 
+@serial_blas()
 def fit_recipe(recipe: Recipe, data: Rows) -> Fit:
     table = Table.of(data)
     if recipe.case_weights is not None:

@@ -7,10 +7,12 @@ from bayespp.models.base import Model, Trained
 from bayespp.models.plug_in import plugged_in
 from bayespp.models.recipe import Recipe
 from bayespp.models.rows import LabelledRows
+from bayespp.support import serial_blas
 
 GENERATIVE = ("qda", "lda", "naive_bayes")
 
 
+@serial_blas()
 def train(recipe: Recipe, rows: LabelledRows, like: Model | None = None) -> Trained:
     """For a refit on some of the rows, `like` is the model that was fitted to all of them."""
     trained = _posterior(recipe, rows, like)

@@ -11,9 +11,11 @@ from bayespp.fitting.result import Fit
 from bayespp.report.context import ReportContext
 from bayespp.report.sections import sections
 from bayespp.report.summary import summary
+from bayespp.support import serial_blas
 from bayespp.tables import atomic_path
 
 
+@serial_blas()
 def write_report(fit: Fit, strategy: Strategy, evaluation: Evaluation, path: str | Path) -> None:
     """Write the page: a first screen for a manager, and the rest for a statistician."""
     context = ReportContext(fit, strategy, evaluation.public)

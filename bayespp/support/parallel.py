@@ -58,6 +58,7 @@ class _BlasUsers:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
+    """Also a decorator. Idle BLAS threads spin, and so starve every other thread and process."""
     with _BlasUsers.lock:
         if _BlasUsers.count == 0:
             _BlasUsers.restore = _controller().limit(limits=1).restore_original_limits
@@ -73,4 +74,6 @@ def serial_blas() -> Iterator[None]:
 
 @cache
 def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which is found only once loaded
+
     return ThreadpoolController().select(user_api="blas")
