@@ -88,9 +88,10 @@ def diagnose(parameters: xr.DataArray, sampler: str, diverging: Array | None) ->
     values, names = parameters.to_numpy(), parameters["parameter"].to_numpy()
     total = values.shape[0] * values.shape[1]
     divergences = 0 if diverging is None else int(diverging.sum())
-    if values.shape[1] < 8 or not np.isfinite(values).all():
+    low, high = values.min(axis=(0, 1), initial=np.inf), values.max(axis=(0, 1), initial=-np.inf)
+    if values.shape[1] < 8 or not np.isfinite([low, high]).all():
         return Diagnostics(sampler, total, np.inf, 0.0, 0.0, divergences, "every parameter")
-    varying = np.flatnonzero(np.ptp(values, axis=(0, 1)) > 1e-13 * abs(values).max(axis=(0, 1)))
+    varying = np.flatnonzero(high - low > 1e-13 * np.maximum(-low, high))
     if not len(varying):
         stuck = divergences or not values.size
         return Diagnostics(

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
-from bayespp.support import Array, slices
+from bayespp.support import Array, slices, threaded
 
-MOST_CHECKED = 64
+MOST_CHECKED = 16
 LEVELS = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95])
 RUNS = 32  # in each chain
 AT_ONCE = 128  # parameters, so that their draws stay in the processor's cache
@@ -20,7 +20,9 @@ def most_suspect(values: Array, candidates: Array) -> Array:
     if len(candidates) <= MOST_CHECKED:
         return candidates
     parts = slices(values.shape[2], AT_ONCE)
-    unevenness = np.hstack([_unevenness(values[..., part]) for part in parts])[:, candidates]
+    unevenness = np.hstack(threaded(_unevenness, [values[..., part] for part in parts]))[
+        :, candidates
+    ]
     ranks = np.argsort(np.argsort(-unevenness))
     return candidates[np.argsort(ranks.min(axis=0), kind="stable")[:MOST_CHECKED]]
 

@@ -22,10 +22,11 @@ from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.exposure import with_certain_zeros
 from bayespp.models.regression.linear import LinearPredictor
 from bayespp.predictive import Predictive, block_rows
-from bayespp.support import Array, slices
+from bayespp.support import Array, slices, threaded
 
 type Quantities = dict[str, tuple[tuple[str, ...], Any]]  # by name: dimensions and values
 
+VALUES_AT_ONCE = 2**18
 NUMERIC_WORKSPACE = 8  # a quantile search holds about this many values per row and draw
 
 
@@ -175,8 +176,25 @@ class Regression(Model):
             name: (tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2)), values)
             for name, values in free.items()
         }
-        found = self.quantities(self.coefficients(free, np.ones((chains, draws, 1, 1)))) | own
-        return as_dataset(found, self.coords())
+
+        def of(span: slice) -> Quantities:
+            some = {name: values[:, span] for name, values in free.items()}
+            ones = np.ones((chains, span.stop - span.start, 1, 1))
+            return self.quantities(self.coefficients(some, ones))
+
+        def fill(span: slice) -> None:
+            for name, (_, values) in of(span).items():
+                if name in found:
+                    found[name][1][:, span] = values
+
+        # A few draws at a time, so that many groups' draws are not copied whole at each step.
+        found = {
+            name: (dims, np.empty((chains, draws, *values.shape[2:])))
+            for name, (dims, values) in of(slice(0, 1)).items()
+            if name not in own
+        }
+        threaded(fill, slices(draws, VALUES_AT_ONCE // (chains * self.size + 1)))
+        return as_dataset(found | own, self.coords())
 
     def parameters(self, posterior: xr.Dataset) -> xr.DataArray:
         constant = self.sets[0].is_fixed and not np.any(self.sets[0].constant)

@@ -26,6 +26,9 @@ from bayespp.models.regression.samplers.laplace import Laplace, approximate
 from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.samplers.metropolis import independence_metropolis
 from bayespp.models.regression.samplers.posterior import LogPosterior
+from bayespp.models.regression.samplers.preconditioner import Preconditioned
+from bayespp.models.regression.samplers.recentring import recentred
+from bayespp.models.regression.samplers.row_space import RowSpace
 from bayespp.models.regression.samplers.transport import Transport
 from bayespp.models.regression.specify import specify
 from bayespp.models.regression.targets import informative
@@ -35,6 +38,7 @@ from bayespp.support import limits, task
 
 LARGEST_TYPICAL_ETA = 100  # of the sizes of the terms in eta, for single precision to be enough
 MOST_SINGLE_CASES = 1e7
+MOST_RECENTRINGS = 3
 
 
 def train(
@@ -78,7 +82,7 @@ def sample(
             yield Run("no sampler, as every parameter is fixed", {})
             return
         if is_fast and settings.sampler != "nuts":
-            yield from _array_runs(Layout(problem), settings, rng)
+            yield from _array_runs(problem, settings, rng)
         elif propriety.flat_sets(model):
             locate(Layout(problem))  # refuses an improper posterior
         if settings.allows("nuts"):
@@ -116,24 +120,37 @@ def locate(layout: Layout) -> Transport:
     return transport
 
 
-def _array_runs(layout: Layout, settings: Settings, rng: np.random.Generator) -> Iterator[Run]:
+def _array_runs(
+    problem: RegressionProblem, settings: Settings, rng: np.random.Generator
+) -> Iterator[Run]:
+    space = RowSpace.of(problem)
+    layout = Layout(space.problem)
     with task("Finding the posterior's bulk"):
         transport = locate(layout)
     suffix = "" if layout.posterior.likelihood is layout.by_row else " on sufficient statistics"
 
     def named(run: Run) -> Run:
-        return replace(run, sampler=run.sampler + suffix, draws=layout.variables(run.draws))
+        return replace(
+            run, sampler=run.sampler + suffix, draws=space.widened(layout.variables(run.draws), rng)
+        )
 
+    density = Preconditioned.learn(transport, rng)
+    for _ in range(MOST_RECENTRINGS):
+        with np.errstate(all="ignore"):
+            theta = density.theta(rng.standard_normal((transport.size, 64)))
+            laplace = recentred(layout.posterior, density.transport.laplace, theta)
+        if not laplace:
+            break
+        density = Preconditioned.learn(Transport(transport.posterior, laplace), rng)
     if settings.allows("metropolis"):
-        if run := independence_metropolis(transport, settings, rng):
+        if run := independence_metropolis(density, settings, rng):
             yield named(run)
         elif settings.sampler == "metropolis":
             raise SpecError(
                 "This posterior is too far from normal for sampler='metropolis'. Use 'auto'."
             )
     if settings.allows("hamiltonian"):
-        for effort in (1, 3):
-            yield named(hamiltonian(transport, settings, rng, effort))
+        yield from map(named, hamiltonian(density, settings, rng))
 
 
 def _in_least_precision(posterior: LogPosterior, laplace: Laplace) -> LogPosterior:

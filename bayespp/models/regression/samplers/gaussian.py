@@ -67,7 +67,8 @@ class Expanded(Likelihood):
 
     def curvature(self, coefficients: Array, cautious: bool = False) -> Curvature:
         """In the weights alone. sigma is a hyperparameter, or fixed."""
-        precision, unit = self.parameters[0].parameter(coefficients[0]) ** -2.0, self._unit
+        precision = np.mean(self.parameters[0].parameter(coefficients[..., 0]) ** -2.0)
+        unit = self._unit
         return Curvature(unit.dense * precision, unit.cross * precision, unit.grouped * precision)
 
     def _given(self, offsets: Array, pulls: Array, linked: Array) -> tuple[Array, Array, Array]:

@@ -9,17 +9,35 @@ to end: one that is stuck, or apart from the rest, lowers the effective sample s
 """
 
 import math
-from dataclasses import dataclass, field
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from bayespp.inference import Run, Settings
 from bayespp.models.regression.samplers.preconditioner import Preconditioned
-from bayespp.models.regression.samplers.transport import Transport
-from bayespp.support import Advance, Array, task, threaded
+from bayespp.support import Advance, Array, slices, task, threaded
 
 WALKERS = 32
-WARM_UP_WINDOWS = (3, 5, 10, 6)  # transitions; the preconditioner is refitted between windows
+WARM_UP_WINDOWS = (
+    3,
+    4,
+    5,
+    5,
+    5,
+    5,
+    5,
+    5,
+)  # transitions; the preconditioner is refitted between windows
+# The mean rise in energy that is aimed at, which accepts about 80% of moves. A rise counts up to
+# the second figure, so that a few walkers that are stuck in a steep place shorten the step.
+RISE, LARGEST_RISE = 0.3, 8
+SETTLED = 0.3  # the largest move of the map, after which the next window is the last
+THINNINGS = 1, 2, 4
+HOPELESS = 0.6  # of a value's variance lying between walkers, which longer paths would not mend
 QUARTER_TURN = np.pi / 2
 ENOUGH_TURN = 1.25  # radians, for the slowest coordinate
 LONGEST = 6  # quarter turns
@@ -30,83 +48,120 @@ LEAST_EFFICIENCY = 0.25
 
 
 def hamiltonian(
-    transport: Transport, settings: Settings, rng: np.random.Generator, effort: int = 1
-) -> Run:
-    """Draws of theta (chains, draws, size). More `effort` warms up longer, and thins."""
-    kept, acceptance = math.ceil(settings.draws / WALKERS), 0.8 if effort == 1 else 0.9
+    density: Preconditioned, settings: Settings, rng: np.random.Generator
+) -> Iterator[Run]:
+    """Draws of theta (chains, draws, size). Asked again, it doubles the paths and thins them."""
+    kept = math.ceil(settings.draws / WALKERS)
+    teams, tuning = _warmed_up(density, settings.chains * WALKERS, rng)
 
-    def chain(rng: np.random.Generator) -> tuple[Array, Array]:
+    def walked(count: int, thin: int) -> list[Array]:
+        with task("Sampling", len(teams) * count * thin) as advance:
+            keep = partial(_Walkers.keep, tuning=tuning, count=count, thin=thin, advance=advance)
+            return [np.vstack(each) for each in zip(*threaded(keep, teams), strict=True)]
+
+    def by_chain(values: Array) -> Array:
+        return values.reshape(settings.chains, -1, *values.shape[2:])[:, : settings.draws].copy()
+
+    paths, diverged = walked(kept, 1)
+    for thin in THINNINGS:
+        if thin > 1:
+            more = walked(kept - kept // 2, thin)
+            paths, diverged = (
+                np.hstack([a[:, 1::2], b]) for a, b in zip((paths, diverged), more, strict=True)
+            )
+        yield Run("Hamiltonian Monte Carlo", by_chain(paths), by_chain(diverged), LEAST_EFFICIENCY)
+        between = paths.mean(axis=1).var(axis=0)
+        if (between > (HOPELESS + 1 / kept) * paths.var(axis=(0, 1))).any():
+            return
+
+
+def _warmed_up(
+    density: Preconditioned, count: int, rng: np.random.Generator
+) -> tuple[list["_Walkers"], "_Tuning"]:
+    """Between windows the map is refitted to the walkers, until it stops moving."""
+    size, tuning, change = density.transport.size, _Tuning(), math.inf
+    # Few values are moved in few teams, or Python's own work would be most of the time.
+    spans = slices(count, max(min(density.at_once, count // 2) // WALKERS, 1) * WALKERS)
+    z = rng.standard_normal((size, count))
+    with task("Warming up", len(WARM_UP_WINDOWS)) as advance:
+        for number, window in enumerate(WARM_UP_WINDOWS, 1):
+            starts = zip(spans, rng.spawn(len(spans)), strict=True)
+            teams = [_Walkers(density, z[:, span], own) for span, own in starts]
+            walk = partial(
+                _Walkers.walk, tuning=tuning, moves=window, gain=0.8 / min(number + 1, 4)
+            )
+            paths, gradients, steps = zip(*threaded(walk, teams), strict=True)
+            path, gradient = np.hstack(paths), np.hstack(gradients)
+            tuning = replace(tuning, step=statistics.geometric_mean(steps))
+            tuning = tuning.lengthened(path) if number > 1 else tuning
+            moved = np.flatnonzero(path[0, :, -1] != z[0])
+            advance(1)
+            if (number > 2 and change < SETTLED) or not len(moved):
+                break
+            # A walker that began somewhere too steep to leave restarts from another.
+            x = density.x(path[:, np.append(moved, rng.choice(moved, count - len(moved))), -1])
+            seen = (each[:, moved].reshape(size, -1) for each in (path, gradient))
+            density, change = density.refitted(*seen)
+            z = density.z(x)
+    return teams, tuning
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    step: float = 0.8
+    length: float = 1.0  # of a trajectory, in quarter turns
+
+    def stepped(self, rise: float, gain: float) -> Self:
+        step = self.step * (2 * RISE / (rise + RISE)) ** gain
+        return replace(self, step=min(max(step, QUARTER_TURN / MOST_STEPS), QUARTER_TURN))
+
+    def lengthened(self, path: Array) -> Self:
+        """Travel further if accepted moves leave some coordinate close to where it was."""
+        jumps = np.diff(path, axis=2)
+        accepted = max(np.count_nonzero(jumps[0]), 1)
         with np.errstate(all="ignore"):
-            walkers = _Walkers(Preconditioned.around(transport), rng, acceptance, advance)
-            walkers.warm_up([effort * window for window in WARM_UP_WINDOWS])
-            thetas, diverged = [], []
-            for _ in range(kept):
-                diverged.append(np.any([walkers.move()[1] for _ in range(effort)], axis=0))
-                thetas.append(walkers.density.theta(walkers.z))
-        paths = np.stack([theta.T for theta in thetas], axis=1).reshape(-1, transport.size)
-        return paths[: settings.draws], np.stack(diverged, axis=1).ravel()[: settings.draws]
-
-    with task("Sampling", settings.chains * effort * (sum(WARM_UP_WINDOWS) + kept)) as advance:
-        thetas, diverged = zip(*threaded(chain, rng.spawn(settings.chains)), strict=True)
-    draws = np.stack(thetas)
-    return Run("Hamiltonian Monte Carlo", draws, np.stack(diverged), LEAST_EFFICIENCY)
+            squares = np.einsum("iws,iws->i", jumps, jumps) / accepted / path.var(axis=(1, 2))
+        turned = np.arccos(np.clip(np.nan_to_num(1 - squares.min() / 2), 0, 0.99))
+        return replace(self, length=min(self.length * np.clip(ENOUGH_TURN / turned, 1, 3), LONGEST))
 
 
 @dataclass
 class _Walkers:
     density: Preconditioned
+    z: Array
     rng: np.random.Generator
-    target_acceptance: float
-    advance: Advance
-    step: float = 0.5
-    length: float = 1.0  # of a trajectory, in quarter turns
-    z: Array = field(init=False)
     gradient: Array = field(init=False)
     energy: Array = field(init=False)
 
-    def __post_init__(self) -> None:
-        self._place(self.rng.standard_normal((self.density.transport.size, WALKERS)))
+    @np.errstate(all="ignore")
+    def walk(self, tuning: _Tuning, moves: int, gain: float) -> tuple[Array, Array, float]:
+        """Their points and gradients (size, walkers, moves), and the step that suits them."""
+        log_density, self.gradient = self.density.with_gradient(self.z)
+        self.energy, points, gradients = np.nan_to_num(-log_density, nan=np.inf), [], []
+        for _ in range(moves):
+            tuning = tuning.stepped(self.move(tuning)[0], gain)
+            points.append(self.z)
+            gradients.append(self.gradient)
+        return np.stack(points, axis=2), np.stack(gradients, axis=2), tuning.step
 
-    def warm_up(self, windows: list[int]) -> None:
-        for number, window in enumerate(windows, 1):
-            points, gradients = [self.z], [self.gradient]
-            for _ in range(window):
-                acceptance, _ = self.move()
-                change = (acceptance - self.target_acceptance) / (1 - self.target_acceptance)
-                self.step *= math.exp(max(0.5 * change, -1.5) / (number + 1))
-                self.step = float(np.clip(self.step, QUARTER_TURN / MOST_STEPS, QUARTER_TURN))
-                points.append(self.z)
-                gradients.append(self.gradient)
-            path = np.stack(points[1:], axis=2)
-            moved = np.flatnonzero((path[0] != points[0][0, :, None]).any(axis=1))
-            if number > 2:
-                self._lengthen(path)
-            if number < len(windows) and len(moved):
-                # A walker that began somewhere too steep to leave restarts from another.
-                chosen = np.concatenate([moved, self.rng.choice(moved, WALKERS - len(moved))])
-                x = self.density.x(self.z[:, chosen])
-                slopes = np.stack(gradients[1:], axis=2)
-                self.density = self.density.refitted(
-                    *(a[:, moved].reshape(len(x), -1) for a in (path, slopes))
-                )
-                self._place(self.density.z(x))
+    def keep(self, tuning: _Tuning, count: int, thin: int, advance: Advance) -> tuple[Array, Array]:
+        """theta (walkers, count, size), and who diverged on the way to each."""
+        thetas = np.empty((self.z.shape[1], count, len(self.z)))
+        diverged = np.zeros(thetas.shape[:2], bool)
+        for at in range(count):
+            for _ in range(thin):
+                diverged[:, at] |= self.move(tuning)[1]
+                advance(1)
+            thetas[:, at] = self.density.theta(self.z).T
+        return thetas, diverged
 
-    def _lengthen(self, path: Array) -> None:
-        """Travel further if accepted moves leave some coordinate close to where it was."""
-        jumps = np.diff(path, axis=2)
-        accepted = max(np.count_nonzero(jumps[0]), 1)
-        correlation = 1 - np.min(
-            (jumps**2).sum(axis=(1, 2)) / accepted / (2 * path.var(axis=(1, 2)))
-        )
-        turned = np.arccos(np.clip(np.nan_to_num(correlation), 0, 0.99))
-        self.length = min(self.length * np.clip(ENOUGH_TURN / turned, 1, 3), LONGEST)
-
-    def move(self) -> tuple[float, Array]:
-        """One transition of every walker; returns the mean acceptance, and who diverged."""
+    @np.errstate(all="ignore")
+    def move(self, tuning: _Tuning) -> tuple[float, Array]:
+        """One transition of every walker; returns the mean rise in energy, and who diverged."""
         # The length varies, so that no coordinate keeps coming back to where it began.
-        length = QUARTER_TURN * max(self.length * self.rng.uniform(0.6, 1.2), 1)
-        steps = math.ceil(length / self.step)
-        angle = length / steps * self.rng.uniform(0.8, 1.25, WALKERS)
+        length = QUARTER_TURN * max(tuning.length * self.rng.uniform(0.6, 1.2), 1)
+        steps = math.ceil(length / tuning.step)
+        angle = length / steps * self.rng.uniform(0.8, 1.25, self.z.shape[1])
         steps = min(steps, MOST_STEPS)
         cos, sin = np.cos(angle), np.sin(angle)
         z, gradient = self.z, self.gradient
@@ -119,13 +174,8 @@ class _Walkers:
             momentum += angle / 2 * (gradient + z)
         error = 0.5 * np.einsum("is,is->s", momentum, momentum) - log_density - before
         error = np.nan_to_num(error, nan=np.inf)
-        accepted = self.rng.exponential(size=WALKERS) > error
+        accepted = self.rng.exponential(size=len(error)) > error
         self.z = np.where(accepted, z, self.z)
         self.gradient = np.where(accepted, gradient, self.gradient)
         self.energy = np.where(accepted, -log_density, self.energy)
-        self.advance(1)
-        return float(np.exp(-np.maximum(error, 0)).mean()), error > DIVERGENT_ENERGY
-
-    def _place(self, z: Array) -> None:
-        log_density, self.gradient = self.density.with_gradient(z)
-        self.z, self.energy = z, np.nan_to_num(-log_density, nan=np.inf)
+        return float(error.clip(0, LARGEST_RISE).mean()), error > DIVERGENT_ENERGY

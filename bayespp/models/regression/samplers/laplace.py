@@ -75,6 +75,7 @@ class Laplace:
     gaussian: NormalApproximation
     hyper_sd: Array
     sites: Sites
+    softness: Array | None = None  # of each hyperparameter; see `recentring.py`
 
 
 def approximate(posterior: LogPosterior, tolerance: float = 1e-2, iterations: int = 60) -> Laplace:

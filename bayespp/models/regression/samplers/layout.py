@@ -88,15 +88,20 @@ class Layout:
         return len(self.posterior.free) + self.scaled.index(subset)
 
     def variables(self, theta: Array) -> dict[str, Array]:
-        """The PyMC model's free variables (chain, draw, ...), from theta (chain, draw, size)."""
+        """The PyMC model's free variables (chain, draw, ...), from theta (chain, draw, size).
+
+        They take over its memory, since a copy of many groups' draws costs as much as making them.
+        """
         variables = {}
         for subset in self.model.sets:
             if subset.is_fixed:
                 continue
-            values = theta.take(self.positions(subset), axis=2)
+            at = self.positions(subset)
+            is_run = at.size and (np.diff(at.ravel()) == 1).all()
+            values = theta[..., slice(at.flat[0], at.flat[-1] + 1) if is_run else at.ravel()]
             if subset.learns_scale:
                 variables[subset.scale_variable] = np.exp(theta[..., self.scale_position(subset)])
-                values /= variables[subset.scale_variable][..., None, None]
+                values /= variables[subset.scale_variable][..., None]
             elif subset.kind == "parameter":
                 values = LINKS[subset.link].inverse(values, np)
             elif subset.kind == "pooled":

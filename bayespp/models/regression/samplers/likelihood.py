@@ -170,7 +170,11 @@ class Likelihood:
         return total, gradient
 
     def curvature(self, coefficients: Array, cautious: bool = False) -> Curvature:
-        """At one coefficient vector. The `cautious` form is never indefinite, and less exact."""
+        """At one coefficient vector, or its mean over several (any, size).
+
+        The `cautious` form is never indefinite, and less exact.
+        """
+        points = np.atleast_2d(coefficients)
         size, grouped = self.dense_size, self.size - self.dense_size
         dense, cross = np.zeros((size, size)), np.zeros((grouped, size))
         channels = [
@@ -182,9 +186,11 @@ class Likelihood:
             for output in range(each.outputs)
         ]
         among = sparse.csr_array((grouped, grouped))
-        widest = max(len(channels) ** 2, *(each.dense_width for each in self.predictors))
+        widest = max(
+            len(points) * len(channels) ** 2, *(each.dense_width for each in self.predictors)
+        )
         for rows in slices(len(self.response), max(CURVATURE_VALUES // widest, 256)):
-            weights = self.row_curvatures(coefficients, rows)
+            weights = np.mean([self.row_curvatures(each, rows) for each in points], axis=0)
             if cautious:
                 weights = abs(weights) * np.eye(len(channels))
             matrices = [self.predictors[p].dense_rows(rows) for p, _ in channels]

@@ -15,11 +15,8 @@ from scipy.special import gammaln
 
 from bayespp.inference import Run, Settings
 from bayespp.models.regression.samplers.preconditioner import Preconditioned
-from bayespp.models.regression.samplers.transport import Transport
 from bayespp.support import Array, task, threaded
 
-FEWEST_AT_ONCE, MOST_AT_ONCE, VALUES_AT_ONCE = 32, 512, 2**16  # so that a batch stays in cache
-FITTING_POINTS = 64
 TRIALS = 128, 1024  # proposals, after each of which a poor fit is given up
 HEAVY_SHARE, HEAVY_DEGREES = 0.08, 4  # of the proposals, from a Student distribution
 WARY_SHARE, WARY_WIDTH, FEW_VALUES = 0.7, 1.15, 12  # a second try, which only few values afford
@@ -31,17 +28,12 @@ WARM_UP = 24
 
 
 def independence_metropolis(
-    transport: Transport, settings: Settings, rng: np.random.Generator
+    density: Preconditioned, settings: Settings, rng: np.random.Generator
 ) -> Run | None:
     """Draws of theta (chains, draws, size), or None if the proposals do not fit the posterior."""
-    density = Preconditioned.around(transport)
-    for _ in range(2):
-        z = rng.standard_normal((transport.size, FITTING_POINTS))
-        pairs = threaded(partial(_gradient, density), [z, -z])
-        density = density.refitted(np.hstack([z, -z]), np.hstack(pairs))
     run = _run(_Proposals(density, HEAVY_SHARE), settings, rng)
-    if run is None and transport.size <= FEW_VALUES:
-        return _run(_Proposals(density.widened(WARY_WIDTH), WARY_SHARE), settings, rng)
+    if run is None and density.transport.size <= FEW_VALUES:
+        return _run(_Proposals(density, WARY_SHARE), settings, rng)
     return run
 
 
@@ -51,7 +43,7 @@ class _Proposals:
     heavy: float
 
     def batches(self, count: int) -> list[int]:
-        most = min(max(VALUES_AT_ONCE // self.density.transport.size, FEWEST_AT_ONCE), MOST_AT_ONCE)
+        most = self.density.at_once
         return np.diff(np.linspace(0, count, math.ceil(count / most) + 1).astype(int)).tolist()
 
     def weighed(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -101,11 +93,11 @@ def _run(proposals: _Proposals, settings: Settings, rng: np.random.Generator) ->
         for count in batches:
             log_weights, theta = proposals.weighed(count, rng)
             states, level = _states(log_weights, level, rng)
-            points = np.vstack([theta.T, state])
             steps = step + 1 + np.arange(count)
             is_kept = (steps > 0) & (steps % thin == 0)
-            kept[steps[is_kept] // thin - 1] = points[states[is_kept]]
-            step, state = steps[-1], points[states[-1]]
+            for place, at in zip(steps[is_kept] // thin - 1, states[is_kept], strict=True):
+                kept[place] = theta[:, at] if at >= 0 else state
+            step, state = steps[-1], theta[:, states[-1]] if states[-1] >= 0 else state
             weights.append(log_weights)
             advance(1)
         return np.concatenate(weights)
@@ -114,11 +106,6 @@ def _run(proposals: _Proposals, settings: Settings, rng: np.random.Generator) ->
         weights = threaded(chain, list(zip(draws, rng.spawn(settings.chains), strict=True)))
     is_light = _has_light_tail(np.concatenate([tried, *weights]))
     return Run("independence Metropolis", draws) if is_light else None
-
-
-def _gradient(density: Preconditioned, z: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return density.with_gradient(z, value=False)[1]
 
 
 def _efficiency(log_weights: Array) -> float:

@@ -1,57 +1,178 @@
-"""A diagonal preconditioner: a last shift and stretch, learned from points z and gradients g.
+"""A learned map from z to the transport's x, for what a normal approximation misses.
 
-For a normal density g = -(z - mean) / variance, so variance = sd(z) / sd(g) and
-mean = mean(z) + variance * mean(g), from as few as two points.
+    x = B f + exp(C f) (z + t lean(z)),  f = [1, z[h], lean(z[h])],  lean(z) = sqrt(z**2 + c**2) - mean
+
+So each coordinate is skewed by t, and its centre and width follow the hyperparameters h before it.
+A standard normal density has the gradient g = -z. Moving z by b + c z + k (z**2 - 1) takes
+b + 2 c z + 3 k (z**2 - 1) from the residual g + z, so regressions of that residual give the moves.
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from bayespp.models.regression.samplers.transport import Transport
-from bayespp.support import Array
+from bayespp.support import Array, slices, threaded
+
+BEND, MEAN_LEAN, LEAN_CURVATURE = 2.0, 2.2186, 0.196  # c, and lean's terms in 1 and z**2 - 1
+MOST_SKEW = 0.75
+FITTING_POINTS, POINTS_PER_FEATURE = 128, 16
+MOST_ROUNDS = 14
+SETTLED = 0.15  # the largest move of any coordinate's centre or log width
+EXACT = 1e-5  # a residual that is only rounding
+VALUES_AT_ONCE, FEWEST_AT_ONCE, MOST_AT_ONCE = 2**16, 32, 512  # so that a batch stays in cache
 
 
 @dataclass(frozen=True)
 class Preconditioned:
-    """The posterior as a density over z, where the transport's x is shift + scale * z."""
+    """The posterior as a density over z. Coordinates past those of the arrays are x itself."""
 
     transport: Transport
-    shift: Array
-    scale: Array
+    centres: Array  # B: (coordinates, features)
+    log_widths: Array  # C
+    skews: Array  # t: (coordinates, 1)
 
     @classmethod
-    def around(cls, transport: Transport) -> "Preconditioned":
-        return cls(transport, np.zeros((transport.size, 1)), np.ones((transport.size, 1)))
+    def learn(cls, transport: Transport, rng: np.random.Generator) -> Self:
+        """From gradients at standard normal z, until the map stops moving."""
+        features = 1 + 2 * transport.hypers
+        density = cls(transport, *np.zeros((2, 0, features)), np.zeros((0, 1)))
+        for _ in range(MOST_ROUNDS):
+            z = rng.standard_normal(
+                (transport.size, max(FITTING_POINTS, POINTS_PER_FEATURE * features))
+            )
+            density, moved = density.refitted(z, density.gradients(z))
+            if moved < SETTLED:
+                break
+        return density
+
+    @property
+    def at_once(self) -> int:
+        return min(max(VALUES_AT_ONCE // self.transport.size, FEWEST_AT_ONCE), MOST_AT_ONCE)
+
+    def gradients(self, z: Array) -> Array:
+        def of(points: slice) -> Array:
+            with np.errstate(all="ignore"):
+                return self.with_gradient(z[:, points], value=False)[1]
+
+        return np.hstack(threaded(of, slices(z.shape[1], min(self.at_once, z.shape[1] // 2))))
 
     def x(self, z: Array) -> Array:
-        return self.shift + self.scale * z
+        return _Mapped(self, z).x
 
     def z(self, x: Array) -> Array:
-        return (x - self.shift) / self.scale
-
-    def widened(self, factor: float) -> "Preconditioned":
-        return replace(self, scale=factor * self.scale)
+        z, hypers = x.copy(), min(self.transport.hypers, len(self.skews))
+        for own in (*(slice(at, at + 1) for at in range(hypers)), slice(hypers, len(self.skews))):
+            features, t = _features(z[: self.transport.hypers]), self.skews[own]
+            y = (x[own] - self.centres[own] @ features) * np.exp(-self.log_widths[own] @ features)
+            y += t * MEAN_LEAN
+            z[own] = (y - t * np.sqrt(y**2 + (1 - t**2) * BEND**2)) / (1 - t**2)
+        return z
 
     def theta(self, z: Array) -> Array:
         return self.transport.theta(self.x(z))
 
     def with_theta(self, z: Array) -> tuple[Array, Array]:
-        log_density, theta = self.transport.with_theta(self.x(z))
-        return np.nan_to_num(log_density, nan=-np.inf, neginf=-np.inf), theta
+        mapped = _Mapped(self, z)
+        total, theta = self.transport.with_theta(mapped.x)
+        return np.nan_to_num(total + mapped.log_jacobian, nan=-np.inf, neginf=-np.inf), theta
 
     def with_gradient(self, z: Array, value: bool = True) -> tuple[Array, Array]:
-        total, gradient = self.transport.with_gradient(self.x(z), value)
-        return total, self.scale * gradient
+        mapped = _Mapped(self, z)
+        total, gradient = self.transport.with_gradient(mapped.x, value)
+        return total + mapped.log_jacobian if value else total, mapped.back(gradient)
 
-    def refitted(self, z: Array, gradient: Array) -> "Preconditioned":
-        """In the coordinates that these points and gradients suggest."""
-        usable = np.isfinite(gradient).all(axis=0)
-        if usable.sum() < 8:
-            return self
+    def refitted(self, z: Array, gradient: Array) -> tuple[Self, float]:
+        """The map that these points and gradients suggest, and how far it moved."""
+        hypers, usable = self.transport.hypers, np.isfinite(gradient).all(axis=0)
+        if usable.sum() < 4 * self.centres.shape[1] + 4:
+            return self, 0.0
         z, gradient = z[:, usable], gradient[:, usable]
-        variance = np.clip(np.nan_to_num(z.std(axis=1) / gradient.std(axis=1), nan=1), 0.05, 10)
-        shift = z.mean(axis=1) + np.clip(variance * gradient.mean(axis=1), -2, 2)
-        return Preconditioned(
-            self.transport, self.x(shift[:, None]), self.scale * variance[:, None] ** 0.5
+        inexact = np.flatnonzero(abs(z + gradient).max(axis=1) > EXACT)
+        count = max(len(self.skews), hypers, *inexact[-1:] + 1)
+        centres, log_widths, skews = (
+            np.pad(each, [(0, count - len(each)), (0, 0)])
+            for each in (self.centres, self.log_widths, self.skews)
         )
+        features = _features(z[:hypers])
+        allowed = np.r_[-1, :hypers, :hypers] < np.arange(count)[:, None]
+        shifts, stretches, leans = _moves(z[:count], gradient[:count], features, allowed)
+        centres = centres + np.exp(log_widths[:, :1]) * shifts
+        # The hyperparameters' own moves change what the features mean.
+        after = shifts[:hypers] @ features + np.exp(stretches[:hypers] @ features) * z[:hypers]
+        change = np.linalg.lstsq(features.T, _features(after).T)[0].T
+        return replace(
+            self,
+            centres=centres @ change * allowed,
+            log_widths=(log_widths + stretches) @ change * allowed,
+            skews=np.clip(skews + leans, -MOST_SKEW, MOST_SKEW),
+        ), float(max(abs(shifts).max(initial=0), abs(stretches).max(initial=0)))
+
+
+class _Mapped:
+    def __init__(self, density: Preconditioned, z: Array) -> None:
+        self.density, self.z = density, z[: len(density.skews)]
+        self.of_hypers = z[: density.transport.hypers]
+        features, self.radius = _features(self.of_hypers), np.sqrt(self.z**2 + BEND**2)
+        self.log_widths = density.log_widths.sum(axis=0) @ features
+        self.widths = np.exp(density.log_widths @ features)
+        self.slope = 1 + density.skews * self.z / self.radius
+        self.spread = self.widths * (self.z + density.skews * (self.radius - MEAN_LEAN))
+        self.x = np.vstack([density.centres @ features + self.spread, z[len(self.z) :]])
+
+    @property
+    def log_jacobian(self) -> Array:
+        return self.log_widths + np.log(self.slope).sum(axis=0)
+
+    def back(self, gradient: Array) -> Array:
+        """Turns the gradient by x into that by z, with that of the log Jacobian."""
+        density, own, hypers = self.density, gradient[: len(self.z)], len(self.of_hypers)
+        by_feature = density.centres.T @ own + density.log_widths.T @ (own * self.spread + 1)
+        own *= self.widths * self.slope
+        own += BEND**2 * density.skews / (self.radius * self.radius * self.radius * self.slope)
+        of_lean = self.of_hypers / np.sqrt(self.of_hypers**2 + BEND**2)
+        gradient[:hypers] += by_feature[1 : 1 + hypers] + of_lean * by_feature[1 + hypers :]
+        return gradient
+
+
+def _features(z: Array) -> Array:
+    return np.vstack([np.ones(z.shape[1]), z, np.sqrt(z**2 + BEND**2) - MEAN_LEAN])
+
+
+def _moves(z: Array, gradient: Array, features: Array, allowed: Array) -> tuple[Array, ...]:
+    """In z: of the centres and the log widths, by feature, and of the skews."""
+    middle, sd = z.mean(axis=1, keepdims=True), z.std(axis=1, keepdims=True)
+    variance = np.clip(np.nan_to_num(sd / gradient.std(axis=1, keepdims=True), nan=1), 0.05, 4)
+    residual = gradient * variance + z
+    level = residual.mean(axis=1, keepdims=True)
+    residual = np.clip(residual - level, -3, 3)
+    unit, means = (z - middle) / sd, features[1:].mean(axis=1)
+    inverse = np.linalg.pinv(features[1:] - means[:, None])
+
+    def regress(values: Array) -> Array:
+        slopes, errors = values @ inverse, values**2 @ inverse**2
+        return _shrunk(slopes * allowed[:, 1:], errors * allowed[:, 1:])
+
+    shifts = regress(residual)
+    residual -= shifts @ (features[1:] - means[:, None])
+    stretches = np.clip(regress(residual * unit / sd / 2), -0.3, 0.3)
+    square = unit**2 - 1 - unit * np.mean(unit**3, axis=1, keepdims=True)
+    square /= np.vecdot(square, square)[:, None] * 3 * LEAN_CURVATURE * sd**2 / variance**0.5
+    leans = _shrunk(
+        np.vecdot(residual, square)[:, None], np.vecdot(residual**2, square**2)[:, None]
+    )
+    level = middle + np.clip(level - middle, -2, 2)
+    return (
+        np.hstack([level - shifts @ means[:, None], shifts]),
+        np.hstack([np.log(variance) / 2 - stretches @ means[:, None], stretches]),
+        np.clip(leans, -0.3, 0.3),
+    )
+
+
+def _shrunk(estimates: Array, variances: Array) -> Array:
+    """Toward zero, unless clear alone or together (James and Stein). Noise adds up over many."""
+    together = variances.sum(axis=0) / ((estimates**2).sum(axis=0) + 1e-300)
+    return estimates * np.maximum(
+        1 - np.minimum(together, 4 * variances / (estimates**2 + 1e-300)), 0
+    )

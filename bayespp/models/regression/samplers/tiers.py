@@ -33,6 +33,12 @@ class Tier:
     def values(self, along: Array) -> Array:
         return self.root @ along if self.root.shape[1] > 1 else self.root * along
 
+    def whitened(self, values: Array) -> Array:
+        """Along the axes, what is left of its values once it has followed the earlier ones."""
+        own = values[self.span]
+        along = np.linalg.solve(self.root, own) if self.root.shape[1] > 1 else own / self.root
+        return along - sum(follow @ values[earlier] for earlier, follow in self.follows)
+
     def along(self, gradient: Array) -> Array:
         return self.root.T @ gradient if self.root.shape[1] > 1 else self.root * gradient
 

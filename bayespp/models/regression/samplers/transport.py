@@ -38,6 +38,8 @@ class _Axes:
     data_loads: Array  # (axes, sources): c
     rates: Array  # (hypers, 1): how fast each one moves a log deviation
     lift: Array | None  # (axes, 1): the sites' pull at zero
+    softness: Array  # (sources,): the shares in the rows' own variance, where it follows the scales
+    reach: Array | None  # (axes, 1): the rows' pull at zero, if so
 
 
 class _Conditional:
@@ -54,6 +56,9 @@ class _Conditional:
         self.pull = (self.data - self.prior) * axes.score  # the earlier tiers add theirs
         if axes.lift is not None:
             self.pull += (np.sqrt(self.prior) - self.data) * axes.lift
+        if axes.reach is not None:
+            self.stretch = np.sqrt(axes.softness @ self.sources)
+            self.pull += self.data * (self.stretch - 1) * axes.reach
 
     @property
     def log_jacobian(self) -> Array:
@@ -73,6 +78,9 @@ class _Conditional:
             by_data += 2 * by_lift
         by_data *= self.data
         by_source = axes.prior_loads.T @ by_prior + self.sources * (axes.data_loads.T @ by_data)
+        if axes.reach is not None:
+            by_stretch = axes.reach.T @ (by_pull * self.data)
+            by_source += by_stretch * axes.softness[:, None] * self.sources / self.stretch
         return axes.rates * by_source[:-1]
 
 
@@ -88,8 +96,9 @@ class Transport:
         pools, rates = posterior.pools[latent], np.ones((self.hypers, 1))
         of_prior, of_data = np.full((2, len(latent)), self.hypers)
         of_prior -= (pools @ np.arange(pools.shape[1], 0, -1)).astype(int)
+        of_eta = np.isin(posterior.free[latent], posterior.likelihood.positions[-1])
         if posterior.noise in hyper:
-            of_data[np.isin(posterior.free[latent], posterior.likelihood.positions[-1])] = 0
+            of_data[of_eta] = 0
             rates[0] = noise_share(posterior, laplace.theta)
         # A larger pool can explain a smaller one's rows, so it comes later. Unpooled ones are last.
         sizes = np.append(np.bincount(of_prior, minlength=self.hypers)[: self.hypers], np.inf)
@@ -122,6 +131,12 @@ class Transport:
         shares, later = np.zeros((len(latent), 1)), np.zeros_like(priors)
         for tier in self.tiers:
             shares[tier.span, 0], later[tier.span] = tier.prior_share, tier.later_shares
+        softness, reach = sources[-1], None
+        if laplace.softness is not None and laplace.softness.any():
+            softness = np.append(laplace.softness, 1 - laplace.softness.sum())
+            noise_loads[of_eta[order] & (of_data[order] == self.hypers)] = softness
+            at_zero = ((mean - posterior.mean[latent]) * of_eta)[order, None]
+            reach = np.vstack([tier.whitened(at_zero) for tier in self.tiers])
         data = later + noise_loads * np.maximum(1 - shares - later.sum(axis=1)[:, None], 1e-15)
         self.axes = _Axes(
             shares,
@@ -130,6 +145,8 @@ class Transport:
             data / data.sum(axis=1, keepdims=True),
             rates,
             None if lift is None else self._along(lift[order, None]),
+            softness,
+            reach,
         )
 
     def theta(self, x: Array) -> Array:
