@@ -176,7 +176,8 @@ import signal, sys
 from bayespp.cli import main
 from bayespp.models.regression.samplers.hamiltonian import _Walkers
 signal.signal(signal.SIGINT, signal.default_int_handler)
-_Walkers.warm_up = lambda *_: print(flush=True)
+keep = _Walkers.keep
+_Walkers.keep = lambda *given, **named: print(flush=True) or keep(*given, **named)
 sys.exit(main(["run", "problem.toml"]))
 """
     with subprocess.Popen(

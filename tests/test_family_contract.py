@@ -65,7 +65,7 @@ def test_array_density_is_the_pymc_models_and_has_the_right_gradient(family, gro
     rng = np.random.default_rng(0)
     x = rng.normal(size=(transport.size, 4))
     theta = transport.theta(x)
-    variables = layout.variables(theta.T[None])
+    variables = layout.variables(theta.T[None].copy())
 
     logp, expected = model.compile_logp(mode="FAST_COMPILE", sum=False), []
     for draw in range(4):

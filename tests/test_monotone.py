@@ -143,7 +143,7 @@ def test_array_density_is_the_pymc_models_and_the_map_has_the_right_jacobian():
     x = rng.normal(size=(transport.size, 4))
     theta = transport.theta(x)
 
-    variables = layout.variables(theta.T[None])
+    variables = layout.variables(theta.T[None].copy())
     plain = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
 
     observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}

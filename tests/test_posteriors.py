@@ -14,8 +14,7 @@ import bayespp as bp
 from bayespp.errors import ConvergenceError, SpecError
 from bayespp.inference import diagnose
 from bayespp.models.families import FAMILIES
-from bayespp.models.regression import training as sampling
-from bayespp.models.regression.samplers.hamiltonian import hamiltonian
+from bayespp.models.regression.samplers import hamiltonian
 
 FLAT = {"Intercept": bp.Prior("Flat"), "weights": bp.Prior("Flat")}
 CURVE = pd.DataFrame(
@@ -83,7 +82,7 @@ def test_separated_classes_with_a_learned_scale_match_quadrature(sampler):
 
 
 def test_walkers_too_slow_for_a_long_tail_are_not_trusted(monkeypatch):
-    monkeypatch.setattr(sampling, "hamiltonian", lambda *given: hamiltonian(*given[:3], effort=1))
+    monkeypatch.setattr(hamiltonian, "ATTEMPTS", 1)
     data = {"late": [0, 0, 1, 4, 5, 6], "default": [0, 0, 0, 1, 1, 1]}
     fit = bp.fit("default ~ late", data, seed=0, sampler="hamiltonian")
     assert any("tails may be cut" in problem for problem in fit.diagnostics.problems)

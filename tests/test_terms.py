@@ -221,10 +221,10 @@ def test_a_row_gets_one_answer_alone_in_a_batch_and_after_reloading(tmp_path):
 
 
 def test_a_reason_moves_every_term_of_its_column():
-    policy, row = bp.Policy(everything(), bp.Squared()), pupils()[:1].assign(x=9)
+    policy, row = bp.Policy(everything(), bp.Squared()), pupils()[:1].assign(x=12)
     reasons = policy.explain(row, reasons=5).iloc[0]
     assert set(reasons.filter(like="column_").dropna()) <= set(row.columns)
-    assert reasons.reason_1 == "x is 9 (typical: 1)"
+    assert reasons.reason_1 == "x is 12 (typical: 1)"
     change = policy.decide(row).action[0] - policy.decide(row.assign(x=1)).action[0]
     assert reasons.push_1 == pytest.approx(change, rel=0.03)
 

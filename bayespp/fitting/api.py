@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+import bayespp.models.regression.training  # noqa: F401  with ArviZ, which every fit needs
 from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.fitting.advice import family_advice
 from bayespp.fitting.effects import check_treatment, require_an_effect

@@ -1,6 +1,6 @@
 """A model to draws from its posterior, and ArviZ's verdict on them."""
 
-from bayespp.inference.diagnostics import Diagnostics, diagnose
+from bayespp.inference.diagnostics import MOST_DIVERGENT, Diagnostics, diagnose
 from bayespp.inference.draws import (
     as_dataset,
     diverging_in,

@@ -12,6 +12,8 @@ from bayespp.inference.draws import UNKNOWN_METHOD
 from bayespp.inference.screen import most_suspect
 from bayespp.support import Array, Record
 
+MOST_DIVERGENT = 0.001  # of the draws
+
 
 @dataclass(frozen=True, repr=False)
 class Diagnostics(Record):
@@ -52,7 +54,7 @@ class Diagnostics(Record):
                 self.min_ess >= self.least_efficiency * self.draws
             ),
             f"{self.divergences} of {self.draws:,} steps diverged": (
-                self.divergences <= math.floor(self.draws / 1000)
+                self.divergences <= math.floor(self.draws * MOST_DIVERGENT)
             ),
         }
         return [problem for problem, passed in checks.items() if not passed]

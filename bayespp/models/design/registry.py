@@ -30,6 +30,7 @@ class ColumnRegistry:
     values: dict[str, Array] = field(default_factory=dict)
     remarks: dict[str, None] = field(default_factory=dict)
     _seen: dict[Factor, Column | None] = field(default_factory=dict)
+    _by_values: dict[object, list[str]] = field(default_factory=dict)  # keys of equal columns
 
     def feature(self, factor: Factor, keep_constant: bool = False) -> Column | None:
         """The column behind a factor; None, with a remark, if nothing can be learned from it."""
@@ -151,12 +152,12 @@ class ColumnRegistry:
         kept = self.columns.get(column.key)
         if kept is None or (isinstance(kept, NumberColumn) and kept.only_cycles):
             values = column.training_values(self.table)
-            for key, other in self.columns.items():
-                if set(other.sources).isdisjoint(column.sources) and _same(
-                    self.values[key], values
-                ):
+            alike = self._by_values.setdefault((values.dtype, hash((values + 0).tobytes())), [])
+            for other in filter(None, map(self.columns.get, alike)):
+                if set(other.sources).isdisjoint(column.sources):
                     self.remark(f"Column {column.name!r} repeats {other.name!r}.")
                     break
+            alike.append(column.key)
             self.columns[column.key], self.values[column.key] = column, values
         return column
 
@@ -167,10 +168,3 @@ def _number_column(factor: Factor, table: Table, counts: Array) -> NumberColumn:
     if factor.expression:
         return ComputedColumn.of(factor.column, factor.expression, factor.log, table, counts)
     return NumberColumn.learn(factor.column, table, counts, factor.log)
-
-
-def _same(first: Array, second: Array) -> bool:
-    return first.dtype == second.dtype and all(
-        np.array_equal(first[rows], second[rows], equal_nan=True)
-        for rows in (slice(100), slice(None))  # the first rows nearly always settle it
-    )

@@ -92,7 +92,7 @@ class Regression(Model):
         *of_parameters, of_eta = coefficients
         by_class = ("class",) if self.outputs > 1 else ()
         of_eta = of_eta[..., 1:] - of_eta[..., :1] if by_class else of_eta
-        raw = self.design.transform @ of_eta[..., : self.design.width, :]
+        raw = _in_own_units(self.design, of_eta)
         effects = of_eta[..., self.design.width :, :]
         last = slice(None) if by_class else 0
         found: Quantities = {"Intercept": (by_class, raw[..., 0, last])}
@@ -105,7 +105,7 @@ class Regression(Model):
             if design := self.submodels.get(subset.name):
                 alias, width = self.likelihood.alias(subset.name), design.width
                 if design.terms:
-                    own = design.transform @ values[..., :width, :]
+                    own = _in_own_units(design, values)
                     found[f"{alias}_weights"] = (f"{alias}_weight",), own[..., 1:, 0]
                 if design.groups:
                     found[f"{alias}_effects"] = (f"{alias}_effect",), values[..., width:, 0]
@@ -278,3 +278,11 @@ class Regression(Model):
         if subset.lower or has_terms:
             return float(np.nextafter(subset.lower + LINKS[subset.link].low, np.inf))
         return float(draws.min())
+
+
+def _in_own_units(design: Design, coefficients: Any) -> Any:
+    """The terms' weights (..., columns, outputs). NumPy's `@` would take one draw at a time."""
+    own = coefficients[..., : design.width, :]
+    if not isinstance(own, np.ndarray):
+        return design.transform @ own
+    return np.tensordot(own, design.transform, (-2, 1)).swapaxes(-1, -2)

@@ -17,7 +17,7 @@ from typing import Self
 
 import numpy as np
 
-from bayespp.inference import Run, Settings
+from bayespp.inference import MOST_DIVERGENT, Run, Settings
 from bayespp.models.regression.samplers.preconditioner import Preconditioned
 from bayespp.support import Advance, Array, slices, task, threaded
 
@@ -36,7 +36,7 @@ WARM_UP_WINDOWS = (
 # the second figure, so that a few walkers that are stuck in a steep place shorten the step.
 RISE, LARGEST_RISE = 0.3, 8
 SETTLED = 0.3  # the largest move of the map, after which the next window is the last
-THINNINGS = 1, 2, 4
+ATTEMPTS = 4
 HOPELESS = 0.6  # of a value's variance lying between walkers, which longer paths would not mend
 QUARTER_TURN = np.pi / 2
 ENOUGH_TURN = 1.25  # radians, for the slowest coordinate
@@ -50,7 +50,10 @@ LEAST_EFFICIENCY = 0.25
 def hamiltonian(
     density: Preconditioned, settings: Settings, rng: np.random.Generator
 ) -> Iterator[Run]:
-    """Draws of theta (chains, draws, size). Asked again, it doubles the paths and thins them."""
+    """Draws of theta (chains, draws, size).
+
+    Asked again, it takes shorter steps if some diverged, or else doubles the paths and thins them.
+    """
     kept = math.ceil(settings.draws / WALKERS)
     teams, tuning = _warmed_up(density, settings.chains * WALKERS, rng)
 
@@ -62,17 +65,19 @@ def hamiltonian(
     def by_chain(values: Array) -> Array:
         return values.reshape(settings.chains, -1, *values.shape[2:])[:, : settings.draws].copy()
 
-    paths, diverged = walked(kept, 1)
-    for thin in THINNINGS:
-        if thin > 1:
-            more = walked(kept - kept // 2, thin)
-            paths, diverged = (
-                np.hstack([a[:, 1::2], b]) for a, b in zip((paths, diverged), more, strict=True)
-            )
+    thin, (paths, diverged) = 1, walked(kept, 1)
+    for remaining in reversed(range(ATTEMPTS)):
         yield Run("Hamiltonian Monte Carlo", by_chain(paths), by_chain(diverged), LEAST_EFFICIENCY)
         between = paths.mean(axis=1).var(axis=0)
-        if (between > (HOPELESS + 1 / kept) * paths.var(axis=(0, 1))).any():
+        if not remaining or (between > (HOPELESS + 1 / kept) * paths.var(axis=(0, 1))).any():
             return
+        if diverged.mean() > MOST_DIVERGENT / 2:  # twice the path would have too many
+            tuning = replace(tuning, step=max(tuning.step / 3, QUARTER_TURN / MOST_STEPS))
+            paths, diverged = walked(kept, thin)
+        else:
+            thin *= 2
+            pairs = zip((paths, diverged), walked(kept - kept // 2, thin), strict=True)
+            paths, diverged = (np.hstack([earlier[:, 1::2], later]) for earlier, later in pairs)
 
 
 def _warmed_up(

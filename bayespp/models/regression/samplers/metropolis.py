@@ -19,7 +19,7 @@ from bayespp.support import Array, task, threaded
 
 TRIALS = 128, 1024  # proposals, after each of which a poor fit is given up
 HEAVY_SHARE, HEAVY_DEGREES = 0.08, 4  # of the proposals, from a Student distribution
-WARY_SHARE, WARY_WIDTH, FEW_VALUES = 0.7, 1.15, 12  # a second try, which only few values afford
+WARY_SHARE, FEW_VALUES = 0.7, 12  # a second try, which only few values afford
 HYPER_DEGREES = 12  # the log scales are skewed, so their proposals are always Student
 LEAST_EFFICIENCY = 0.25
 HIGHEST_PROPOSAL_K = 0.6
