@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -52,10 +53,15 @@ class Labels:
 
 def as_labels(actions: Array, labels: Sequence[Label]) -> Any:
     """Positions as labels, in the labels' own type, with NO_ACTION as missing."""
-    values = pd.Series(list(labels))
+    values = _as_array(*labels)
     if values.dtype.kind in "ib" and (actions == NO_ACTION).any():
-        values = values.convert_dtypes()
-    return values.array.take(actions, allow_fill=True)
+        values = pd.Series(values).convert_dtypes().array
+    return values.take(actions, allow_fill=True)
+
+
+@lru_cache(maxsize=16, typed=True)
+def _as_array(*labels: Label) -> Any:
+    return pd.Series(list(labels)).array
 
 
 def _position(label: Label, known: Sequence[Label], kind: str) -> int:

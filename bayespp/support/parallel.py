@@ -5,12 +5,20 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import Context
 from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
+
+# NumPy copies broadcast operands whose rows are shorter than its buffer, at twice the cost.
+BUFFER = 256
 
 _worker = threading.local()
+
+# glibc gives freed memory back beyond twice the largest array yet freed, up to this size. Every
+# block would then fault its pages in again, which is a third of its cost.
+np.empty(2**25 - 2**16, np.uint8)
 
 
 def cores() -> int:
@@ -27,6 +35,9 @@ def threaded[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
     """`map` on all cores. The caller fixes the pieces, so results do not depend on the cores."""
     if hasattr(_worker, "abandoned"):
         return [work(piece) for piece in pieces]
+    if len(pieces) == 1:  # a thread takes longer to start than a row takes to decide
+        with serial_blas():
+            return [Context().run(_alone, work, pieces[0])]
     abandoned = threading.Event()
     pool = ThreadPoolExecutor(cores(), initializer=_start_worker, initargs=(abandoned,))
     with serial_blas(), pool:
@@ -38,8 +49,13 @@ def threaded[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
 
 def _start_worker(abandoned: threading.Event) -> None:
     _worker.abandoned = abandoned
-    # NumPy copies broadcast operands whose rows are shorter than its buffer, at twice the cost.
-    np.setbufsize(256)
+    np.setbufsize(BUFFER)
+
+
+def _alone[T, R](work: Callable[[T], R], piece: T) -> R:
+    """In a new context, NumPy has the settings that it has in a worker."""
+    np.setbufsize(BUFFER)
+    return work(piece)
 
 
 def stop_if_abandoned() -> None:
@@ -53,7 +69,7 @@ class _BlasUsers:
 
     lock = threading.Lock()
     count = 0
-    restore: Callable[[], None]
+    before: Sequence[tuple[LibController, int]] = ()
 
 
 @contextmanager
@@ -61,7 +77,9 @@ def serial_blas() -> Iterator[None]:
     """Also a decorator. Idle BLAS threads spin, and so starve every other thread and process."""
     with _BlasUsers.lock:
         if _BlasUsers.count == 0:
-            _BlasUsers.restore = _controller().limit(limits=1).restore_original_limits
+            _BlasUsers.before = [(each, each.num_threads) for each in _libraries()]
+            for library in _libraries():
+                library.set_num_threads(1)
         _BlasUsers.count += 1
     try:
         yield
@@ -69,11 +87,12 @@ def serial_blas() -> Iterator[None]:
         with _BlasUsers.lock:
             _BlasUsers.count -= 1
             if _BlasUsers.count == 0:
-                _BlasUsers.restore()
+                for library, threads in _BlasUsers.before:
+                    library.set_num_threads(threads)
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _libraries() -> list[LibController]:
     import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which is found only once loaded
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers

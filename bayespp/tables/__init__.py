@@ -1,5 +1,6 @@
 """Files and frames to typed columns, and results to files."""
 
+from bayespp.tables.frames import frame_of
 from bayespp.tables.io.options import ReadOptions
 from bayespp.tables.io.read import File, read_chunks, read_table, rereadable
 from bayespp.tables.io.safety import atomic_path, refuse_overwrite

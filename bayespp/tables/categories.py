@@ -9,7 +9,7 @@ from bayespp.errors import quoted
 from bayespp.tables import numbers
 from bayespp.tables.amounts import distinct_numbers
 from bayespp.tables.cells import Cells
-from bayespp.tables.labels import MISSING, UNSEEN, Label, Matcher, merge_spellings, plain, trim
+from bayespp.tables.labels import MISSING, UNSEEN, Label, matcher, merge_spellings, plain, trim
 
 
 def read_levels(cells: Cells) -> tuple[Label, ...]:
@@ -30,7 +30,7 @@ def read_levels(cells: Cells) -> tuple[Label, ...]:
 
 
 def read_codes(cells: Cells, levels: Sequence[Label]) -> np.ndarray:
-    match = Matcher(levels)
+    match = matcher(levels)
     labels = _labels(cells, len(levels) > 0 and not any(isinstance(each, str) for each in levels))
     found = [MISSING if label == "" else match(label) for label in labels]
     codes = [UNSEEN if code is None else code for code in found]

@@ -1,11 +1,13 @@
 """Records and Arrow tables to pandas frames, with no value lost."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks
 
 from bayespp.errors import DataError
 
@@ -46,9 +48,29 @@ def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
     return frame
 
 
-def with_usable_types(frame: pd.DataFrame) -> pd.DataFrame:
+def frame_of(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
+    """`pd.DataFrame` for arrays of the index's length, without its slow checks."""
+    floats, blocks = {}, []
+    for position, values in enumerate(columns.values()):
+        if isinstance(values, np.ndarray | pd.arrays.NumpyExtensionArray):
+            values = np.asarray(values)[None]
+        if isinstance(values, np.ndarray) and values.dtype == float:
+            floats[position] = values
+        else:
+            blocks.append((values, np.array([position])))
+    if floats:
+        blocks.append((np.concatenate(list(floats.values())), np.array(list(floats))))
+    return create_dataframe_from_blocks(blocks, index.view(), _header(*columns).view())
+
+
+@lru_cache(maxsize=16)
+def _header(*names: str) -> pd.Index:
+    return pd.Index(names)
+
+
+def with_usable_types(frame: pd.DataFrame, dtypes: Mapping[str, Any]) -> pd.DataFrame:
     """pandas can hold any Arrow type, but cannot select or count some, such as string_view."""
-    for name, dtype in frame.dtypes.items():
+    for name, dtype in dtypes.items():
         if isinstance(dtype, pd.ArrowDtype) and not (
             pa.types.is_primitive(kind := dtype.pyarrow_dtype)
             or kind in (pa.string(), pa.large_string())

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -89,9 +90,19 @@ class Matcher:
                 yield "boolean or number", value
 
 
+def matcher(levels: Iterable[Label]) -> Matcher:
+    """A fit's levels are the same for every row that it decides, so recent ones are kept."""
+    return _matcher(*levels)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _matcher(*levels: Label) -> Matcher:
+    return Matcher(levels)
+
+
 def match_label(label: Label, levels: Iterable[Label]) -> int | None:
     """The position of the level that `label` means, or None if none or several could be meant."""
-    return Matcher(levels)(label)
+    return matcher(levels)(label)
 
 
 def merge_spellings(labels: Sequence[Label], counts: Iterable[int]) -> list[Label]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +21,7 @@ from bayespp.tables.origin import Origin
 from bayespp.tables.totals import refuse_totals
 
 _ROWS_OF_EVIDENCE = 100_000  # see Cells.evidence
+_FEW_ROWS = 8
 
 
 class ArrowTable(Protocol):
@@ -40,8 +42,11 @@ class Table:
         row_numbers: np.ndarray | None = None,
     ) -> None:
         self._origin = origin or Origin()
-        self.names = _header_names(frame.columns, self._origin.source)
-        self._frame = with_usable_types(frame.set_axis(list(self.names), axis="columns"))
+        self.names = _header_names(header := frame.columns.tolist(), self._origin.source)
+        is_tidy = header == list(self.names) and frame.columns.name is None
+        frame = frame.copy(deep=False) if is_tidy else frame.set_axis(list(self.names), axis=1)
+        self._dtypes = dict(zip(self.names, frame.dtypes.tolist(), strict=True))
+        self._frame = with_usable_types(frame, self._dtypes)
         self._row_numbers = row_numbers
         self._columns: dict[str, Cells] = {}
         self._has_no_totals = False
@@ -97,6 +102,8 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as read-only float64, with NaN for missing."""
+        if (values := self._few_numbers.get(name)) is not None:
+            return values
         return _frozen(self._column(name).read(read_numbers))
 
     def days(self, name: str) -> np.ndarray:
@@ -168,8 +175,19 @@ class Table:
         return headers
 
     @cached_property
+    def _few_numbers(self) -> dict[str, np.ndarray]:
+        """A short table's plain numbers, all at once: pandas is slow to hand out each column."""
+        is_plain = [isinstance(t, np.dtype) and t.kind in "biuf" for t in self._dtypes.values()]
+        if len(self) > _FEW_ROWS or 2 * sum(is_plain) <= len(is_plain):
+            return {}
+        values = _frozen(self._frame.to_numpy().T[is_plain].real.astype(float))
+        names = compress(self.names, is_plain)
+        return {} if np.isinf(values).any() else dict(zip(names, values, strict=True))
+
+    @cached_property
     def _evidence(self) -> pd.DataFrame:
-        return self._frame.head(_ROWS_OF_EVIDENCE)
+        is_long = len(self) > _ROWS_OF_EVIDENCE
+        return self._frame.head(_ROWS_OF_EVIDENCE) if is_long else self._frame
 
     def _column(self, name: str) -> Cells:
         name = self.find(name)

@@ -10,7 +10,7 @@ import numpy as np
 from bayespp.decision.search import Solution, best_in_set, best_on_line
 from bayespp.errors import SpecError
 from bayespp.predictive import Mixture, Sample, Tails
-from bayespp.support import Array, Record, number
+from bayespp.support import Array, Record, number, remembered
 from bayespp.support.expression import Columns, Expression
 from bayespp.tables import Label, Table
 
@@ -54,10 +54,13 @@ class ClassLoss(Loss):
 
     def costs_of(self, table: Table, classes: Sequence[Label]) -> Array:
         """(rows, actions, classes), with NaN for any cost that cannot be computed."""
-        costs = self.matrix(classes, self.read(table))
-        return np.broadcast_to(
-            np.where(np.isfinite(costs), costs, np.nan), (len(table), *costs.shape[1:])
-        )
+        columns = self.read(table)
+        costs = _finite(self.matrix(classes, columns)) if columns else self._fixed(tuple(classes))
+        return np.broadcast_to(costs, (len(table), *costs.shape[1:]))
+
+    @remembered
+    def _fixed(self, classes: tuple[Label, ...]) -> Array:
+        return _finite(self.matrix(classes, {}))
 
     def stated_costs(self, classes: Sequence[Label]) -> list[list[Any]] | None:
         """Each action and then its costs by class, if they were given in that form."""
@@ -130,6 +133,10 @@ class NumericLoss(Loss):
         if len(actions := self.numeric_actions()):
             return best_in_set(losses, outcomes, weights, actions)
         return best_on_line(losses, outcomes, weights, self.action_bounds)
+
+
+def _finite(costs: Array) -> Array:
+    return np.where(np.isfinite(costs), costs, np.nan)
 
 
 def rows_of(columns: Columns, rows: slice) -> Columns:

@@ -16,7 +16,7 @@ from bayespp.decision.losses.base import (
     stacked,
 )
 from bayespp.errors import SpecError, listing
-from bayespp.support import Array
+from bayespp.support import Array, remembered
 from bayespp.support.expression import Columns, Expression
 from bayespp.tables import Label, match_label
 
@@ -53,13 +53,12 @@ class CostMatrix(ClassLoss):
             for action, row in self.costs.items()
         }
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return columns_of(*(cell for row in self._cells.values() for cell in row.values()))
 
     def action_labels(self, classes: Sequence[Label]) -> tuple[Label, ...]:
-        for action in self.costs:
-            self._row(action, classes)
+        self._rows(tuple(classes))  # checks them
         return tuple(self.costs)
 
     def describe(self) -> str:
@@ -70,7 +69,7 @@ class CostMatrix(ClassLoss):
         return "\n  ".join(["the cost of each action", *(f"{a}: {row}" for a, row in rows.items())])
 
     def matrix(self, classes: Sequence[Label], columns: Columns) -> Array:
-        return stacked([[cell(columns) for cell in self._row(a, classes)] for a in self.costs])
+        return stacked([[cell(columns) for cell in row] for row in self._rows(tuple(classes))])
 
     def in_words(self) -> dict[str, str]:
         return {"Loss": "A cost matrix that is too large to show"}
@@ -80,6 +79,10 @@ class CostMatrix(ClassLoss):
             [a, *(cell.text.removesuffix(".0") for cell in self._row(a, classes))]
             for a in self.costs
         ]
+
+    @remembered
+    def _rows(self, classes: tuple[Label, ...]) -> list[list[Expression]]:
+        return [self._row(action, classes) for action in self.costs]
 
     def _row(self, action: Label, classes: Sequence[Label]) -> list[Expression]:
         row = self._cells[action]

@@ -12,7 +12,7 @@ from bayespp.decision.losses import Loss
 from bayespp.decision.rules import Allocation, Rule
 from bayespp.predictive import Note, Predictive, Response, per_row
 from bayespp.support import Array, Record
-from bayespp.tables import Table
+from bayespp.tables import Table, frame_of
 
 # From the predictive with one column typical, to that column's push on each row and its rank.
 type Pushes = Callable[[Any], tuple[Array, Array]]
@@ -62,4 +62,4 @@ class Strategy(Record, ABC):
             unexplained &= ~missing
         notes.append(Note("", f"no action: {self.no_action}", unexplained))
         columns["notes"] = pd.array(per_row(notes, len(predictive)), dtype="str")
-        return pd.DataFrame(columns).set_axis(predictive.index)
+        return frame_of(columns, predictive.index)

@@ -66,7 +66,7 @@ class Column(Record, ABC):
         return self.read(table).values
 
     def _note(self, text: str, rows: Array, table: Table, unknown: bool = False) -> list[Note]:
-        if not rows.any():
+        if not np.count_nonzero(rows):
             return []
         example = f"{table.place(int(rows.argmax()))}: {text}" if unknown else None
         return [Note(", ".join(self.sources), f"{self.name} {text}", rows, example)]

@@ -28,7 +28,7 @@ class Inputs:
         readings = {column.key: column.read(table) for column in columns}
         notes = {note.text: note for reading in readings.values() for note in reading.notes}
         values = {key: each.values for key, each in readings.items()}
-        unknown = {key: each.unknown for key, each in readings.items() if each.unknown.any()}
+        unknown = {k: r.unknown for k, r in readings.items() if np.count_nonzero(r.unknown)}
         unexposed = {k: r.unexposed for k, r in readings.items() if r.unexposed is not None}
         return cls(table, columns, values, unknown, tuple(notes.values()), unexposed)
 

@@ -6,10 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from bayespp.models.design import IMPUTATIONS, Design, Inputs, Values
-from bayespp.support import Array, slices
+from bayespp.support import LARGEST_SINGLE_SUM, Array, slices, tiled_product
 
-# Single precision errs by about 1e-7 of the terms summed; beyond this, that could reach 1e-4.
-LARGEST_SINGLE_SUM = 500
 IMPUTED_VALUES = 2**22  # of the design matrix, at once
 
 
@@ -41,14 +39,12 @@ class LinearPredictor:
             yield from (self.coefficients for _ in slices(count, size))
             return
         values = inputs.at(span)
-        # Every product has one shape, so that a row's rounding does not depend on its batch.
-        matrix = np.zeros((count + size, self.design.width), self.dense.dtype)
-        matrix[:count] = np.clip(self.design.matrix(values, count), -1e30, 1e30)
+        matrix = np.clip(self.design.matrix(values, count), -1e30, 1e30)
         unknown = inputs.has_unknown[span]
         at_once = max(IMPUTED_VALUES // (IMPUTATIONS * self.design.width), 1)
         for rows in slices(count, size):
-            eta = matrix[rows.start : rows.start + size] @ self.dense
-            eta = eta.reshape(size, self.outputs, self.draws)[: rows.stop - rows.start]
+            eta = tiled_product(matrix[rows], self.dense, size)
+            eta = eta.reshape(-1, self.outputs, self.draws)
             if unknown[rows].any():
                 positions = np.flatnonzero(unknown[rows])
                 for part in slices(len(positions), at_once):

@@ -21,8 +21,8 @@ from bayespp.models.regression.centring import is_centred
 from bayespp.models.regression.coefficients import ETA, CoefficientSet
 from bayespp.models.regression.exposure import with_certain_zeros
 from bayespp.models.regression.linear import LinearPredictor
-from bayespp.predictive import Predictive, block_rows
-from bayespp.support import Array, slices, threaded
+from bayespp.predictive import Predictive, Tails, block_rows
+from bayespp.support import Array, remembered, slices, threaded
 
 type Quantities = dict[str, tuple[tuple[str, ...], Any]]  # by name: dimensions and values
 
@@ -233,15 +233,26 @@ class Regression(Model):
             for name, direction in self.monotone.items()
         ]
 
-    def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
+    @remembered
+    def _prepared(self, posterior: xr.Dataset) -> tuple[list[LinearPredictor], Tails]:
+        """Each predictor's draws, and how the predictive's tails fall."""
         family, count = self.likelihood, posterior.sizes["chain"] * posterior.sizes["draw"]
         free = {str(name): pooled(values) for name, values in posterior.items()}
         coefficients = self.coefficients(free, np.ones((count, 1, 1)))
         size = self.block_rows(count)
-        *of_parameters, of_eta = (
+        predictors = [
             LinearPredictor(design, values, self._group_scales(at, free), size, family.precision)
             for at, design, values in zip(self.predictors, self.designs, coefficients, strict=True)
-        )
+        ]
+        infima = {
+            each.name: self.infimum(each, free[each.name], each.name in self.submodels)
+            for each in self.parameter_sets
+        }
+        return predictors, family.tails(infima)
+
+    def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
+        (*of_parameters, of_eta), tails = self._prepared(posterior)
+        size = of_eta.block_rows
 
         def blocks(span: slice) -> Iterator[Any]:
             streams = [each.blocks(inputs, span) for each in (of_eta, *of_parameters)]
@@ -257,11 +268,7 @@ class Regression(Model):
         noted = replace(
             inputs, notes=(*inputs.notes, *combination_notes(self.combinations, inputs))
         )
-        infima = {
-            each.name: self.infimum(each, free[each.name], each.name in self.submodels)
-            for each in self.parameter_sets
-        }
-        return self._predictive(posterior, noted, blocks, tails=family.tails(infima))
+        return self._predictive(posterior, noted, blocks, tails=tails)
 
     def block_rows(self, draws: int) -> int:
         classes = self.target.classes
