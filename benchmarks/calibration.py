@@ -23,7 +23,7 @@ from bayespp.models.generative import specify
 from bayespp.models.generative.gaussian import GaussianPart
 from bayespp.models.training import GENERATIVE
 
-ROWS, CLASSES = 120, 3
+ROWS, CLASSES, WIDE = 120, 3, 150
 SIGNIFICANCE = 0.001  # for each line of the table, after Bonferroni's correction within it
 SHARES = {"metropolis": 1, "hamiltonian": 0.5, "nuts": 0.2}  # of the tables
 DRAWS = {"draws": 500, "chains": 2}
@@ -55,6 +55,8 @@ def regression_worlds(family, count, formula="y ~ x + z + colour", monotone=None
     columns = pd.DataFrame(rng.normal(size=(ROWS, 2)), columns=["x", "z"])
     columns = columns.assign(colour=rng.choice(["red", "blue"], ROWS), clinic=np.arange(ROWS) % 70)
     columns = columns.assign(trials=rng.integers(1, 12, ROWS) + 2, years=rng.uniform(0.1, 2, ROWS))
+    columns = columns.assign(region=columns.clinic % 4, rater=rng.permutation(ROWS) % 66)
+    columns = columns.join(pd.DataFrame(rng.normal(size=(ROWS, WIDE))).add_prefix("w"))
     priors = {"Intercept": bp.Prior("Normal", sigma=0.7), "sd(weights)": around(0.5)}
     priors |= PARAMETERS.get(family, {}) | more_priors
     options = {"family": family, "priors": priors, "monotone": monotone}
@@ -131,8 +133,9 @@ def calibrate(name, worlds, count, sampler="auto", weight=1):
             if "too far from normal" in str(error):
                 continue
             raise
-        draws = fit.model.parameters(fit.posterior).sel(parameter=list(truth.index[:20]))
-        ranks.append((draws.to_numpy() < truth.to_numpy()[:20]).mean(axis=(0, 1)))
+        checked = truth[(np.arange(len(truth)) < 20) | truth.index.str.match(r"sd\(|sigma")]
+        draws = fit.model.parameters(fit.posterior).sel(parameter=list(checked.index))
+        ranks.append((draws.to_numpy() < checked.to_numpy()).mean(axis=(0, 1)))
         used.add(fit.diagnostics.sampler.split(" on ")[0])
         if len(ranks) == count:
             break
@@ -181,6 +184,19 @@ def cases(count):
     ):
         make = partial(regression_worlds, family, count, formula, **priors)
         yield f"{family}, {formula}", make, count // 2, "hamiltonian"
+    for name, family, terms, names, median in (
+        ("nested", "normal", "(1 | region) + (1 | clinic)", ["1|region", "1|clinic"], 0.4),
+        ("nested", "poisson", "(1 | region) + (1 | clinic)", ["1|region", "1|clinic"], 0.2),
+        ("crossed", "normal", "(1 | rater) + (1 | clinic)", ["1|rater", "1|clinic"], 0.4),
+        ("crossed", "logistic", "(1 | rater) + (1 | clinic)", ["1|rater", "1|clinic"], 1),
+        ("four slopes", "normal", "(x | region)", ["1|region", "x|region"], 0.2),
+        ("wide", "normal", " + ".join(f"w{at}" for at in range(WIDE)), ["weights"], 0.05),
+        ("wide", "logistic", " + ".join(f"w{at}" for at in range(WIDE)), ["weights"], 0.1),
+    ):
+        priors = {f"sd({each})": around(median, 0.7) for each in names}
+        make = partial(regression_worlds, family, count, f"y ~ x + {terms}", **priors)
+        for sampler in ("metropolis", "hamiltonian"):
+            yield f"{family}, {name}", make, count // 2, sampler
     signs = {"x": "increasing", "z": "decreasing"}
     for family, formula, priors in (
         ("logistic", "y ~ x + z + colour", {}),

@@ -26,8 +26,6 @@ def prepared(problem):
 
 def ours(problem, automatic):
     start = time.perf_counter()
-    import arviz_stats.base  # noqa: F401 (`fit` imports it on first use)
-
     from bayespp import fit  # noqa: F401
 
     imported = time.perf_counter()

@@ -133,6 +133,28 @@ def loan_fit():
     return bp.fit("status ~ income + debt + home", loans(), seed=0)
 
 
+def multilevel(family, rows=400, schools=10, rooms=80, raters=70, spread=0.5):
+    """Rooms within schools, crossed with raters, in groups of unequal size."""
+    rng = np.random.default_rng(0)
+    room, rater, x = (
+        rng.integers(rooms, size=rows),
+        rng.integers(raters, size=rows),
+        rng.normal(size=rows),
+    )
+    codes = {"school": room % schools, "room": room, "rater": rater}
+    eta = 0.4 * x + sum(rng.normal(0, spread, rows)[each] for each in codes.values())
+    latent, noisy = eta + rng.logistic(size=rows), eta + rng.normal(size=rows)
+    outcomes = {
+        "normal": noisy,
+        "lognormal": np.exp(noisy),
+        "gamma": rng.gamma(3, np.exp(eta) / 3),
+        "poisson": rng.poisson(np.exp(1 + eta)),
+        "logistic": 1 * (latent > 0),
+        "softmax": np.digitize(latent, [-1, 1]),
+    }
+    return pd.DataFrame({**codes, "x": x, "y": outcomes[family]})
+
+
 def assert_same_posterior(first, second, errors=5):
     """Means, deviations and tails of (chain, draw, parameter) agree to Monte Carlo error."""
     from arviz_stats.base import array_stats

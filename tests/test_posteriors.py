@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
 from scipy.special import log_expit, logsumexp
-from simulated import arguments, assert_same_posterior, loans, table
+from simulated import arguments, assert_same_posterior, loans, multilevel, table
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import bayespp as bp
@@ -268,6 +268,14 @@ def hard_cases():
         "wide normal": ("y ~ .", wide.assign(y=signal), None),
         "wide logistic": ("y ~ .", wide.assign(y=signal > 0), None),
         "smooths and groups": ("y ~ s(x) + (z | clinic) + noise(z)", table("normal"), None),
+        "nested counts": ("y ~ x + (1 | school/room)", multilevel("poisson"), "poisson"),
+        "crossed": ("y ~ x + (1 | room) + (1 | rater)", multilevel("normal"), None),
+        "four slopes": ("y ~ x + (x | school)", multilevel("normal", 240, schools=4), None),
+        "small binary groups": (
+            "y ~ x + (1 | room)",
+            multilevel("logistic", rooms=150, spread=1.5),
+            "logistic",
+        ),
         **{family: ("y ~ x + z + colour", table(family), family) for family in FAMILIES},
     }
 

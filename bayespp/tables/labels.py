@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -64,23 +64,30 @@ class Matcher:
     """Finds the level that a label means, in constant time per label."""
 
     def __init__(self, levels: Iterable[Label]) -> None:
-        self._positions: dict[tuple[str, object], list[int]] = defaultdict(list)
-        for position, level in enumerate(map(plain, levels)):
+        self._levels = list(map(plain, levels))
+        self._exact = {repr(level): at for at, level in reversed(list(enumerate(self._levels)))}
+
+    @cached_property
+    def _positions(self) -> dict[tuple[str, object], list[int]]:
+        positions = defaultdict(list)
+        for position, level in enumerate(self._levels):
             for key in self._keys(level, as_text=isinstance(level, str)):
-                self._positions[key].append(position)
+                positions[key].append(position)
+        return positions
 
     def __call__(self, label: Label) -> int | None:
         label = plain(label)
+        if (exact := self._exact.get(repr(label))) is not None:
+            return exact
         # Values are compared across types only, so the texts "01" and "1" stay apart.
         for key in self._keys(label, as_text=not isinstance(label, str)):
             if found := self._positions.get(key):
-                return found[0] if len(found) == 1 or key[0] == "exact" else None
+                return found[0] if len(found) == 1 else None
         return None
 
     @staticmethod
     def _keys(label: Label, as_text: bool) -> Iterable[tuple[str, object]]:
-        """Ways to recognise a label, strictest first."""
-        yield "exact", repr(label)
+        """Other ways to recognise a label, strictest first."""
         yield "trimmed", trim(str(label))
         yield "normal", (normal := _normal(str(label)))
         yield "folded", normal.casefold()
@@ -108,6 +115,8 @@ def match_label(label: Label, levels: Iterable[Label]) -> int | None:
 def merge_spellings(labels: Sequence[Label], counts: Iterable[int]) -> list[Label]:
     """The commonest spelling of each label, in order of first appearance."""
     texts = [_normal(str(label)) for label in labels]
+    if len(set(map(str.casefold, texts))) == len(texts):
+        return list(labels)
     spellings: dict[str, set[str]] = defaultdict(set)
     for text in texts:
         spellings[text.casefold()].add(text)

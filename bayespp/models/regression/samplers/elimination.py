@@ -18,7 +18,7 @@ from bayespp.support import Array
 
 MOST_STEPS = 300
 SOLVED = 1e-16  # of the squared residual, beside its first value
-MOST_MIXED = 2500  # levels of a crossed tier, for which its correlations are worth a dense matrix
+MOST_MIXED = 5000  # levels of a crossed tier, for which its correlations are worth a dense matrix
 
 
 class Elimination:

@@ -83,15 +83,16 @@ class Expanded(Likelihood):
     def _residuals(self) -> tuple[float, Array]:
         """r'r and X'r."""
         eta = self.predictors[-1]
-        assert self.centre is not None and eta.dense is not None and eta.grouped is not None
+        assert self.centre is not None
         residuals = self.response.value - eta.at(slice(None), self.centre[:, None]).ravel()
         weighted = self.counts * residuals
-        return weighted @ residuals, np.append(weighted @ eta.dense, weighted @ eta.grouped)
+        return weighted @ residuals, eta.totals(weighted)
 
     @cached_property
     def _unit(self) -> Curvature:
         eta = self.predictors[-1]
-        assert eta.dense is not None and eta.grouped is not None
+        assert eta.dense is not None
+        assert eta.grouped is not None
         dense = np.pad(eta.dense, [(0, 0), (1, 0)])
         weighted = sparse.csr_array(eta.grouped.T * self.counts)
         return Curvature((dense.T * self.counts) @ dense, weighted @ dense, weighted @ eta.grouped)

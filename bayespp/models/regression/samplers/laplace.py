@@ -98,8 +98,7 @@ class _Search:
     def __init__(self, posterior: LogPosterior) -> None:
         self.posterior, self.theta = posterior, posterior.start.copy()
         self.scales = np.arange(len(posterior.free), posterior.size)
-        is_hyper = posterior.noise is not None and posterior.likelihood.has_orthogonal_noise
-        self.noise = np.array([posterior.noise] if is_hyper else [], int)
+        self.noise = np.array([posterior.noise] if posterior.is_noise_orthogonal else [], int)
         latent = np.setdiff1d(np.arange(len(posterior.free)), self.noise)
         tiers = posterior.likelihood.tiers[posterior.free[latent]]
         self.latent = latent[np.argsort(tiers, kind="stable")]
@@ -197,8 +196,14 @@ class _Search:
         """
         posterior, tilt = self.posterior, np.zeros(self.posterior.size)
         if posterior.noise is not None and not len(self.noise):
-            fitted = posterior.likelihood.counts.sum() - self._residual_rows()
-            tilt[posterior.noise] = noise_share(posterior, self.theta) * fitted
+            likelihood = posterior.likelihood
+            fitted = 1 - self._residual_rows() / likelihood.counts.sum()
+            # Every row has its part in it, or the noise's group effects would undo it.
+            at, by_row = _noise_predictor(posterior), np.zeros(likelihood.size)
+            by_row[likelihood.positions[at]] = likelihood.predictors[at].totals(likelihood.counts)
+            tilt[: len(posterior.free)] = (
+                noise_share(posterior, self.theta) * fitted * by_row[posterior.free]
+            )
         return tilt
 
     def _advance(self, step: Array, tilt: Array) -> None:
@@ -219,7 +224,7 @@ class _Search:
 def information_on(
     positions: Array, likelihood: Likelihood, coefficients: Array, cautious: bool
 ) -> Curvature:
-    """The curvature in some dense coefficients and all the grouped ones, in order of their tiers."""
+    """The curvature in some dense coefficients and all the grouped ones, in order of tiers."""
     whole, tiers = likelihood.curvature(coefficients, cautious), likelihood.tiers[positions]
     at = positions[positions < likelihood.dense_size]
     dense, rest = whole.dense[np.ix_(at, at)], positions[len(at) :] - likelihood.dense_size
@@ -236,10 +241,14 @@ def information_on(
 def noise_share(posterior: LogPosterior, theta: Array) -> float:
     """d log(spread of y) / d theta[noise]. It vanishes where the parameter sits on its floor."""
     likelihood = posterior.likelihood
-    starts = [span.start for span in likelihood.spans]
-    floor = likelihood.parameters[starts.index(posterior.free[posterior.noise])].lower
+    floor = likelihood.parameters[_noise_predictor(posterior)].lower
     slope = likelihood.noise_slope(posterior.coefficients(theta[:, None])[:, 0])
     return float(slope / (1 + floor * np.exp(-theta[posterior.noise])))
+
+
+def _noise_predictor(posterior: LogPosterior) -> int:
+    starts = [span.start for span in posterior.likelihood.spans]
+    return starts.index(posterior.free[posterior.noise])
 
 
 def _inverse(precision: Array) -> Array:

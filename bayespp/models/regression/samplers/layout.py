@@ -78,6 +78,7 @@ class Layout:
                 [value[free], [self._scale_start(prior) for prior in scale_priors]]
             ),
             noise=None if noise is None else int(self.position[noise]),
+            is_noise_orthogonal=noise is not None and self._is_noise_orthogonal(),
         )
 
     def positions(self, subset: CoefficientSet) -> Array:
@@ -114,6 +115,13 @@ class Layout:
         outputs = self.model.outputs_of(subset)
         own = subset.columns[:, None] * outputs + np.arange(subset.first_output, outputs)
         return likelihood.positions[subset.predictor][own]
+
+    def _is_noise_orthogonal(self) -> bool:
+        """Censoring ties it to eta, and the mean of its own group effects can stand in for it."""
+        family = self.by_row.family
+        own = self.model.submodels.get(family.noise or "")
+        is_tied = self.by_row.response.is_censored or bool(own and own.groups)
+        return family.has_orthogonal_noise and not is_tied
 
     def _scale_start(self, prior: Prior) -> float:
         """The prior's own mode, if it has one within reach."""

@@ -50,6 +50,11 @@ class Predictor:
             eta += self.grouped[rows] @ coefficients[self.dense_width :]
         return eta.reshape(len(eta), self.outputs, -1)
 
+    def totals(self, values: Array) -> Array:
+        """Each column's sum over the rows, times their `values`."""
+        dense = values @ self.dense_rows(slice(0, len(values)))
+        return dense if self.grouped is None else np.append(dense, values @ self.grouped)
+
     def dense_rows(self, rows: slice) -> Array:
         return np.ones((rows.stop - rows.start, 1)) if self.dense is None else self.dense[rows]
 
@@ -96,10 +101,6 @@ class Likelihood:
     @property
     def counts(self) -> Array:
         return self.response.counts
-
-    @property
-    def has_orthogonal_noise(self) -> bool:
-        return self.family.has_orthogonal_noise and not self.response.is_censored
 
     @cached_property
     def parameters(self) -> list[CoefficientSet]:

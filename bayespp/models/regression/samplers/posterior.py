@@ -30,6 +30,7 @@ class LogPosterior:
     scalar_priors: Mapping[int, Callable[[Array], Array]]  # log densities of parameters and scales
     start: Array
     noise: int | None = None  # where in theta the family's noise parameter is, if it is free
+    is_noise_orthogonal: bool = False  # to the weights, so that it only scales their posterior
 
     @property
     def size(self) -> int:

@@ -1,8 +1,10 @@
 """A learned map from z to the transport's x, for what a normal approximation misses.
 
-    x = B f + exp(C f) (z + t lean(z)),  f = [1, z[h], lean(z[h])],  lean(z) = sqrt(z**2 + c**2) - mean
+    x = B f + exp(C f) (z + t lean(z)),  f = [1, z[h], lean(z[h])]
 
-So each coordinate is skewed by t, and its centre and width follow the hyperparameters h before it.
+where lean(z) is sqrt(z**2 + c**2) less its mean. So each coordinate is skewed by t, and its
+centre and width follow the hyperparameters h before it.
+
 A standard normal density has the gradient g = -z. Moving z by b + c z + k (z**2 - 1) takes
 b + 2 c z + 3 k (z**2 - 1) from the residual g + z, so regressions of that residual give the moves.
 """
@@ -37,7 +39,7 @@ class Preconditioned:
     def learn(cls, transport: Transport, rng: np.random.Generator) -> Self:
         """From gradients at standard normal z, until the map stops moving."""
         features = 1 + 2 * transport.hypers
-        density = cls(transport, *np.zeros((2, 0, features)), np.zeros((0, 1)))
+        density = cls(transport, np.zeros((0, features)), np.zeros((0, features)), np.zeros((0, 1)))
         for _ in range(MOST_ROUNDS):
             z = rng.standard_normal(
                 (transport.size, max(FITTING_POINTS, POINTS_PER_FEATURE * features))
