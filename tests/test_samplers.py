@@ -126,7 +126,7 @@ def test_two_scales_and_the_intercept_match_quadrature(first, second, sizes, sam
 
     # With the effects integrated out, y is normal. One eigendecomposition serves each row of the grid.
     logs, same = (
-        np.linspace(-6, 2.5, 86),
+        np.linspace(-6, 2.5, 171),
         [np.equal.outer(*[data[k].to_numpy()] * 2) for k in (first, second)],
     )
     log_mass, means, variances = np.empty((3, len(logs), len(logs)))
@@ -146,7 +146,7 @@ def test_two_scales_and_the_intercept_match_quadrature(first, second, sizes, sam
     mass = np.exp(log_mass - log_mass.max())
     mass /= mass.sum()
     for name, own in (("group1_sd", mass.sum(axis=1)), ("group2_sd", mass.sum(axis=0))):
-        below = lambda value, own=own: np.interp(value, logs + 0.05, own.cumsum())  # noqa: E731
+        below = lambda value, own=own: np.interp(value, logs + 0.025, own.cumsum())  # noqa: E731
         assert_quantiles(np.log(fit.posterior[name].to_numpy()), below)
     below = lambda value: (mass * stats.norm.cdf(value, means, variances**0.5)).sum()  # noqa: E731
     assert_quantiles(fit.posterior["Intercept"].to_numpy(), below)

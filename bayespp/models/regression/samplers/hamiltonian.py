@@ -19,6 +19,7 @@ import numpy as np
 
 from bayespp.inference import MOST_DIVERGENT, Run, Settings
 from bayespp.models.regression.samplers.preconditioner import Preconditioned
+from bayespp.models.regression.samplers.shelves import Shelves
 from bayespp.support import Advance, Array, slices, task, threaded
 
 WALKERS = 32
@@ -37,6 +38,7 @@ WARM_UP_WINDOWS = (
 RISE, LARGEST_RISE = 0.3, 8
 SETTLED = 0.3  # the largest move of the map, after which the next window is the last
 ATTEMPTS = 4
+FIRST_HOPS = 4
 HOPELESS = 0.6  # of a value's variance lying between walkers, which longer paths would not mend
 QUARTER_TURN = np.pi / 2
 ENOUGH_TURN = 1.25  # radians, for the slowest coordinate
@@ -56,10 +58,19 @@ def hamiltonian(
     """
     kept = math.ceil(settings.draws / WALKERS)
     teams, tuning = _warmed_up(density, settings.chains * WALKERS, rng)
+    shelves = Shelves.of(teams[0].density)
+    threaded(partial(_Walkers.hop, shelves=shelves, times=FIRST_HOPS), teams)
 
     def walked(count: int, thin: int) -> list[Array]:
         with task("Sampling", len(teams) * count * thin) as advance:
-            keep = partial(_Walkers.keep, tuning=tuning, count=count, thin=thin, advance=advance)
+            keep = partial(
+                _Walkers.keep,
+                tuning=tuning,
+                shelves=shelves,
+                count=count,
+                thin=thin,
+                advance=advance,
+            )
             return [np.vstack(each) for each in zip(*threaded(keep, teams), strict=True)]
 
     def by_chain(values: Array) -> Array:
@@ -149,13 +160,16 @@ class _Walkers:
             gradients.append(self.gradient)
         return np.stack(points, axis=2), np.stack(gradients, axis=2), tuning.step
 
-    def keep(self, tuning: _Tuning, count: int, thin: int, advance: Advance) -> tuple[Array, Array]:
+    def keep(
+        self, tuning: _Tuning, shelves: Shelves, count: int, thin: int, advance: Advance
+    ) -> tuple[Array, Array]:
         """theta (walkers, count, size), and who diverged on the way to each."""
         thetas = np.empty((self.z.shape[1], count, len(self.z)))
         diverged = np.zeros(thetas.shape[:2], bool)
         for at in range(count):
             for _ in range(thin):
                 diverged[:, at] |= self.move(tuning)[1]
+                self.hop(shelves)
                 advance(1)
             thetas[:, at] = self.density.theta(self.z).T
         return thetas, diverged
@@ -179,8 +193,22 @@ class _Walkers:
             momentum += angle / 2 * (gradient + z)
         error = 0.5 * np.einsum("is,is->s", momentum, momentum) - log_density - before
         error = np.nan_to_num(error, nan=np.inf)
-        accepted = self.rng.exponential(size=len(error)) > error
+        self._accept(z, log_density, gradient, error)
+        return float(error.clip(0, LARGEST_RISE).mean()), error > DIVERGENT_ENERGY
+
+    @np.errstate(all="ignore")
+    def hop(self, shelves: Shelves, times: int = 1) -> None:
+        """Independence Metropolis for the hyperparameters alone, if they have shelves to reach."""
+        own = slice(0, self.density.transport.hypers)
+        for _ in range(times * shelves.exist):
+            z = self.z.copy()
+            z[own] = shelves.draw(z.shape[1], self.rng)
+            log_density, gradient = self.density.with_gradient(z)
+            favour = shelves.log_density(z[own]) - shelves.log_density(self.z[own])
+            self._accept(z, log_density, gradient, favour - log_density - self.energy)
+
+    def _accept(self, z: Array, log_density: Array, gradient: Array, rise: Array) -> None:
+        accepted = self.rng.exponential(size=len(rise)) > rise
         self.z = np.where(accepted, z, self.z)
         self.gradient = np.where(accepted, gradient, self.gradient)
         self.energy = np.where(accepted, -log_density, self.energy)
-        return float(error.clip(0, LARGEST_RISE).mean()), error > DIVERGENT_ENERGY

@@ -15,13 +15,13 @@ from scipy.special import gammaln
 
 from bayespp.inference import Run, Settings
 from bayespp.models.regression.samplers.preconditioner import Preconditioned
+from bayespp.models.regression.samplers.shelves import Shelves
 from bayespp.support import Array, task, threaded
 
 TRIALS = 128, 1024  # proposals, after each of which a poor fit is given up
 HEAVY_SHARE, HEAVY_DEGREES = 0.08, 4  # of the proposals, from a Student distribution
 WARY_SHARE, FEW_VALUES = 0.7, 12  # a second try, which only few values afford
-HYPER_DEGREES = 12  # the log scales are skewed, so their proposals are always Student
-LEAST_EFFICIENCY = 0.25
+LEAST_EFFICIENCY = 0.35  # below which Hamiltonian Monte Carlo is quicker
 HIGHEST_PROPOSAL_K = 0.6
 MOST_EXCESS = 0.002
 WARM_UP = 24
@@ -31,15 +31,17 @@ def independence_metropolis(
     density: Preconditioned, settings: Settings, rng: np.random.Generator
 ) -> Run | None:
     """Draws of theta (chains, draws, size), or None if the proposals do not fit the posterior."""
-    run = _run(_Proposals(density, HEAVY_SHARE), settings, rng)
+    shelves = Shelves.of(density)
+    run = _run(_Proposals(density, shelves, HEAVY_SHARE), settings, rng)
     if run is None and density.transport.size <= FEW_VALUES:
-        return _run(_Proposals(density, WARY_SHARE), settings, rng)
+        return _run(_Proposals(density, shelves, WARY_SHARE), settings, rng)
     return run
 
 
 @dataclass(frozen=True)
 class _Proposals:
     density: Preconditioned
+    shelves: Shelves
     heavy: float
 
     def batches(self, count: int) -> list[int]:
@@ -50,8 +52,7 @@ class _Proposals:
         """Their log importance weights, and their theta."""
         size, hypers = self.density.transport.size, self.density.transport.hypers
         z = rng.standard_normal((size, count))
-        z[:hypers] = rng.standard_t(HYPER_DEGREES, (hypers, count))
-        of_hypers = -(HYPER_DEGREES + 1) / 2 * np.log1p(z[:hypers] ** 2 / HYPER_DEGREES).sum(axis=0)
+        z[:hypers] = self.shelves.draw(count, rng)
         latent, size = z[hypers:], size - hypers
         heavy = np.flatnonzero(rng.random(count) < self.heavy)
         latent[:, heavy] *= np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, len(heavy)))
@@ -66,7 +67,7 @@ class _Proposals:
         of_latent = np.logaddexp(np.log1p(-self.heavy) + normal, np.log(self.heavy) + student)
         with np.errstate(all="ignore"):
             log_density, theta = self.density.with_theta(z)
-        return log_density - of_hypers - of_latent, theta
+        return log_density - self.shelves.log_density(z[:hypers]) - of_latent, theta
 
     def trial(self, count: int, rng: np.random.Generator) -> Array:
         return np.concatenate([self.weighed(each, rng)[0] for each in self.batches(count)])

@@ -1,6 +1,6 @@
 """A learned map from z to the transport's x, for what a normal approximation misses.
 
-    x = B f + exp(C f) (z + t lean(z)),  f = [1, z[h], lean(z[h])]
+    x = B f + exp(C f) (z + t lean(z)),  f = [1, u, lean(u)],  u = 5 tanh(z[h] / 5)
 
 where lean(z) is sqrt(z**2 + c**2) less its mean. So each coordinate is skewed by t, and its
 centre and width follow the hyperparameters h before it.
@@ -19,6 +19,7 @@ from bayespp.support import Array, slices, threaded
 
 BEND, MEAN_LEAN, LEAN_CURVATURE = 2.0, 2.2186, 0.196  # c, and lean's terms in 1 and z**2 - 1
 MOST_SKEW = 0.75
+REACH = 5  # what was learned near zero is not carried beyond this
 FITTING_POINTS, POINTS_PER_FEATURE = 128, 16
 MOST_ROUNDS = 14
 SETTLED = 0.15  # the largest move of any coordinate's centre or log width
@@ -133,13 +134,19 @@ class _Mapped:
         by_feature = density.centres.T @ own + density.log_widths.T @ (own * self.spread + 1)
         own *= self.widths * self.slope
         own += BEND**2 * density.skews / (self.radius * self.radius * self.radius * self.slope)
-        of_lean = self.of_hypers / np.sqrt(self.of_hypers**2 + BEND**2)
-        gradient[:hypers] += by_feature[1 : 1 + hypers] + of_lean * by_feature[1 + hypers :]
+        u = _levelled(self.of_hypers)
+        by_u = by_feature[1 : 1 + hypers] + u / np.sqrt(u**2 + BEND**2) * by_feature[1 + hypers :]
+        gradient[:hypers] += by_u * (1 - (u / REACH) ** 2)
         return gradient
 
 
 def _features(z: Array) -> Array:
-    return np.vstack([np.ones(z.shape[1]), z, np.sqrt(z**2 + BEND**2) - MEAN_LEAN])
+    u = _levelled(z)
+    return np.vstack([np.ones(z.shape[1]), u, np.sqrt(u**2 + BEND**2) - MEAN_LEAN])
+
+
+def _levelled(z: Array) -> Array:
+    return REACH * np.tanh(z / REACH)
 
 
 def _moves(z: Array, gradient: Array, features: Array, allowed: Array) -> tuple[Array, ...]:
