@@ -26,8 +26,7 @@ from bayespp.models.regression.samplers.laplace import Laplace, approximate
 from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.samplers.metropolis import independence_metropolis
 from bayespp.models.regression.samplers.posterior import LogPosterior
-from bayespp.models.regression.samplers.preconditioner import Preconditioned
-from bayespp.models.regression.samplers.recentring import recentred
+from bayespp.models.regression.samplers.recentring import fitted_density
 from bayespp.models.regression.samplers.row_space import RowSpace
 from bayespp.models.regression.samplers.transport import Transport
 from bayespp.models.regression.specify import specify
@@ -38,7 +37,6 @@ from bayespp.support import limits, task
 
 LARGEST_TYPICAL_ETA = 100  # of the sizes of the terms in eta, for single precision to be enough
 MOST_SINGLE_CASES = 1e7
-MOST_RECENTRINGS = 3
 
 
 def train(
@@ -126,7 +124,7 @@ def _array_runs(
     space = RowSpace.of(problem)
     layout = Layout(space.problem)
     with task("Finding the posterior's bulk"):
-        transport = locate(layout)
+        density = fitted_density(layout.posterior, locate(layout), rng)
     suffix = "" if layout.posterior.likelihood is layout.by_row else " on sufficient statistics"
 
     def named(run: Run) -> Run:
@@ -134,14 +132,6 @@ def _array_runs(
             run, sampler=run.sampler + suffix, draws=space.widened(layout.variables(run.draws), rng)
         )
 
-    density = Preconditioned.learn(transport, rng)
-    for _ in range(MOST_RECENTRINGS):
-        with np.errstate(all="ignore"):
-            theta = density.theta(rng.standard_normal((transport.size, 64)))
-            laplace = recentred(layout.posterior, density.transport.laplace, theta)
-        if not laplace:
-            break
-        density = Preconditioned.learn(Transport(transport.posterior, laplace), rng)
     if settings.allows("metropolis"):
         if run := independence_metropolis(density, settings, rng):
             yield named(run)

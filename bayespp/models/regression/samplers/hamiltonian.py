@@ -39,10 +39,10 @@ RISE, LARGEST_RISE = 0.3, 8
 SETTLED = 0.3  # the largest move of the map, after which the next window is the last
 ATTEMPTS = 4
 FIRST_HOPS = 4
-HOPELESS = 0.6  # of a value's variance lying between walkers, which longer paths would not mend
+DIFFUSING, HOPELESS = 0.25, 0.6  # shares of a value's variance that lie between walkers
 QUARTER_TURN = np.pi / 2
 ENOUGH_TURN = 1.25  # radians, for the slowest coordinate
-LONGEST = 6  # quarter turns
+LONGEST = 10  # quarter turns
 MOST_STEPS = 64
 DIVERGENT_ENERGY = 1000
 # The share of draws that must be effective. Slower walkers miss long tails, yet pass R-hat.
@@ -54,7 +54,8 @@ def hamiltonian(
 ) -> Iterator[Run]:
     """Draws of theta (chains, draws, size).
 
-    Asked again, it takes shorter steps if some diverged, or else doubles the paths and thins them.
+    Asked again, it takes shorter steps if some diverged, longer trajectories if the walkers hardly
+    mixed, or else doubles the paths and thins them.
     """
     kept = math.ceil(settings.draws / WALKERS)
     teams, tuning = _warmed_up(density, settings.chains * WALKERS, rng)
@@ -79,11 +80,15 @@ def hamiltonian(
     thin, (paths, diverged) = 1, walked(kept, 1)
     for remaining in reversed(range(ATTEMPTS)):
         yield Run("Hamiltonian Monte Carlo", by_chain(paths), by_chain(diverged), LEAST_EFFICIENCY)
-        between = paths.mean(axis=1).var(axis=0)
-        if not remaining or (between > (HOPELESS + 1 / kept) * paths.var(axis=(0, 1))).any():
+        # The largest share of a value's variance that lies between walkers, beyond chance.
+        apart = (
+            np.max(paths.mean(axis=1).var(axis=0) / (paths.var(axis=(0, 1)) + 1e-300)) - 1 / kept
+        )
+        if not remaining or (apart > HOPELESS and remaining < ATTEMPTS - 1):
             return
-        if diverged.mean() > MOST_DIVERGENT / 2:  # twice the path would have too many
-            tuning = replace(tuning, step=max(tuning.step / 3, QUARTER_TURN / MOST_STEPS))
+        if diverged.mean() > MOST_DIVERGENT / 2 or apart > DIFFUSING:
+            length = min(tuning.length * (2 if apart > DIFFUSING else 1), LONGEST)
+            tuning = _Tuning(max(tuning.step / 3, QUARTER_TURN / MOST_STEPS), length)
             paths, diverged = walked(kept, thin)
         else:
             thin *= 2
