@@ -174,10 +174,10 @@ def test_ctrl_c_stops_a_long_fit(saved):
     code = """
 import signal, sys
 from bayespp.cli import main
-from bayespp.models.regression.samplers.hamiltonian import _Walkers
+from bayespp.models.regression.samplers.walkers import Walkers
 signal.signal(signal.SIGINT, signal.default_int_handler)
-keep = _Walkers.keep
-_Walkers.keep = lambda *given, **named: print(flush=True) or keep(*given, **named)
+keep = Walkers.keep
+Walkers.keep = lambda *given, **named: print(flush=True) or keep(*given, **named)
 sys.exit(main(["run", "problem.toml"]))
 """
     with subprocess.Popen(

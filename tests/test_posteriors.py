@@ -1,5 +1,7 @@
 """Posteriors against closed forms, quadrature, statsmodels and PyMC's own sampler."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +16,7 @@ import bayespp as bp
 from bayespp.errors import ConvergenceError, SpecError
 from bayespp.inference import diagnose
 from bayespp.models.families import FAMILIES
-from bayespp.models.regression.samplers import hamiltonian
+from bayespp.models.regression.samplers import hamiltonian, walkers
 
 FLAT = {"Intercept": bp.Prior("Flat"), "weights": bp.Prior("Flat")}
 CURVE = pd.DataFrame(
@@ -81,11 +83,13 @@ def test_separated_classes_with_a_learned_scale_match_quadrature(sampler):
         assert np.interp(np.quantile(slopes, level), w, cdf) == pytest.approx(level, abs=4 * error)
 
 
-def test_walkers_too_slow_for_a_long_tail_are_not_trusted(monkeypatch):
+def test_slow_walkers_are_not_trusted_until_they_have_walked_further(monkeypatch):
+    monkeypatch.setattr(walkers, "QUARTER_TURN", 0.7)
+    monkeypatch.setattr(walkers, "LONGEST", 1)
+    fit = partial(bp.fit, "y ~ x + z", table("normal"), sampler="hamiltonian", seed=0)
+    assert fit().diagnostics.ok
     monkeypatch.setattr(hamiltonian, "ATTEMPTS", 1)
-    data = {"late": [0, 0, 1, 4, 5, 6], "default": [0, 0, 0, 1, 1, 1]}
-    fit = bp.fit("default ~ late", data, seed=0, sampler="hamiltonian")
-    assert any("tails may be cut" in problem for problem in fit.diagnostics.problems)
+    assert any("tails may be cut" in problem for problem in fit().diagnostics.problems)
 
 
 CLASSICAL = {

@@ -99,7 +99,7 @@ def test_the_whole_map_has_the_right_jacobian_gradient_and_inverse(formula):
 
 def assert_quantiles(draws, cdf):
     """Of (chain, draw), to Monte Carlo error, tails included."""
-    for level in (0.01, 0.1, 0.5, 0.9, 0.99):
+    for level in (0.002, 0.01, 0.1, 0.5, 0.9, 0.99):
         effective = min(array_stats.ess(draws, method="quantile", prob=level), draws.size)
         error = np.sqrt(level * (1 - level) / effective)
         assert cdf(np.quantile(draws, level)) == pytest.approx(level, abs=4 * error)
@@ -124,7 +124,7 @@ def test_two_scales_and_the_intercept_match_quadrature(first, second, sizes, sam
     assert fit.diagnostics.ok
     assert fit.diagnostics.sampler != "nuts"
 
-    # With the effects integrated out, y is normal. One eigendecomposition serves each row of the grid.
+    # With the effects integrated out, y is normal. One set of axes serves each row of the grid.
     logs, same = (
         np.linspace(-6, 2.5, 171),
         [np.equal.outer(*[data[k].to_numpy()] * 2) for k in (first, second)],

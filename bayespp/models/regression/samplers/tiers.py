@@ -21,7 +21,7 @@ from bayespp.support import Array
 
 @dataclass(frozen=True)
 class Tier:
-    """Its values are `root` times its axes' values, whose mean follows the earlier tiers' values."""
+    """Its values are `root` times its axes' values, whose mean follows the earlier tiers."""
 
     span: slice
     root: Array  # a matrix, or a column for a diagonal one
