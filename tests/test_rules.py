@@ -254,7 +254,7 @@ def test_the_two_class_shortcut_finds_each_draws_best_of_several_rivals():
     block, costs = BinaryBlock(rng.normal(0, 1, (200, 50))), rng.normal(0.5, 1, (200, 4, 2))
     by_draw = costs @ block.probabilities
     assert set((by_draw < 0).any(axis=2).sum(axis=1)) >= {0, 1, 2, 3}
-    rows, least = block.least_risks(costs)
+    rows, least, _ = block.least_risks(costs)
     found = np.zeros((200, 50))
     found[rows] = np.minimum(least, 0)
     np.testing.assert_allclose(found, np.minimum(by_draw.min(axis=1), 0), atol=1e-12)

@@ -156,9 +156,8 @@ class ClassRisks(Risks):
         # Costs are brought near one, so that their units cannot overflow single precision.
         unit = np.maximum(abs(extra).max(axis=(1, 2)), 1e-300)
         scaled = (extra + TIE * abs(extra)) / unit[:, None, None]
-        rows, lead = self.block.least_risks(scaled.astype(self.block.precision))
+        rows, lead, weights = self.block.least_risks(scaled)
         p_best, evpi = np.ones(len(self)), np.zeros(len(self))
-        weights = None if self.block.weights is None else self.block.weights[rows]
         p_best[rows], evpi[rows] = _p_best_and_evpi(lead, weights)
         plain = _less_chosen(self.costs, action, rivals)
         return _Excess(conditional_risks(probabilities, plain), plain @ shares, p_best, evpi * unit)
@@ -246,4 +245,4 @@ def _p_best_and_evpi(lead: Array, weights: Array | None) -> tuple[Array, Array]:
     """From the chosen action's lead over its best rival (rows, draws), which is overwritten."""
     shortfall = lead.clip(-np.inf, 0, out=lead)  # NumPy vectorises clip, but not minimum
     evpi = abs(average(shortfall, weights))
-    return average(np.equal(shortfall, 0, out=shortfall), weights), evpi
+    return average(np.equal(shortfall, 0, out=shortfall), weights).clip(max=1), evpi

@@ -23,7 +23,9 @@ from bayespp.predictive.class_blocks import (
     ClassBlock,
     DenseBlock,
     MarginalBlock,
+    above_underflow,
     bayes_rule,
+    softmax_in_place,
 )
 from bayespp.predictive.classes import ClassPredictive
 from bayespp.predictive.distribution import Distribution, Support, Tails

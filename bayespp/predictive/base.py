@@ -19,12 +19,14 @@ from bayespp.tables import Label, Table
 TASK_ROWS = 2048  # one thread's task
 BLOCK_VALUES = 2**20  # per-draw values held at once, sized for the processor's cache
 MOST_VALUES = 2**22  # in one array that is made from a block
+FEW_ROWS = 16  # with fewer in a block, a product mostly waits for its weights to be read
 MOST_STREAMS, ABREAST_VALUES = 8, 2**24  # of blocks held side by side; with more, they are cut
 
 
 def block_rows(values_per_row: int) -> int:
     """A power of two, so that blocks fill a task."""
-    return min(2 ** (max(BLOCK_VALUES // values_per_row, 1).bit_length() - 1), TASK_ROWS)
+    rows = max(BLOCK_VALUES // values_per_row, min(MOST_VALUES // values_per_row, FEW_ROWS), 1)
+    return min(2 ** (rows.bit_length() - 1), TASK_ROWS)
 
 
 class Settable(Protocol):

@@ -1,8 +1,9 @@
-"""Class probabilities of a few rows under each draw, held in one of three ways."""
+"""Class probabilities of a few rows under each draw, held in whichever way is cheapest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,15 @@ from bayespp.predictive.response import Response
 from bayespp.support import Array
 
 TINY = 1e-300
+MANY_OPTIONS = 12  # from here on, it pays to find the few that can be best
+
+
+class Contested(NamedTuple):
+    """The rows where some draw gives an option a negative mean cost."""
+
+    rows: Array
+    least: Array  # (rows, draws): each draw's least mean. Only the negative ones need be exact
+    weights: Array | None
 
 
 class ClassBlock(Block):
@@ -21,10 +31,6 @@ class ClassBlock(Block):
     def __len__(self) -> int:
         return len(self.probabilities)
 
-    @property
-    def precision(self) -> np.dtype:
-        return self.probabilities.dtype
-
     @cached_property
     def marginal(self) -> tuple[Array, Array]:
         """The probabilities (rows, classes), and each batch's share of their error."""
@@ -32,12 +38,20 @@ class ClassBlock(Block):
         mean, shares = batch_errors(self.probabilities, weights)
         return mean / mean.sum(axis=1, keepdims=True), shares
 
-    def least_risks(self, costs: Array) -> tuple[Array, Array]:
-        """The rows where some draw gives `costs` (rows, options, classes) a negative mean, and
-        each draw's least mean there (rows, draws). Only the negative ones need be exact."""
-        least = (costs @ self.probabilities).min(axis=1)
+    def least_risks(self, costs: Array) -> Contested:
+        """`costs` (rows, options, classes) are at most one in size."""
+        costs = costs.astype(self.probabilities.dtype)
+        if costs.shape[1] < MANY_OPTIONS:
+            means = costs @ self.probabilities
+            least = means.min(axis=1) if costs.shape[1] > 1 else means[:, 0]
+        else:
+            least = _least_of_many(costs, self.probabilities)
         rows = np.flatnonzero(least.min(axis=1) < 0)
-        return rows, least[rows]
+        return Contested(rows, least[rows], None if self.weights is None else self.weights[rows])
+
+    def mean_of(self, values: Array) -> Array:
+        """Each draw's mean (rows, draws) of one value for each class."""
+        return np.einsum("c,rcd->rd", values.astype(self.probabilities.dtype), self.probabilities)
 
     def log_likelihood(self, response: Response) -> Array:
         observed = self.probabilities[np.arange(len(self)), response.classes]
@@ -53,9 +67,7 @@ class ClassBlock(Block):
 
     def shifted(self, ratios: Array) -> "ClassBlock":
         """Multiply the class priors by `ratios` (classes,), and apply Bayes' rule."""
-        probabilities, evidence = bayes_rule(self.probabilities, ratios[:, None])
-        weights = evidence if self.weights is None else evidence * self.weights
-        return DenseBlock(probabilities, weights / weights.sum(axis=1, keepdims=True))
+        return ShiftedBlock(self, ratios)
 
     def tilted(self, ratios: Array) -> "ClassBlock":
         """The same for `ratios` (classes, draws) that were estimated with this row's help."""
@@ -69,42 +81,88 @@ class DenseBlock(ClassBlock):
 
 
 @dataclass
+class ShiftedBlock(ClassBlock):
+    """A block at other class priors. Bayes' rule is linear, so deciding shifts few draws."""
+
+    unshifted: ClassBlock
+    ratios: Array
+
+    def __len__(self) -> int:
+        return len(self.unshifted)
+
+    @cached_property
+    def _draws(self) -> tuple[Array, Array]:
+        probabilities, evidence = bayes_rule(self.unshifted.probabilities, self.ratios[:, None])
+        return probabilities, _reweighted(self.unshifted.weights, evidence)
+
+    @cached_property
+    def probabilities(self) -> Array:  # type: ignore[override]
+        return self._draws[0]
+
+    @cached_property
+    def weights(self) -> Array:  # type: ignore[override]
+        return self._draws[1]
+
+    @cached_property
+    def marginal(self) -> tuple[Array, Array]:
+        mean, shares = self.unshifted.marginal
+        mean, evidence = bayes_rule(mean, self.ratios)
+        shares = shares * self.ratios[:, None] / evidence[:, None, None]
+        return mean, shares - mean[..., None] * shares.sum(axis=1, keepdims=True)
+
+    def least_risks(self, costs: Array) -> Contested:
+        ratios = self.ratios / self.ratios.max()
+        rows, least, weights = self.unshifted.least_risks(costs * ratios)
+        evidence = self.unshifted.take(rows).mean_of(ratios) + np.finfo(least.dtype).tiny
+        return Contested(rows, least / evidence, _reweighted(weights, evidence))
+
+    def take(self, rows: Array) -> ClassBlock:
+        return ShiftedBlock(self.unshifted.take(rows), self.ratios)
+
+
+@dataclass
 class MarginalBlock(ClassBlock):
     """The marginal is known exactly. Draws cost far more, so are made only if they are read."""
 
     exact: Array  # (rows, classes)
-    make_draws: Callable[[], ClassBlock] | None = None
+    make_draws: Callable[[type], ClassBlock] | None = None  # in a given precision
 
     def __len__(self) -> int:
         return len(self.exact)
 
     @cached_property
-    def draws(self) -> ClassBlock:
+    def _made(self) -> Callable[[type], ClassBlock]:
         if self.make_draws is None:
             raise NoDrawsError("This rule reads each draw's risks, but only their means are kept.")
-        return self.make_draws()
+        return cache(self.make_draws)
 
     @cached_property
     def probabilities(self) -> Array:  # type: ignore[override]
-        return self.draws.probabilities
+        return self._made(np.float64).probabilities
 
     @cached_property
     def weights(self) -> Array | None:  # type: ignore[override]
-        return self.draws.weights
+        return self._made(np.float64).weights
 
     @cached_property
     def marginal(self) -> tuple[Array, Array]:
         return self.exact, np.zeros((*self.exact.shape, 1))
 
+    def least_risks(self, costs: Array) -> Contested:
+        return self._made(np.float32).least_risks(costs)
+
     def take(self, rows: Array) -> ClassBlock:
-        return MarginalBlock(self.exact[rows], lambda: self.draws.take(rows))
+        return self._changed(self.exact[rows], lambda draws: draws.take(rows))
 
     def shifted(self, ratios: Array) -> ClassBlock:
-        return MarginalBlock(bayes_rule(self.exact, ratios)[0], lambda: self.draws.shifted(ratios))
+        return self._changed(bayes_rule(self.exact, ratios)[0], lambda draws: draws.shifted(ratios))
 
     def tilted(self, ratios: Array) -> ClassBlock:
         exact = bayes_rule(self.exact[..., None], ratios)[0].mean(axis=2)
-        return MarginalBlock(exact, lambda: self.draws.tilted(ratios))
+        return self._changed(exact, lambda draws: draws.tilted(ratios))
+
+    def _changed(self, exact: Array, change: Callable[[ClassBlock], ClassBlock]) -> ClassBlock:
+        return MarginalBlock(exact, lambda precision: change(self._made(precision)))
 
 
 class BinaryBlock(ClassBlock):
@@ -132,19 +190,13 @@ class BinaryBlock(ClassBlock):
     def probabilities(self) -> Array:  # type: ignore[override]
         return self._by_class(self.rare, 1 - self.rare)
 
-    @property
-    def precision(self) -> np.dtype:
-        return self.rare.dtype
-
     @cached_property
     def marginal(self) -> tuple[Array, Array]:
         mean, shares = batch_errors(self.rare, None)
         return self._by_class(mean, 1 - mean), self._by_class(shares, -shares)
 
-    def least_risks(self, costs: Array) -> tuple[Array, Array]:
-        of_rare, of_common = np.moveaxis(
-            np.where(self.second_is_rare[:, None, None], costs[..., ::-1], costs), 2, 0
-        )
+    def least_risks(self, costs: Array) -> Contested:
+        of_rare, of_common = self._by_rarity(costs)
         slope = of_rare - of_common
         extreme = np.where(
             slope > 0, self.rare.min(axis=1)[:, None], self.rare.max(axis=1)[:, None]
@@ -155,15 +207,25 @@ class BinaryBlock(ClassBlock):
         means += of_common[rows, options, None]
         is_first = np.diff(rows, prepend=-1) > 0
         if is_first.all():
-            return rows, means
+            return Contested(rows, means, None)
         for at in np.flatnonzero(~is_first)[::-1]:
             np.minimum(means[at - 1], means[at], out=means[at - 1])
-        return rows[is_first], means[is_first]
+        return Contested(rows[is_first], means[is_first], None)
+
+    def mean_of(self, values: Array) -> Array:
+        of_rare, of_common = self._by_rarity(values)
+        return self.rare * (of_rare - of_common) + of_common
 
     def take(self, rows: Array) -> ClassBlock:
         part = BinaryBlock.__new__(BinaryBlock)
         part.rare, part.second_is_rare = self.rare[rows], self.second_is_rare[rows]
         return part
+
+    def _by_rarity(self, values: Array) -> tuple[Array, Array]:
+        """From values (rows, any, classes), those of each row's rare class and of its other."""
+        both = np.where(self.second_is_rare[:, None, None], values[..., ::-1], values)
+        both = both.astype(self.rare.dtype)
+        return both[..., 0], both[..., 1]
 
     def _by_class(self, of_rare: Array, of_common: Array) -> Array:
         both = np.stack([of_rare, of_common], axis=1)
@@ -176,3 +238,38 @@ def bayes_rule(probabilities: Array, ratios: Array) -> tuple[Array, Array]:
     joint = (probabilities.astype(float) + TINY) * ratios
     evidence = joint.sum(axis=1)
     return joint / evidence[:, None], evidence
+
+
+def softmax_in_place(logs: Array) -> tuple[Array, Array]:
+    """Turns `logs` (rows, classes, draws) into probabilities.
+
+    Returns each draw's highest log, and its sum of exponentials once that is subtracted.
+    """
+    peak = logs.max(axis=1)
+    logs -= peak[:, None]
+    np.exp(above_underflow(logs), out=logs)
+    total = logs.sum(axis=1)
+    logs *= (1 / total)[:, None]
+    return peak, total
+
+
+def above_underflow(logs: Array) -> Array:
+    """Logs of at most zero, raised in place to where their exponentials stay quick to compute."""
+    return logs.clip(-80 if logs.dtype == np.float32 else -700, 0, out=logs)
+
+
+def _reweighted(weights: Array | None, factors: Array) -> Array:
+    factors = factors if weights is None else factors * weights
+    return factors / factors.sum(axis=1, keepdims=True)
+
+
+def _least_of_many(costs: Array, probabilities: Array) -> Array:
+    """Skips the options whose mean is positive even at each class's least favourable draw."""
+    low, high = probabilities.min(axis=2)[:, None], probabilities.max(axis=2)[:, None]
+    may_win = (costs * np.where(costs > 0, low, high)).sum(axis=2) < 0
+    least = np.zeros_like(probabilities[:, 0])
+    for row in np.flatnonzero(may_win.any(axis=1)):
+        own = costs[row, may_win[row]]
+        used = own.any(axis=0)
+        least[row] = (own[:, used] @ probabilities[row, used]).min(axis=0)
+    return least

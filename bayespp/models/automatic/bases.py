@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayespp.models.design import Basis, Term, Values
+from bayespp.models.design.bases import cosines_and_sines
 from bayespp.support import Array, namespace
 
 
@@ -96,10 +97,10 @@ class RandomWaves(Basis):
     def matrix(self, values: Values) -> Array:
         xp = namespace(*(parts := [term.matrix(values) for term in self.terms]))
         angles = self.directions[0] + xp.concatenate(parts, axis=1) @ self.directions[1:]
-        return xp.concatenate([xp.cos(angles), xp.sin(angles)], axis=1)
+        return xp.concatenate(cosines_and_sines(angles), axis=1)
 
     def slopes(self, columns: Array, weights: Array) -> Array:
         """Of the waves times `weights` (width, channels), as (channels, rows, the columns)."""
-        angles = self.directions[0] + columns @ self.directions[1:]
+        cosines, sines = cosines_and_sines(self.directions[0] + columns @ self.directions[1:])
         of_cosines, of_sines = np.split(weights.T[:, None], 2, axis=2)
-        return (np.cos(angles) * of_sines - np.sin(angles) * of_cosines) @ self.directions[1:].T
+        return (cosines * of_sines - sines * of_cosines) @ self.directions[1:].T

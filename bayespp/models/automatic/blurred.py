@@ -86,7 +86,7 @@ class Blurred(ArrayFamily):
     def block(self) -> Any:
         """To predict, each draw has a node of its own."""
         eta, *others = self.moved(self.eta, self.parameters, self.nodes)
-        return self.plain.at(eta.astype(self.plain.precision, copy=False), *others).block()
+        return self.plain.at(eta, *others).block()
 
     def logpdf(self, y: Array) -> Array:
         return self.log_likelihood(Response(y[:, 0], np.ones(len(y))))

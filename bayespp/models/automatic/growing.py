@@ -26,26 +26,68 @@ def totals(bins: Array, roots: Array, nodes: Array, values: Array) -> Array:
     """Each run's sum over its trees, (rows, channels, runs)."""
     count = bins.shape[1]
     result = np.zeros((count, values.shape[1], len(roots)))
-    at = np.empty(BLOCK, np.int32)
-    for run in range(len(roots)):
-        for root in roots[run]:
-            for start in range(0, count, BLOCK):
-                size = min(BLOCK, count - start)
-                at[:] = root
-                moving = True
-                while moving:  # a level at a time, so that no row waits for another's branch
-                    moving = False
+    at, sums = np.empty(BLOCK, np.int32), np.empty((values.shape[1], BLOCK))
+    places = np.empty(BLOCK, np.uint8)
+    for start in range(0, count, BLOCK):
+        size = min(BLOCK, count - start)
+        for run in range(len(roots)):
+            sums[:] = 0
+            for root in roots[run]:
+                if not _scan(bins, start, size, root, nodes, places, at):
+                    _walk(bins, start, size, root, nodes, at)
+                for channel in range(values.shape[1]):
                     for row in range(size):
-                        node = at[row]
-                        column = nodes[node, 0]
-                        own = bins[max(column, 0), start + row]
-                        outside = (own < nodes[node, 1]) | (own > nodes[node, 2])
-                        at[row] = node if column < 0 else nodes[node, 3] + outside
-                        moving |= column >= 0
+                        leaf = np.uint32(nodes[np.uint32(at[row]), 3])
+                        sums[channel, row] += values[leaf, channel]
+            for channel in range(values.shape[1]):
                 for row in range(size):
-                    for channel in range(values.shape[1]):
-                        result[start + row, channel, run] += values[nodes[at[row], 3], channel]
+                    result[start + row, channel, run] = sums[channel, row]
     return result
+
+
+@compiled
+def _scan(
+    bins: Array, start: int, size: int, root: int, nodes: Array, places: Array, at: Array
+) -> bool:
+    """Find the rows' leaves by showing every node to all of them, many rows to an instruction.
+
+    Returns False if the tree has too many nodes for that to pay.
+    """
+    node, last, most = root, root, root + min(255, 4 * size)
+    while node <= last <= most:  # a tree's nodes are together, with children after parents
+        last = max(last, nodes[node, 3] + 1 if nodes[node, 0] >= 0 else 0)
+        node += 1
+    if last > most:
+        return False
+    places[:] = 0
+    for node in range(root, last + 1):
+        if nodes[node, 0] >= 0:
+            own = bins[nodes[node, 0], start : start + size]
+            low, high = np.uint8(nodes[node, 1]), np.uint8(nodes[node, 2])
+            here, inside = np.uint8(node - root), np.uint8(nodes[node, 3] - root)
+            outside = np.uint8(inside + 1)
+            for row in range(size):
+                child = outside if (own[row] < low) | (own[row] > high) else inside
+                places[row] = child if places[row] == here else places[row]
+    for row in range(size):
+        at[row] = root + places[row]
+    return True
+
+
+@compiled
+def _walk(bins: Array, start: int, size: int, root: int, nodes: Array, at: Array) -> None:
+    """Find the rows' leaves a level at a time, so that no row waits for another's branch."""
+    at[:size] = root
+    moving = True
+    while moving:
+        moving = False
+        for row in range(size):
+            node = np.uint32(at[row])
+            column = nodes[node, 0]
+            own = bins[np.uint32(max(column, 0)), np.uint32(start + row)]
+            outside = (own < nodes[node, 1]) | (own > nodes[node, 2])
+            at[row] = np.int32(node) if column < 0 else nodes[node, 3] + outside
+            moving |= column >= 0
 
 
 @compiled

@@ -3,8 +3,9 @@
 A level is what a draw adds to one linear predictor, which is its channel, at one row.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -59,25 +60,21 @@ class Members(Record):
     spread: float = 1.0  # the part of each draw's distance from their mean that is kept
     noise: Trees | None = None
 
-    def reader(self) -> Callable[[Inputs, slice], Iterator[Array]]:
-        """A function that gives the levels (BLOCK_ROWS, channels, all draws) of a span of rows.
+    def levels(self, inputs: Inputs, span: slice) -> Iterator[Array]:
+        """Blocks (BLOCK_ROWS, channels, all draws). The noise's channels follow the members'."""
+        streams = {part: each.blocks(inputs, span) for part, each in self._linear.items()}
+        for own in slices(span.stop - span.start, BLOCK_ROWS):
+            rows = slice(span.start + own.start, span.start + own.stop)
+            found = {part: next(stream) for part, stream in streams.items()}
+            parts = [_levels(part, found, inputs, rows) for part in self.parts]
+            sums = [sum(parts[at] for at in own) for own in self.sums]
+            yield self._completed(np.concatenate(sums, axis=2) + self.offsets, inputs, rows)
 
-        The members' channels are followed by the noise's.
-        """
+    @cached_property
+    def _linear(self) -> dict[Weights, LinearPredictor]:
         bags = [part for part in self.parts if isinstance(part, Bagged)]
         inner = [each for bag in bags for each in (*bag.regressions, bag.anchor)]
-        linear = {p: p.predictor() for p in (*self.parts, *inner) if isinstance(p, Weights)}
-
-        def blocks(inputs: Inputs, span: slice) -> Iterator[Array]:
-            streams = {part: each.blocks(inputs, span) for part, each in linear.items()}
-            for own in slices(span.stop - span.start, BLOCK_ROWS):
-                rows = slice(span.start + own.start, span.start + own.stop)
-                found = {part: next(stream) for part, stream in streams.items()}
-                parts = [_levels(part, found, inputs, rows) for part in self.parts]
-                sums = [sum(parts[at] for at in own) for own in self.sums]
-                yield self._completed(np.concatenate(sums, axis=2) + self.offsets, inputs, rows)
-
-        return blocks
+        return {p: p.predictor() for p in (*self.parts, *inner) if isinstance(p, Weights)}
 
     def mean(self, levels: Array) -> Array:
         return (levels * self.shares.repeat(DRAWS)).sum(axis=-1) / DRAWS

@@ -15,7 +15,7 @@ from bayespp.models.design import Inputs
 from bayespp.models.families import FAMILIES
 from bayespp.models.regression.model import Regression
 from bayespp.predictive import Predictive
-from bayespp.support import Array, slices
+from bayespp.support import Array, remembered, slices
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +41,7 @@ class Stack(Regression):
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> Predictive:
         if self.treatment and self.treatment.is_foretold:
             inputs = replace(inputs, values=self.treatment.propensity.added_to(inputs.values))
-        read, draws = self.members.reader(), pooled(posterior["member_draw"])
+        read, draws = self.members.levels, pooled(posterior["member_draw"])
         coefficients, parameters = self.arguments(posterior)
         intercept, drift = coefficients[:1], self.drift
         steps = pooled(posterior["drift_sd"]) * drift.steps[:, draws % DRAWS] if drift else 0
@@ -68,6 +68,7 @@ class Stack(Regression):
     ) -> Predictive:
         """`levels` yields blocks (rows, channels, any), of which each draw takes one of `draws`."""
         family, size = self.likelihood, self.block_rows(len(draws))
+        rounded = partial(np.asarray, dtype=family.plain.precision)
 
         def blocks(span: slice) -> Iterator[object]:
             start = span.start
@@ -75,7 +76,9 @@ class Stack(Regression):
                 for own in (block[part] for part in slices(len(block), size)):
                     rows, start = slice(start, start + len(own)), start + len(own)
                     known = [self.known.matrix(inputs.at(rows), len(own))] if self.known else []
-                    yield family.at(eta(rows), *parameters, *known, own.take(draws, axis=2)).block()
+                    nodes = rounded(own).take(draws, axis=2, mode="clip")
+                    arguments = map(rounded, (eta(rows), *parameters, *known))
+                    yield family.at(*arguments, nodes).block()
 
         moved = {self.parameter_sets[m.predictor].name for m in self.moves if m.predictor >= 0}
         infima = {
@@ -84,6 +87,7 @@ class Stack(Regression):
         }
         return self._predictive(posterior, inputs, blocks, tails=family.tails(infima))
 
+    @remembered
     def arguments(self, posterior: xr.Dataset) -> tuple[Array, Sequence[Array]]:
         """eta's coefficients (any, outputs, draws), and each parameter (1, draws)."""
         free = {str(name): pooled(values) for name, values in posterior.items()}

@@ -120,7 +120,7 @@ def _members(blend: Blend, cases: Cases, is_plain: bool, effects: Sequence[Term]
 
     def deviations(values: Values) -> Array:
         """Of each draw's mean level, (channels, draws)."""
-        blocks = members.reader()(replace(inputs, values=values), slice(0, len(rows)))
+        blocks = members.levels(replace(inputs, values=values), slice(0, len(rows)))
         overall = np.average(np.vstack(list(blocks)), axis=0, weights=counts)
         return overall - members.mean(overall)[:, None]
 

@@ -157,7 +157,7 @@ class CosineBasis(Basis):
 
     def matrix(self, values: Values) -> Array:
         angles = np.pi * self.ranks(values)[:, None] * np.arange(1, self.count + 1)
-        return namespace(angles).cos(angles)
+        return cosines_and_sines(angles)[0]
 
     def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
         return np.diag(np.arange(1, self.count + 1) ** -self.decay)
@@ -190,6 +190,13 @@ class FourierBasis(Basis):
 
     def root(self, matrix: Array, shares: Array, centred: bool) -> Array:
         return np.diag(np.tile(np.arange(1, self.harmonics + 1) ** -self.decay, 2))
+
+
+def cosines_and_sines(angles: Array) -> tuple[Array, Array]:
+    """From the half angle's tangent, which NumPy vectorises in double precision, unlike these."""
+    tangents = namespace(angles).tan(angles / 2)
+    doubled = 2 / (1 + tangents * tangents)
+    return doubled - 1, doubled * tangents
 
 
 def _powers(values: Array, degree: int) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayespp.models.families.base import LOGIT_UNIT, ClassFamily, Defaults
 from bayespp.models.families.logistic import LARGEST_LOGIT
+from bayespp.predictive import ClassBlock, DenseBlock, softmax_in_place
 from bayespp.support import Array
 
 
@@ -48,6 +49,11 @@ class Softmax(ClassFamily):
     def probabilities(self) -> Array:
         _, odds, total = self._exponentials
         return odds / total
+
+    def block(self) -> ClassBlock:
+        """It overwrites eta, for speed."""
+        softmax_in_place(self.eta)
+        return DenseBlock(self.eta)
 
     @cached_property
     def _exponentials(self) -> tuple[Array, Array, Array]:

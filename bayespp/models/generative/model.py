@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import xarray as xr
@@ -12,10 +13,18 @@ from bayespp.inference import as_dataset, flattened, pooled
 from bayespp.models.base import Model
 from bayespp.models.design import Inputs
 from bayespp.models.generative.gaussian import GaussianPart
-from bayespp.models.generative.parts import Part, Removal, Variables
+from bayespp.models.generative.parts import Densities, Part, Removal, Variables
 from bayespp.models.rows import LabelledRows
-from bayespp.predictive import ClassBlock, ClassPredictive, DenseBlock, MarginalBlock, block_rows
-from bayespp.support import Array, slices
+from bayespp.predictive import (
+    ClassBlock,
+    ClassPredictive,
+    DenseBlock,
+    MarginalBlock,
+    above_underflow,
+    block_rows,
+    softmax_in_place,
+)
+from bayespp.support import Array, remembered, slices
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,6 +75,12 @@ class Generative(Model):
     def class_share_draws(self, posterior: xr.Dataset) -> Array:
         return pooled(posterior["class_prior"]).T
 
+    @remembered
+    def log_densities(self, posterior: xr.Dataset) -> tuple[Array, list[Densities]]:
+        """The log class priors (classes, draws), and what each part adds to them."""
+        log_priors = np.log(self.class_share_draws(posterior), order="C")
+        return log_priors, [part.densities(posterior) for part in self.parts]
+
     def predictive(self, posterior: xr.Dataset, inputs: Inputs) -> ClassPredictive:
         joint = _Joint(self, posterior, inputs)
 
@@ -107,10 +122,9 @@ class _Joint:
 
     def __init__(self, model: Generative, posterior: xr.Dataset, inputs: Inputs) -> None:
         self.model, self.values = model, [part.read(inputs) for part in model.parts]
-        self.log_priors = np.log(model.class_share_draws(posterior))
+        self.posterior = posterior
         monomials = model.gaussian.size if model.gaussian else 0
-        self.block_rows = 2 * block_rows(max(self.log_priors.size, monomials))
-        self.densities = cache(lambda: [part.densities(posterior) for part in model.parts])
+        self.block_rows = block_rows(max(posterior["class_prior"].size, monomials))
 
     def exact(self, rows: slice) -> Array:
         logs = np.log(self.model.class_shares(self.model.class_counts))
@@ -119,22 +133,24 @@ class _Joint:
             logs += part.log_predictive(values[rows])
         return logs
 
-    def at_draws(self, rows: slice) -> Array:
-        logs = np.tile(self.log_priors, (rows.stop - rows.start, 1, 1))
-        for densities, values in zip(self.densities(), self.values, strict=True):
-            logs += densities(values[rows])
+    def at_draws(self, rows: slice, precision: type) -> Array:
+        log_priors, of_parts = self.model.log_densities(self.posterior)
+        terms = (each(v[rows], precision) for each, v in zip(of_parts, self.values, strict=True))
+        logs = next(terms, None)
+        if logs is None:
+            logs = np.zeros((rows.stop - rows.start, *log_priors.shape), precision)
+        for term in chain([log_priors.astype(precision)], terms):
+            logs += term
         return logs
 
     def averaged(self, rows: slice) -> Array:
-        return logsumexp(self.at_draws(rows), axis=2) - np.log(self.log_priors.shape[1])
+        logs = self.at_draws(rows, np.float64)
+        return logsumexp(logs, axis=2) - np.log(logs.shape[2])
 
-    def normalised(self, rows: slice) -> ClassBlock:
+    def normalised(self, rows: slice, precision: type = np.float64) -> ClassBlock:
         """Each draw's class probabilities, and its weight: its density at the row."""
-        logs = self.at_draws(rows)
-        peak = logs.max(axis=1)
-        logs -= peak[:, None]
-        joint = np.exp(logs.clip(min=-700, out=logs), out=logs)  # underflow is slow
-        evidence = joint.sum(axis=1)
-        joint /= evidence[:, None]
-        evidence *= np.exp(peak - peak.max(axis=1, keepdims=True))
-        return DenseBlock(joint, evidence / evidence.sum(axis=1, keepdims=True))
+        peak, evidence = softmax_in_place(probabilities := self.at_draws(rows, precision))
+        peak -= peak.max(axis=1, keepdims=True)
+        evidence *= np.exp(above_underflow(peak), out=peak)
+        evidence *= 1 / evidence.sum(axis=1, keepdims=True)
+        return DenseBlock(probabilities, evidence)

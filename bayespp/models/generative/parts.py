@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from bayespp.models.design import Inputs, privacy
 from bayespp.support import Array, Record
 
 type Variables = dict[str, Array]  # the PyMC model's free variables, each (chain, draw, ...)
-type Densities = Callable[[Array], Array]  # rows' values to log densities (rows, classes, draws)
+# From rows' values and a precision, to log densities (rows, classes, draws). In single precision
+# they need only be right up to a constant for each row.
+type Densities = Callable[[Array, type], Array]
 
 UNKNOWN = -1
 
@@ -102,8 +105,9 @@ class CategoryPart(Part):
         return {self.variable: dirichlet(self.prior + self.counts, shape, rng)}
 
     def densities(self, posterior: xr.Dataset) -> Densities:
-        logs = np.log(pooled(posterior[self.variable])).T
-        return np.concatenate([logs, np.zeros_like(logs[:1])]).__getitem__  # UNKNOWN reads the last
+        logs = np.log(pooled(posterior[self.variable]).T, order="C")
+        stored = cache(np.concatenate([logs, np.zeros_like(logs[:1])]).astype)
+        return lambda values, precision: stored(precision)[values]  # UNKNOWN reads the last
 
     def log_predictive(self, values: Array, without: Removal | None = None) -> Array:
         totals = self.prior + self.counts

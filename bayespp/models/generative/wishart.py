@@ -6,13 +6,14 @@ of outer products of [1, row]. Leading axes, such as chains, broadcast.
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from bayespp.support import Array
+from bayespp.support import LARGEST_SINGLE_SUM, Array, tiled_product
 
 
 class NormalWishart(NamedTuple):
@@ -112,17 +113,34 @@ class NormalDraws:
             np.ascontiguousarray(np.moveaxis(each, (1, 0), (-2, -1)))
             for each in (linear, quadratic, precision)
         )
+        both = [each.reshape(-1, *each.shape[-2:]) for each in (self.linear, self.quadratic)]
+        self.largest = np.concatenate([abs(each).max(axis=(1, 2)) for each in both])
+        self._weights = cache(lambda precision: [np.asarray(each, precision) for each in both])
 
-    def __call__(self, rows: Array) -> Array:
+    def __call__(self, rows: Array, precision: type) -> Array:
         """(rows, classes, draws), with missing entries integrated out."""
         extended = with_ones(rows)
         filled = extended[..., 1:]
-        logs = np.tensordot(extended, self.linear)
-        logs += np.tensordot(
-            filled[..., self.pairs[0]] * filled[..., self.pairs[1]], self.quadratic
-        )
-        for [gaps], members in patterns(rows, is_partial(rows)):
+        products = filled[..., self.pairs[0]] * filled[..., self.pairs[1]]
+        monomials = [
+            each.reshape(len(rows), np.prod(each.shape[1:])) for each in (extended, products)
+        ]
+        is_large = np.vecdot(abs(np.hstack(monomials)), self.largest) > LARGEST_SINGLE_SUM
+        is_large &= precision is np.float32
+        if is_large.all():
+            logs = np.empty((len(rows), *self.linear.shape[-2:]), precision)
+        else:
+            logs, quadratic = (
+                tiled_product(np.where(is_large[:, None], 0, own), weights)
+                for own, weights in zip(monomials, self._weights(precision), strict=True)
+            )
+            logs += quadratic
+        for [gaps], members in patterns(rows, is_partial(rows) & ~is_large):
             logs[members] += self._integral(filled[members, 0], np.flatnonzero(gaps))
+        if is_large.any():
+            exact = self(rows[is_large], np.float64)
+            exact -= exact.max(axis=(1, 2), keepdims=True)
+            logs[is_large] = exact.clip(-1e30, 0, out=exact)
         return logs
 
     def _integral(self, filled: Array, gaps: Array) -> Array:
