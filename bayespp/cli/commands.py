@@ -20,7 +20,7 @@ from bayespp.errors import DataError, suggestion, warn
 from bayespp.evaluation import FollowUpError
 from bayespp.models.design import column_words
 from bayespp.policy import Policy
-from bayespp.support import progress, whole_number
+from bayespp.support import ahead, progress, whole_number
 from bayespp.tables import (
     File,
     Label,
@@ -101,7 +101,7 @@ def run(options: Namespace) -> None:
         policy.save(saved)
         tally, decided = "", 0
         if new is not None:
-            batch = Stream(lambda: read_chunks(new, reading, columns=train.names))
+            batch = Stream(lambda: ahead(read_chunks(new, reading, columns=train.names)))
             tally, decided = _write_decisions(policy, batch, decisions[0])
         try:
             evaluation = policy.evaluate(batch=decided or None)
@@ -125,7 +125,7 @@ def decide(options: Namespace) -> None:
         output_format(options.out)
     policy, reading = Policy.load(options.policy), _reading(options)
     rows = rereadable(options.rows)
-    batch: Batch = Stream(lambda: read_chunks(rows, reading, columns=_columns(policy)))
+    batch: Batch = Stream(lambda: ahead(read_chunks(rows, reading, columns=_columns(policy))))
     with ExitStack() as stack:
         if options.out or not sys.stdout.isatty():
             stack.enter_context(progress.shown())

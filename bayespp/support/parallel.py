@@ -47,6 +47,15 @@ def threaded[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
             abandoned.set()
 
 
+def ahead[T](items: Iterator[T]) -> Iterator[T]:
+    """The same items, none of which is None. Each is made while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, items, None)
+            yield item
+
+
 def _start_worker(abandoned: threading.Event) -> None:
     _worker.abandoned = abandoned
     np.setbufsize(BUFFER)

@@ -113,9 +113,8 @@ def parse_plain(text: pd.Series, mark: str | None) -> np.ndarray | None:
     if len(text) > _PROBED and parse_plain(text.iloc[:_PROBED], mark) is None:
         return None  # Arrow tries every cell before it reports a failure
     cells = pa.array(text)
-    for other in MARK_NAMES.keys() - {mark}:
-        if pc.any(pc.match_substring(cells, other)).as_py():
-            return None
+    if mark != "." and pc.any(pc.match_substring(cells, ".")).as_py():
+        return None  # and a comma that is not the mark fails to be cast
     if mark == ",":
         cells = pc.replace_substring(cells, ",", ".")
     cells = pc.if_else(pc.is_in(cells, _USUAL_ABSENT), None, cells)

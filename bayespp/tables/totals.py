@@ -46,7 +46,7 @@ def refuse_totals(cells: pd.DataFrame, place: Callable[[int], str], first: bool 
 def _labelled(cells: pd.DataFrame) -> Iterator[Found]:
     """Rows with a word for "total" that add up others, leave a cell blank, or end the table."""
     for position, (_, column) in enumerate(cells.items()):
-        if column.dtype.kind != "O" or (position > 1 and str(column.iloc[0])[:1].isdigit()):
+        if column.dtype.kind != "O" or (position > 1 and re.match(r"-?\d", str(column.iloc[0]))):
             continue
         text = column.astype("str")
         distinct = pc.unique(pa.array(text))

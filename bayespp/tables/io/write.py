@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bayespp.errors import DataError, SpecError, listing, warn
+from bayespp.support import threaded
 from bayespp.tables.io.read import PARQUET_SUFFIXES
 from bayespp.tables.io.safety import atomic_path
 
@@ -70,7 +71,7 @@ def _delimited(frames: Iterable[pd.DataFrame], sep: str) -> Iterator[str]:
     for number, frame in enumerate(frames):
         header = [pd.DataFrame([list(map(str, frame))])] if number == 0 else []
         for part in filter(len, [*header, frame]):
-            columns, formulas = zip(*(_cells(column) for _, column in part.items()), strict=True)
+            columns, formulas = zip(*threaded(_cells, [c for _, c in part.items()]), strict=True)
             changed += sum(map(len, formulas))
             example = example or [each[0].as_py() for each in formulas if len(each)][:1]
             # Joined here: Arrow's writer quotes all text, and pandas' is several times slower.
@@ -89,14 +90,16 @@ def _cells(column: pd.Series) -> tuple[pa.Array, pa.Array]:
     """A column as CSV cells, and those that needed an apostrophe to be shown as text."""
     if column.dtype.kind in "iuf":
         return pa.array(column).cast(pa.string()), pa.array([])
-    given = pa.array(column.astype("str")).cast(pa.string())
+    # Actions and notes repeat, so each distinct text is examined once.
+    codes, distinct = pd.factorize(column.astype("str"))
+    given, positions = pa.array(distinct).cast(pa.string()), pa.array(codes, mask=codes < 0)
     formula = pc.and_not(
         pc.match_substring_regex(given, _FORMULA), pc.match_substring_regex(given, _SIGNED_NUMBER)
     )
     text = pc.if_else(formula, pc.binary_join_element_wise("'", given, ""), given)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     cells = pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)
-    return cells, given.filter(formula)
+    return cells.take(positions), given.take(positions.filter(formula.take(positions)))
 
 
 def _write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
