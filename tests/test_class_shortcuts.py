@@ -25,7 +25,7 @@ def test_shifted_priors_match_bayes_rule_in_every_draw(classes, is_weighted):
     weights = rng.dirichlet(np.ones(80), 40) if is_weighted else None
     block = DenseBlock(chances, weights)
     if classes == 2 and not is_weighted:
-        block = BinaryBlock(logits[:, 1] - logits[:, 0])
+        block = BinaryBlock.of_logits(logits[:, 1] - logits[:, 0])
     joint = chances * ratios[:, None]
     evidence = joint.sum(axis=1) * (weights if is_weighted else 1)
     evidence /= evidence.sum(axis=1, keepdims=True)
@@ -38,6 +38,11 @@ def test_shifted_priors_match_bayes_rule_in_every_draw(classes, is_weighted):
     assert 0 < len(contested.rows) < 40
     np.testing.assert_allclose(shortfalls(contested, least.shape), least.clip(max=0), atol=1e-12)
     np.testing.assert_allclose(contested.weights, evidence[contested.rows])
+
+    tilts = rng.uniform(0.5, 2, (classes, 80))
+    tilted, joint = shifted.tilted(tilts), joint * tilts
+    np.testing.assert_allclose(tilted.probabilities, joint / joint.sum(axis=1, keepdims=True))
+    np.testing.assert_allclose(tilted.weights, evidence)
 
 
 @pytest.mark.parametrize("family", ["qda", "lda", "naive_bayes"])

@@ -251,7 +251,10 @@ def test_an_action_that_is_never_taken_changes_nothing():
 
 def test_the_two_class_shortcut_finds_each_draws_best_of_several_rivals():
     rng = np.random.default_rng(0)
-    block, costs = BinaryBlock(rng.normal(0, 1, (200, 50))), rng.normal(0.5, 1, (200, 4, 2))
+    block, costs = (
+        BinaryBlock.of_logits(rng.normal(0, 1, (200, 50))),
+        rng.normal(0.5, 1, (200, 4, 2)),
+    )
     by_draw = costs @ block.probabilities
     assert set((by_draw < 0).any(axis=2).sum(axis=1)) >= {0, 1, 2, 3}
     rows, least, _ = block.least_risks(costs)

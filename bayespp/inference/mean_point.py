@@ -1,11 +1,13 @@
 """The posterior mean of any PyMC model, as a value for each of its variables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from pytensor.graph.traversal import ancestors
 from scipy.linalg import lstsq, qr
+from scipy.sparse import block_array, csr_array, hstack
+from scipy.sparse.csgraph import connected_components
 
 from bayespp.errors import SpecError, listing, warn
 from bayespp.inference.density import Vectorised
@@ -113,12 +115,12 @@ class _Point:
         move, needed = _Move(self, targets, order), []
         slopes = move.slopes(move.start)
         slopes /= np.linalg.norm(slopes, axis=0) + 1e-300
-        spanned = slopes[:, :0]
+        spanned = csr_array((len(slopes), 0))
         for rv, own in zip(order, np.split(slopes, move.ends[:-1], axis=1), strict=True):
-            ways, upper, _ = qr(own - spanned @ (spanned.T @ own), mode="economic", pivoting=True)
-            if ((sizes := abs(upper.diagonal())) > 10 * NUDGE).any():
+            ways, sizes = _basis(own - spanned @ (spanned.T @ own))
+            if (sizes > 10 * NUDGE).any():
                 needed.append(rv)
-                spanned = np.hstack([spanned, ways[:, sizes > 1e-8]])
+                spanned = hstack([spanned, csr_array(ways[:, sizes > 1e-8])], "csr")
         return needed
 
 
@@ -163,7 +165,7 @@ class _Move:
         for _ in range(NEWTON_STEPS):
             if not SETTLED < abs(miss).max() < np.inf:
                 break
-            step = self.unit * lstsq(self.slopes(at), miss, 1e-10, lapack_driver="gelsy")[0]
+            step = self.unit * _least_squares(self.slopes(at), miss)
             tried = at - step * 0.5 ** np.arange(10)[:, None]
             misses = self.misses(tried)
             sizes = np.nan_to_num(np.hypot.reduce(abs(misses), axis=1), nan=np.inf)
@@ -171,6 +173,35 @@ class _Move:
                 break
             at, miss = tried[sizes.argmin()], misses[sizes.argmin()]
         return self.values(at[None])
+
+
+def _basis(matrix: Array) -> tuple[Array, Array]:
+    """Orthonormal columns that span those of a matrix, and how much each adds to those before."""
+    ways, sizes = np.zeros(matrix.shape), np.zeros(matrix.shape[1])
+    for rows, columns in _independent_parts(matrix):
+        own, upper, _ = qr(matrix[np.ix_(rows, columns)], mode="economic", pivoting=True)
+        ways[np.ix_(rows, columns[: len(upper)])] = own
+        sizes[columns[: len(upper)]] = abs(upper.diagonal())
+    return ways, sizes
+
+
+def _least_squares(matrix: Array, wanted: Array) -> Array:
+    found = np.zeros(matrix.shape[1])
+    for rows, columns in _independent_parts(matrix):
+        own = matrix[np.ix_(rows, columns)]
+        found[columns] = lstsq(own, wanted[rows], 1e-10, lapack_driver="gelsy")[0]
+    return found
+
+
+def _independent_parts(matrix: Array) -> Iterator[tuple[Array, Array]]:
+    """Rows and columns that meet no others, as a group's do. All at once would take cubic time."""
+    links = csr_array(matrix != 0)
+    graph = block_array([[None, links], [links.T, None]])
+    labels = connected_components(graph, directed=False)[1]
+    order = np.argsort(labels, kind="stable")
+    for part in np.split(order, np.bincount(labels).cumsum()[:-1]):
+        if len(part) > 1:
+            yield part[part < len(matrix)], part[part >= len(matrix)] - len(matrix)
 
 
 def _alike(values: list[Array]) -> list[Array]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -111,10 +111,21 @@ class ShiftedBlock(ClassBlock):
         return mean, shares - mean[..., None] * shares.sum(axis=1, keepdims=True)
 
     def least_risks(self, costs: Array) -> Contested:
-        ratios = self.ratios / self.ratios.max()
-        rows, least, weights = self.unshifted.least_risks(costs * ratios)
-        evidence = self.unshifted.take(rows).mean_of(ratios) + np.finfo(least.dtype).tiny
+        rows, least, weights = self.unshifted.least_risks(costs * (self.ratios / self.ratios.max()))
+        evidence = self._evidence(self.unshifted.take(rows))
         return Contested(rows, least / evidence, _reweighted(weights, evidence))
+
+    def tilted(self, ratios: Array) -> ClassBlock:
+        """Both changes at once, in the unshifted block's precision."""
+        given, both = self.unshifted, ratios * self.ratios[:, None]
+        joint = given.probabilities + np.finfo(given.probabilities.dtype).tiny
+        joint *= (both / both.max(axis=0)).astype(joint.dtype)
+        joint /= joint.sum(axis=1, keepdims=True)
+        return DenseBlock(joint, _reweighted(given.weights, self._evidence(given)))
+
+    def _evidence(self, block: ClassBlock) -> Array:
+        evidence = block.mean_of(self.ratios / self.ratios.max())
+        return evidence + np.finfo(evidence.dtype).tiny
 
     def take(self, rows: Array) -> ClassBlock:
         return ShiftedBlock(self.unshifted.take(rows), self.ratios)
@@ -173,15 +184,25 @@ class BinaryBlock(ClassBlock):
 
     weights = None
 
-    def __init__(self, logits: Array) -> None:
+    def __init__(self, rare: Array, second_is_rare: Array) -> None:
+        self.rare, self.second_is_rare = rare, second_is_rare
+
+    @classmethod
+    def of_logits(cls, logits: Array) -> Self:
         """`logits` (rows, draws) are for the second class. They are overwritten, for speed."""
-        self.second_is_rare = np.einsum("rd->r", logits[:, :: max(logits.shape[1] // 32, 1)]) < 0
-        signs = np.where(self.second_is_rare, -1, 1).astype(logits.dtype)
+        second_is_rare = _rough_mean(logits) < 0
+        signs = np.where(second_is_rare, -1, 1).astype(logits.dtype)
         rare = np.multiply(logits, signs[:, None], out=logits)
         with np.errstate(over="ignore"):
             np.exp(rare, out=rare)
         rare += 1
-        self.rare = np.divide(1, rare, out=rare)
+        return cls(np.divide(1, rare, out=rare), second_is_rare)
+
+    @classmethod
+    def of_probabilities(cls, of_second: Array) -> Self:
+        second_is_rare = _rough_mean(of_second) < 0.5
+        rare = of_second - np.where(second_is_rare, 0.0, 1.0)[:, None]
+        return cls(np.abs(rare, out=rare), second_is_rare)
 
     def __len__(self) -> int:
         return len(self.rare)
@@ -217,9 +238,7 @@ class BinaryBlock(ClassBlock):
         return self.rare * (of_rare - of_common) + of_common
 
     def take(self, rows: Array) -> ClassBlock:
-        part = BinaryBlock.__new__(BinaryBlock)
-        part.rare, part.second_is_rare = self.rare[rows], self.second_is_rare[rows]
-        return part
+        return BinaryBlock(self.rare[rows], self.second_is_rare[rows])
 
     def _by_rarity(self, values: Array) -> tuple[Array, Array]:
         """From values (rows, any, classes), those of each row's rare class and of its other."""
@@ -256,6 +275,11 @@ def softmax_in_place(logs: Array) -> tuple[Array, Array]:
 def above_underflow(logs: Array) -> Array:
     """Logs of at most zero, raised in place to where their exponentials stay quick to compute."""
     return logs.clip(-80 if logs.dtype == np.float32 else -700, 0, out=logs)
+
+
+def _rough_mean(values: Array) -> Array:
+    some = values[:, :: max(values.shape[1] // 32, 1)]
+    return np.einsum("rd->r", some) / some.shape[1]
 
 
 def _reweighted(weights: Array | None, factors: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from bayespp.predictive import Note, Predictive, Tails, block_rows
 from bayespp.support import Array, slices
 
 BLOCKS_PER_CALL = 8  # a call into the user's model costs more than a block's arithmetic
+PAIRS_PER_CALL = 256  # of a turn's row and a turn's draws
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -127,12 +129,13 @@ class _Rows:
             with self.source.holding(
                 {k.container: v for k, v in given.items() if k.of_groups is None}
             ):
-                turns = list(self._turns(positions[members], has_unknown, new, given))
-            for turn, found in turns:
-                if not results:
-                    results = [np.empty((len(kinds), *f.shape[1:-1], self.count)) for f in found]
-                for result, each in zip(results, found, strict=True):
-                    result[members, ..., turn] = each
+                for turn, found in self._turns(positions[members], has_unknown, new, given):
+                    if not results:
+                        results = [
+                            np.empty((len(kinds), *f.shape[1:-1], self.count)) for f in found
+                        ]
+                    for result, each in zip(results, found, strict=True):
+                        result[members, ..., turn] = each
         return results
 
     def _turns(
@@ -156,10 +159,21 @@ class _Rows:
             places[column.key] = np.random.default_rng(seed).permutation(taken_in_turn)
         turns = IMPUTATIONS if has_unknown else max(map(len, places.values()), default=1)
         variants = self.imputed.variants(positions) if has_unknown else self.inputs.at(positions)
-        for turn in range(min(turns, self.count)):
-            start, taken = turn * len(positions) * has_unknown, slice(turn, None, turns)
-            values = {key: each[start : start + len(positions)] for key, each in variants.items()}
-            values |= {k: np.full(len(positions), at[turn % len(at)]) for k, at in places.items()}
-            view = RowView(self.inputs, self.model.typings, positions, values)
-            own = {name: each[taken] for name, each in draws.items()}
-            yield taken, self.source.parameters(own, view, len(range(self.count)[taken]))
+        count, turn_of = len(positions), np.arange(self.count) % turns
+        # One call gives every row of some turns all their draws, and the spare pairs are dropped.
+        for together in slices(min(turns, self.count), isqrt(PAIRS_PER_CALL // count)):
+            numbers = np.arange(together.start, together.stop)
+            at = (numbers[:, None] * count * has_unknown + np.arange(count)).ravel()
+            values = {key: each[at] for key, each in variants.items()}
+            values |= {k: own[numbers % len(own)].repeat(count) for k, own in places.items()}
+            view = RowView(
+                self.inputs, self.model.typings, np.tile(positions, len(numbers)), values
+            )
+            taken = np.flatnonzero((turn_of >= together.start) & (turn_of < together.stop))
+            found = self.source.parameters(
+                {k: v[taken] for k, v in draws.items()}, view, len(taken)
+            )
+            for own, turn in enumerate(numbers):
+                rows, kept = slice(own * count, (own + 1) * count), slice(own, None, len(numbers))
+                parts = [(each if len(each) == 1 else each[rows])[..., kept] for each in found]
+                yield slice(turn, None, turns), parts

@@ -56,4 +56,4 @@ class Logistic(ClassFamily):
         return np.stack([expit(-self.eta), expit(self.eta)], axis=1)
 
     def block(self) -> ClassBlock:
-        return BinaryBlock(self.eta)
+        return BinaryBlock.of_logits(self.eta)

@@ -13,7 +13,15 @@ from bayespp.models.graphs.bayes_rule import BayesRule
 from bayespp.models.graphs.over_draws import OverDraws
 from bayespp.models.graphs.reading import kind_of, rebuilt, uncensored
 from bayespp.models.graphs.simulated import Simulator
-from bayespp.predictive import ClassBlock, DenseBlock, Distribution, Mixture, Tails, normalised
+from bayespp.predictive import (
+    BinaryBlock,
+    ClassBlock,
+    DenseBlock,
+    Distribution,
+    Mixture,
+    Tails,
+    normalised,
+)
 from bayespp.support import Array
 
 
@@ -104,10 +112,13 @@ class Outcome:
             return self.simulator.sample([per_row(each) for each in parameters])
         if has_classes(self.rv):
             chances, *evidence = map(per_row, parameters)
+            if not evidence and chances.ndim == 2 and _are_valid(chances):
+                return BinaryBlock.of_probabilities(chances)
             if not evidence:
                 return DenseBlock(_chances(chances))
             is_possible = np.isfinite(evidence[0].max(axis=1, keepdims=True))
-            chances = np.where(is_possible[:, None], chances, np.nan)
+            if not is_possible.all():
+                chances = np.where(is_possible[:, None], chances, np.nan)
             return DenseBlock(chances, normalised(np.where(is_possible, evidence[0], 0)))
         family: Any = _EXACT[type(self._plain.owner.op)](*parameters)
         return Mixture(type(family)(**vars(family) | {"eta": per_row(family.eta)}))
@@ -123,4 +134,8 @@ class Outcome:
 def _chances(p: Array) -> Array:
     """(rows, classes, draws), and NaN where they are invalid."""
     p = np.stack([1 - p, p], axis=1) if p.ndim == 2 else p
-    return np.where(p > -1e-12, np.maximum(p, 0), np.nan)
+    return p if _are_valid(p) else np.where(p > -1e-12, np.maximum(p, 0), np.nan)
+
+
+def _are_valid(p: Array) -> bool:
+    return bool(p.min(initial=0) >= 0 and p.max(initial=1) <= 1)

@@ -76,7 +76,10 @@ class OverDraws:
         arguments = [np.array(values[name], each.dtype, order="C") for name, each in inputs.items()]
         with LOCK:
             results = self._function(rows, *arguments)
-        return [np.broadcast_to(each, (*each.shape[:-1], draws)).copy() for each in results]
+        return [
+            np.ascontiguousarray(each if each.shape[-1] == draws else each.repeat(draws, axis=-1))
+            for each in results
+        ]
 
 
 def _shape(variable: Any, rows: int) -> list[int | None]:
