@@ -211,6 +211,16 @@ def test_the_answer_is_the_same_alone_filled_in_and_reloaded(line, tmp_path):
     pd.testing.assert_frame_equal(again, whole.loc[alone.index], rtol=1e-9)
 
 
+def test_a_second_call_learns_again_only_from_other_reference_rows(line, monkeypatch):
+    policy, reference = bp.Policy(line, GO), world(100)
+    first = policy.value_of(ROWS, "u", reference=reference)
+    with monkeypatch.context() as patch:
+        patch.setattr("bayespp.deployment.information.reference.Reference._learn", None)
+        assert policy.value_of(ROWS, "u", reference=reference).equals(first)
+    reference["u"] *= 2
+    assert (policy.value_of(ROWS, "u", reference=reference) > first).all(axis=None)
+
+
 def test_counted_rows_count():
     table = pd.DataFrame({"u": [0, 0, 1, 1], "k": [0, 1, 0, 1], "n": [810, 90, 10, 90]})
     policy = bp.Policy(bp.fit("k ~ u", table, case_weights="n", seed=0), bp.ZeroOne())

@@ -108,6 +108,14 @@ class Reference:
             units = np.arange(count)
         return cls(variables, by_name, units, codes, groups)
 
+    def has_same_rows(self, other: "Reference") -> bool:
+        return (
+            (self.variables, self.grouped_by) == (other.variables, other.grouped_by)
+            and all(np.array_equal(v, other.values[k], True) for k, v in self.values.items())
+            and np.array_equal(self.units, other.units)
+            and np.array_equal(self.groups, other.groups)  # type: ignore[arg-type]
+        )
+
     def is_unlike(self, name: str, values: Array) -> Array:
         """Where these are a gap or a level that under two reference rows have."""
         seen = self.values[name]

@@ -1,7 +1,7 @@
 """value(u) = min over a of E[loss | known] - E over u of min over a of E[loss | known, u]."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from bayespp.errors import DataError, SpecError, listing, suggestion, warn
 from bayespp.fitting.result import Fit
 from bayespp.models.design import Column, Inputs, table_columns
 from bayespp.predictive import Audit, Sample
-from bayespp.support import Array, slices, threaded
+from bayespp.support import Array, remembered, slices, threaded
 from bayespp.tables import Rows, Table
 
 SIMULATED_DRAWS = 4000
@@ -36,7 +36,7 @@ def value_of(
     names = _named(fit, read, [columns] if isinstance(columns, str) else columns)
     unknown = sorted(set(names.values()))
     prices = _prices(columns, table) if isinstance(columns, Mapping) else None
-    learned = _reference(fit, read, reference)
+    learned = _recalled(strategy, fit).or_last(_reference(fit, read, reference))
     known = {name: learned.variables[name].read(table) for name in read if name not in unknown}
 
     values, errors = np.full((2, len(table), len(names)), np.nan)
@@ -61,6 +61,23 @@ def value_of(
         result["worth_learning"] = pd.array(np.array([None, *names])[best], dtype="str")
         result["net_saving"] = net.max(axis=1)
     return result
+
+
+@dataclass
+class _Recalled:
+    """The last reference, with the regressions that it has learned."""
+
+    last: Reference | None = None
+
+    def or_last(self, reference: Reference) -> Reference:
+        if (last := self.last) is None or not last.has_same_rows(reference):
+            last = self.last = reference
+        return last
+
+
+@remembered
+def _recalled(strategy: Strategy, fit: Fit) -> _Recalled:
+    return _Recalled()
 
 
 def _valued(
