@@ -127,3 +127,27 @@ def test_random_waves_give_the_squared_exponential_kernel():
     np.testing.assert_allclose(
         waves @ waves.T / 4000, np.exp(-((x - x[:, None]) ** 2) / 2), atol=0.05
     )
+
+
+@pytest.mark.parametrize("count", [1, 300])
+@pytest.mark.parametrize("depth", [3, 12])
+def test_small_and_large_trees_send_each_row_down_its_own_path(count, depth):
+    rng = np.random.default_rng(0)
+    bins = rng.integers(0, 256, (3, 600)).astype(np.uint8)
+    newton = np.stack([rng.normal(size=(2, 600)), np.ones((2, 600))], axis=2).astype(np.float32)
+    roots, nodes, values = grow(
+        bins, np.ones(3, bool), np.zeros((3, 1), int), newton, np.ones((2, 600), np.float32),
+        np.ones(600, np.float32), np.array([0.1]), np.array([9.0]),
+        Shape(depth, 1.0, 3, 3, 1.0, 1.0), rng, np.zeros(3),
+    )  # fmt: skip
+
+    def leaf(node, row):
+        column, low, high, child = nodes[node]
+        return (
+            values[child, 0] if column < 0 else leaf(child + (not low <= row[column] <= high), row)
+        )
+
+    expected = [sum(float(leaf(root, row)) for root in roots) for row in bins.T[:count]]
+    found = totals(bins[:, :count].copy(), roots[None], nodes, values)
+    np.testing.assert_allclose(found[:, 0, 0], expected)
+    assert (len(nodes) > 512) == (depth == 12)

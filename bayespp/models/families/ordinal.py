@@ -72,7 +72,7 @@ class Ordinal(ClassFamily):
     def probabilities(self, precision: type = np.float64) -> Array:
         """P(class <= k) P(class >= k) (1 - exp(-gap)), which loses no digits in either tail."""
         cuts, most = self.edges[:, 1:-1], LARGEST_LOGIT if precision is np.float32 else 700
-        odds = self.eta[:, None].astype(precision) - cuts.astype(precision)
+        odds: Array = self.eta[:, None].astype(precision) - cuts.astype(precision)
         np.exp(odds.clip(-most, most, out=odds), out=odds)
         found = np.empty((len(odds), odds.shape[1] + 1, odds.shape[2]), precision)
         at_most = np.divide(1, np.add(odds, 1, out=found[:, :-1]), out=found[:, :-1])

@@ -7,6 +7,7 @@ of outer products of [1, row]. Leading axes, such as chains, broadcast.
 
 from collections.abc import Iterator
 from functools import cache
+from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -122,9 +123,7 @@ class NormalDraws:
         extended = with_ones(rows)
         filled = extended[..., 1:]
         products = filled[..., self.pairs[0]] * filled[..., self.pairs[1]]
-        monomials = [
-            each.reshape(len(rows), np.prod(each.shape[1:])) for each in (extended, products)
-        ]
+        monomials = [each.reshape(len(rows), prod(each.shape[1:])) for each in (extended, products)]
         is_large = np.vecdot(abs(np.hstack(monomials)), self.largest) > LARGEST_SINGLE_SUM
         is_large &= precision is np.float32
         if is_large.all():

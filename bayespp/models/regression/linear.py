@@ -70,7 +70,7 @@ class LinearPredictor:
 
     def _group_effects(self, values: Values) -> Array:
         assert self.design
-        total = np.zeros(1)
+        total = np.zeros(1, self.dense.dtype)
         for number, (group, own) in zip(
             self.group_scales, self.design.group_spans.items(), strict=True
         ):
@@ -80,5 +80,6 @@ class LinearPredictor:
                 # A fresh draw from the population: the same for every row of that group.
                 fresh = np.random.default_rng([-code, number]).standard_normal(effects.shape[1:])
                 effects[codes == code] = fresh * self.group_scales[number]
-            total = total + effects * group.multiplier(values)[:, None, None]
+            effects *= group.multiplier(values)[:, None, None]
+            total = total + effects
         return total
