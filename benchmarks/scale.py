@@ -1,10 +1,10 @@
-"""Peak memory, and growth with the rows: python benchmarks/scale.py BANK_MARKETING_DIR"""
+"""Peak memory of whole processes: python benchmarks/scale.py BANK_MARKETING_DIR"""
 
 import sys
 import tempfile
 from pathlib import Path
 
-from common import in_new_process, logistic_table, seconds, show
+from common import in_new_process, logistic_table, show
 
 import bayespp as bp
 from bayespp.tables import write_table
@@ -55,20 +55,3 @@ measure(
     sys.argv[1],
 )
 show("Whole processes", results)
-
-growth = []
-for count in (10**4, 10**5, 10**6):
-    rows, limits = logistic_table(count, seed=2), bp.Capacity({"refer": 0.05, "approve": 0.2})
-    growth.append(
-        {
-            "rows": count,
-            "Bayes": seconds(lambda rows=rows: bp.Policy(fit, loss).decide(rows)),
-            "Capacity, two limits": seconds(
-                lambda rows=rows, rule=limits: bp.Policy(fit, loss, rule).decide(rows)
-            ),
-            "Minimax, tuned on them": seconds(
-                lambda rows=rows: bp.Policy(fit, loss, bp.Minimax(), tune_on=rows).decide(rows)
-            ),
-        }
-    )
-show("Seconds to decide, by rule", growth)
