@@ -57,7 +57,13 @@ class NumericEvaluation(Evaluation):
 
         def summarise(predictive: Any, positions: Array) -> list[Array]:
             choices, seen = strategy.choices(predictive), rows.response[positions]
-            return predictive.collect(lambda b, at: [*choices(b, at), *forecasts(b, seen[at])])
+            everyone = np.arange(len(predictive))
+            return predictive.collect(
+                lambda b, at: [
+                    *choices(b, everyone[at] if isinstance(strategy, NumericStrategy) else at),
+                    *forecasts(b, seen[at]),
+                ]
+            )
 
         # Leaving out one large outcome lowers every forecast, so its row would lose its place to
         # rows whose forecasts still hold it. Refits by NUTS would take too long.

@@ -10,6 +10,7 @@ from bayespp.predictive.averages import (
     normalised,
 )
 from bayespp.predictive.base import (
+    MOST_VALUES,
     Counterfactuals,
     Predictive,
     Settable,
@@ -28,6 +29,7 @@ from bayespp.predictive.class_blocks import (
     softmax_in_place,
 )
 from bayespp.predictive.classes import ClassPredictive
+from bayespp.predictive.condensed import Condensed
 from bayespp.predictive.distribution import Distribution, Support, Tails
 from bayespp.predictive.expectation import FAR_LEVELS, Functions, expectations
 from bayespp.predictive.mixture import Mixture

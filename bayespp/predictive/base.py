@@ -100,10 +100,12 @@ class Predictive[B: Sized]:
 
     def tabulate[K](self, compute: Callable[[B, slice], Mapping[K, Array]]) -> dict[K, Array]:
         """The same for results that have names."""
+        return self._by_task(lambda span: _joined([compute(*at) for at in self._located(span)]))
 
+    def _by_task[K](self, work: Callable[[slice], dict[K, Array]]) -> dict[K, Array]:
         def visit(span: slice) -> dict[K, Array]:
             with np.errstate(all="ignore"):
-                return _joined([compute(block, rows) for block, rows in self._located(span)])
+                return work(span)
 
         size = min(TASK_ROWS, max(256, len(self) // 8))
         return _joined(threaded(visit, slices(len(self), size)))

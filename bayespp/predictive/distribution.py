@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -56,6 +56,14 @@ class Distribution(ABC):
     __dataclass_fields__: ClassVar[dict[str, Any]]
     support: ClassVar[Support] = Support()
 
+    @classmethod
+    def axes(cls) -> Mapping[str, bool]:
+        """The fields in which it is smooth, each with whether it is more so in the log.
+
+        Any other field is the same in every draw. With no axes, a mixture is never condensed.
+        """
+        return {}
+
     @abstractmethod
     def mean(self) -> Array: ...
 
@@ -75,6 +83,9 @@ class Distribution(ABC):
     @abstractmethod
     def lower_partial_moment(self, y: Array) -> Array:
         """E max(y - Y, 0)."""
+
+    def density(self, y: Array) -> Array:
+        return np.exp(self.logpdf(y))
 
     def survival(self, y: Array) -> Array:
         """P(Y >= y). A family overrides it, to keep its digits in the tail."""

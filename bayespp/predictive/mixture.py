@@ -1,8 +1,9 @@
 """A few rows' numeric predictive: the mixture, over draws, of each draw's distribution."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, logsumexp, ndtr
@@ -15,6 +16,18 @@ from bayespp.predictive.response import Response
 from bayespp.predictive.roots import least_count, newton
 from bayespp.support import Array
 
+type OfComponents = Callable[[Distribution], Array]  # a value for each row and component
+
+
+class Point(NamedTuple):
+    """The mixture at one outcome for each row."""
+
+    cdf: Array
+    mass: Array  # the density or, at an atom, the probability
+    error: Array  # the CDF's Monte Carlo error
+    doubt: Array  # how far a shortcut may have moved a jump's ends; NaN if it is not good enough
+    slack: Array  # the error in the CDF that a search may leave
+
 
 @dataclass(frozen=True)
 class Mixture(Block):
@@ -24,7 +37,7 @@ class Mixture(Block):
     weights: Array | None = None
 
     def __len__(self) -> int:
-        return len(self.means)
+        return self._shape[0]
 
     @property
     def support(self) -> Support:
@@ -35,6 +48,17 @@ class Mixture(Block):
         """Whether single outcomes have probability."""
         return self.support.discrete or bool(self.support.atoms)
 
+    @property
+    def draw_count(self) -> int:
+        return self._shape[1]
+
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        if self.weights is not None:
+            return self.weights.shape
+        parts = self.components
+        return np.broadcast(*(getattr(parts, each.name) for each in fields(parts))).shape
+
     @cached_property
     def means(self) -> Array:
         """Each draw's mean, (rows, draws)."""
@@ -42,12 +66,23 @@ class Mixture(Block):
 
     @cached_property
     def mean(self) -> Array:
-        return self.average(self.means)
+        return self.expectation(lambda parts: parts.mean())
 
     @cached_property
     def variance(self) -> Array:
-        between = self.average(np.square(self.means - self.mean[:, None]))
-        return between + self.average(self.components.variance())
+        mean = self.mean[:, None]
+        return self.expectation(lambda parts: np.square(parts.mean() - mean) + parts.variance())
+
+    def expectation(self, of: OfComponents) -> Array:
+        """The average over the components. Results go through this or `estimate`, to be checked."""
+        return self.average(of(self.components))
+
+    def estimate(self, of: OfComponents) -> tuple[Array, Array]:
+        """The same, with its Monte Carlo error."""
+        return self.average_and_error(of(self.components))
+
+    def average_and_error(self, values: Array) -> tuple[Array, Array]:
+        return average_and_error(values, self.weights)
 
     def average(self, values: Array) -> Array:
         return average(values, self.weights)
@@ -62,13 +97,17 @@ class Mixture(Block):
         return type(self)(self.components.take(rows), weights)
 
     def cdf(self, y: Array) -> Array:
-        return self.average(self.components.cdf(y[:, None]))
+        return self.expectation(lambda parts: parts.cdf(y[:, None]))
 
     def log_likelihood(self, response: Response) -> Array:
         return self.components.log_likelihood(response)
 
     def logpdf(self, y: Array) -> Array:
         return self.log_score(Response(y, np.ones(len(y))))
+
+    def log_far_density(self, y: Array) -> Array:
+        """For judging whether a tail falls fast enough."""
+        return self.logpdf(y)
 
     def log_score(self, response: Response) -> Array:
         outside = (response.value < self.support.low) | (response.value > self.support.high)
@@ -78,43 +117,62 @@ class Mixture(Block):
         weights = 1 / logs.shape[1] if self.weights is None else self.weights
         return logsumexp(logs, axis=1, b=weights) if len(logs) else np.empty(0)
 
-    def lower_partial_moment(self, y: Array) -> Array:
-        """E max(y - Y, 0)."""
-        return self.average(self.components.lower_partial_moment(y[:, None]))
+    def quantiles(self, levels: Sequence[float]) -> Array:
+        """(levels, rows)."""
+        return np.array([self.quantile(level) for level in levels])
 
     def quantile(self, level: float | Array) -> Array:
-        levels = np.broadcast_to(level, len(self))
-        start, scale = self._first_guess(levels)
-        if self.support.discrete:
-            return least_count(lambda k, rows: self.take(rows).cdf(k) >= levels[rows], start)
+        return self.quantile_and_error(level)[0]
+
+    def rough_quantile(self, level: float) -> Array:
+        """Good enough to set a scale."""
+        return self.quantile(level)
+
+    def quantile_and_error(self, level: float | Array) -> tuple[Array, Array]:
+        """The quantile, and its Monte Carlo standard error."""
+        levels = level + np.zeros(len(self))
+        if not self.support.atoms:
+            return self._searched(levels)
+        at, error = np.full(len(self), np.nan), np.zeros(len(self))
+        is_between = np.ones(len(self), bool)
         for atom in self.support.atoms:  # a level within an atom's jump needs no search
-            at = np.full(len(self), atom)
-            within = (self.cdf(np.nextafter(at, -np.inf)) < levels) & (levels <= self.cdf(at))
-            if within.any():
-                rest = np.flatnonzero(~within)
-                at[rest] = self.take(rest).quantile(levels[rest])
-                return at
+            cdf, mass, _, doubt, _ = self._point(np.full(len(self), atom))
+            is_clear = _is_clear(levels, cdf, mass, doubt)
+            within = (cdf - mass < levels) & (levels <= cdf)
+            at[within & is_clear] = atom
+            is_between &= is_clear & ~within
+        if len(rest := np.flatnonzero(is_between)):
+            at[rest], error[rest] = self.take(rest)._searched(levels[rest])
+        return at, error
+
+    def _searched(self, levels: Array) -> tuple[Array, Array]:
+        start, scale = self._first_guess(levels)
+        last = np.full((len(Point._fields), len(self)), np.nan)
+        tails = np.minimum(levels, 1 - levels)
+
+        def excess(y: Array, rows: Array) -> tuple[Array, Array, Array]:
+            last[:, rows] = point = self.take(rows)._point(y)
+            return point.cdf - levels[rows], point.mass, np.sqrt(point.slack * tails[rows])
+
+        def excess_of_log(log_y: Array, rows: Array) -> tuple[Array, Array, Array]:
+            value, slope, small = excess(y := np.exp(log_y), rows)
+            return value, slope * y, small
+
+        if self.support.discrete:
+            at = least_count(lambda k, rows: excess(k, rows)[:2], start)
+            cdf, mass, error, doubt, _ = last
+            # One count more or less is nothing beside a large error.
+            is_clear = _is_clear(levels, cdf, mass, doubt) | (5 * (mass + doubt) < error) & (
+                doubt > 0
+            )
+            return np.where(is_clear, at, np.nan), _count_error(levels, cdf, mass, error)
         if self.support.low < 0:
-            return newton(lambda y, rows: self.take(rows)._excess(y, levels[rows]), start, scale)
-
-        def excess_of_log(log_y: Array, rows: Array) -> tuple[Array, Array]:
-            value, slope = self.take(rows)._excess(np.exp(log_y), levels[rows])
-            return value, slope * np.exp(log_y)
-
-        logs = newton(excess_of_log, np.log(start), np.minimum(scale / start, 1))
-        return np.minimum(np.exp(logs), self.support.high)
-
-    def quantile_error(self, level: Array, at: Array) -> Array:
-        """The Monte Carlo standard error of the quantile `at`."""
-        cdf, error = average_and_error(self.components.cdf(at[:, None]), self.weights)
-        if not self.support.discrete:
-            return np.where(np.isin(at, self.support.atoms), 0, error / self._density(at))
-        # A count moves by whole steps, when noise carries the CDF across the level.
-        steps = np.maximum(self._density(at), 1e-300)
-        up, down = ndtr((level - cdf) / error), ndtr((cdf - steps - level) / error)
-        return np.nan_to_num(
-            np.maximum(np.sqrt(up + down - (up - down) ** 2), (error > steps) * error / steps)
-        )
+            at = newton(excess, start, scale)
+        else:
+            logs = newton(excess_of_log, np.log(start), np.minimum(scale / start, 1))
+            at = np.minimum(np.exp(logs), self.support.high)
+        _, mass, error, doubt, _ = last
+        return np.where(np.isnan(doubt), np.nan, at), error / mass
 
     def outcomes(self, levels: Array) -> Array:
         """Each draw's own quantile at `levels`, (rows, draws)."""
@@ -124,9 +182,12 @@ class Mixture(Block):
             return values
         flat = self.components.apply(lambda a: np.broadcast_to(a, shape).reshape(-1, 1))
         wanted = np.broadcast_to(levels, shape).ravel()
-        return least_count(
-            lambda k, at: flat.take(at).cdf(k[:, None])[:, 0] >= wanted[at], values.ravel()
-        ).reshape(shape)
+
+        def excess(k: Array, at: Array) -> tuple[Array, Array]:
+            own = flat.take(at)
+            return own.cdf(k[:, None])[:, 0] - wanted[at], own.density(k[:, None])[:, 0]
+
+        return least_count(excess, values.ravel()).reshape(shape)
 
     def quadrature(self) -> tuple[Array, Array]:
         """Outcomes and weights, both (rows, draws), that integrate any function of the outcome.
@@ -147,11 +208,10 @@ class Mixture(Block):
         far = np.where(FAR_LEVELS < 0.5, far.min(axis=2), far.max(axis=2))
         return expectations(functions, self.components, self.quadrature(), far)
 
-    def _density(self, y: Array) -> Array:
-        return self.average(np.exp(self.components.logpdf(y[:, None])))
-
-    def _excess(self, y: Array, level: Array) -> tuple[Array, Array]:
-        return self.cdf(y) - level, self._density(y)
+    def _point(self, y: Array) -> Point:
+        cdf, error = self.estimate(lambda parts: parts.cdf(y[:, None]))
+        mass = self.average(self.components.density(y[:, None]))
+        return Point(cdf, mass, error, *np.zeros((2, len(y))))
 
     def _first_guess(self, level: Array) -> tuple[Array, Array]:
         """The quantile of a typical component, widened by the spread between the components."""
@@ -167,6 +227,20 @@ class Mixture(Block):
         start = np.where(np.isin(quantile, self.support.atoms), self.mean, quantile)
         scale = np.where(high > low, (high - low) / 2, np.sqrt(self.variance))
         return np.where(usable, widened, start), scale
+
+
+def _is_clear(levels: Array, cdf: Array, mass: Array, doubt: Array) -> Array:
+    """Whether the level is surely within a jump of the CDF, or surely outside."""
+    return np.minimum(abs(cdf - levels), abs(cdf - mass - levels)) >= doubt
+
+
+def _count_error(levels: Array, cdf: Array, mass: Array, error: Array) -> Array:
+    """A count moves by whole steps, when noise carries the CDF across the level."""
+    steps = np.maximum(mass, 1e-300)
+    up, down = ndtr((levels - cdf) / error), ndtr((cdf - steps - levels) / error)
+    return np.fmax(
+        np.maximum(np.sqrt(up + down - (up - down) ** 2), (error > steps) * error / steps), 0
+    )
 
 
 @cache

@@ -11,6 +11,7 @@ import xarray as xr
 from bayespp.errors import DataError
 from bayespp.predictive.base import GivenDraws, Predictive, in_order_of
 from bayespp.predictive.distribution import Tails
+from bayespp.predictive.ladder import Compute, climb
 from bayespp.predictive.mixture import Mixture
 from bayespp.predictive.sample import PointMasses, Sample
 from bayespp.support import Array, number
@@ -35,8 +36,8 @@ class NumericPredictive(Predictive[Mixture]):
     def quantile(self, q: float | Sequence[float]) -> pd.Series | pd.DataFrame:
         """One level gives a Series; several give a column each."""
         levels = [number(level, "A quantile's level", 0, 1) for level in np.atleast_1d(q)]
-        columns = self.collect(lambda mixture, _: [mixture.quantile(level) for level in levels])
-        table = pd.DataFrame(np.column_stack(columns), self.index, levels)
+        found = self.condensed(lambda mixture, _: {"quantiles": mixture.quantiles(levels).T})
+        table = pd.DataFrame(found["quantiles"], self.index, levels)
         return table if np.ndim(q) else table[levels[0]]
 
     def cdf(self, t: Any) -> pd.Series:
@@ -99,10 +100,25 @@ class NumericPredictive(Predictive[Mixture]):
             **given.arguments,
         )
 
-    def block_summary(self, mixture: Mixture) -> dict[str, Array]:
-        """One block's columns of the decision table."""
-        mean = self._if_finite(1, mixture.mean, np.nan)
-        return {"mean": mean, "q05": mixture.quantile(0.05), "q95": mixture.quantile(0.95)}
+    def condensed[K](self, *computes: Compute[K]) -> dict[K, Array]:
+        """`tabulate`, on a few nodes in place of the draws wherever they give the same numbers."""
+        return self._by_task(lambda span: climb(self._located, span, computes))
+
+    def summary(self, *beside: Compute[str], jointly: bool = False) -> dict[str, Array]:
+        """The decision table's columns about the outcome, after those of `beside`.
+
+        If `jointly`, a row's numbers all come from the same nodes, so that equal ones stay equal.
+        """
+
+        def own(mixture: Mixture, _: Array) -> dict[str, Array]:
+            low, high = mixture.quantiles([0.05, 0.95])
+            return {"mean": self._if_finite(1, mixture.mean, 0), "q05": low, "q95": high}
+
+        def together(mixture: Mixture, rows: Array) -> dict[str, Array]:
+            return {k: v for each in (*beside, own) for k, v in each(mixture, rows).items()}
+
+        found = self.condensed(together) if jointly else self.condensed(*beside, own)
+        return found | {"mean": self._if_finite(1, found["mean"], np.nan)}
 
     def _series(self, name: str, compute: Callable[[Mixture, slice], Array]) -> pd.Series:
         [values] = self.collect(lambda mixture, rows: [compute(mixture, rows)])

@@ -11,50 +11,68 @@ from bayespp.support import Array
 
 MOST_STEPS = 200
 # Newton's error after a step is about the square of that step.
-LAST_STEP = 3e-4
+LAST_STEP, ROUGH_STEP = 3e-4, 0.03
+NEWTON_TURNS = 12  # after which a count's bracket is halved instead
+TIE = 1e-6  # a rise and a difference of two values agree to about this
 
 
 def newton(
-    excess: Callable[[Array, Array], tuple[Array, Array]], start: Array, scale: Array
+    excess: Callable[[Array, Array], tuple[Array, Array, Array]], start: Array, scale: Array
 ) -> Array:
     """Solve excess(x) = 0, by Newton steps kept inside a bracket.
 
-    `excess(x, entries)` gives the values and slopes of the entries still open. `scale` is the
-    distance over which a slope changes.
+    `excess(x, entries)` gives, for the entries still open, the values, the slopes, and the values
+    so small that one more step is enough. `scale` is the distance over which a slope changes.
     """
-    x, reach = start.astype(float), scale.astype(float)
-    low, high = np.full_like(x, -np.inf), np.full_like(x, np.inf)
-    entries = np.flatnonzero(np.isfinite(x))
-    for _ in range(MOST_STEPS):
-        if not len(entries):
-            break
-        at = x[entries]
-        value, slope = excess(at, entries)
-        below = low[entries] = np.where(value < 0, at, low[entries])
-        above = high[entries] = np.where(value < 0, high[entries], at)
-        step = np.where(value == 0, 0, np.clip(-value / slope, -reach[entries], reach[entries]))
-        inside = (at + step >= below) & (at + step <= above)
-        x[entries] = np.where(inside, at + step, (below + above) / 2)
-        reach[entries] *= 2
-        # The second test keeps stepping where the components are far narrower than the mixture.
-        close = inside & (abs(step) < LAST_STEP * scale[entries]) & (abs(value) < LAST_STEP)
-        entries = entries[~close & (x[entries] != at)]
-    return x
-
-
-def least_count(reaches: Callable[[Array, Array], Array], start: Array) -> Array:
-    """The least whole k >= 0 for which `reaches(k, entries)` holds: gallop, then bisect."""
-    probe = np.round(np.maximum(start, 0))
-    low, high = np.full_like(probe, np.nan), np.full_like(probe, np.nan)
-    entries = np.flatnonzero(np.isfinite(probe))
+    found = start.astype(float)
+    entries = np.flatnonzero(np.isfinite(found))
+    at, scale = found[entries], scale[entries]
+    low, high = at - np.inf, at + np.inf
     for doubling in range(MOST_STEPS):
         if not len(entries):
             break
-        at = probe[entries]
-        reached = reaches(at, entries)
-        below = low[entries] = np.where(reached, low[entries], at)
-        above = high[entries] = np.where(reached, at, high[entries])
-        gallop = np.maximum(at + np.where(reached, -1, 1) * 2.0**doubling, 0)
-        probe[entries] = np.where(np.isnan(above - below), gallop, (below + above) // 2)
-        entries = entries[~((above - below <= 1) | (above == 0))]
-    return high
+        value, slope, small = excess(at, entries)
+        low, high = np.where(value < 0, at, low), np.where(value < 0, high, at)
+        reach = scale * 2.0**doubling
+        step = np.where(value == 0, 0, np.minimum(np.maximum(-value / slope, -reach), reach))
+        inside = (at + step >= low) & (at + step <= high)
+        found[entries] = following = np.where(inside, at + step, (low + high) / 2)
+        # Testing the value keeps stepping where the components are far narrower than the mixture.
+        size, value = abs(step) / scale, abs(value)
+        close = (np.maximum(size, value) < LAST_STEP) | (value < small) & (size < ROUGH_STEP)
+        goes_on = ~(close & inside) & (following != at) & np.isfinite(following)
+        if not goes_on.any():
+            break
+        entries, at, scale, low, high = (a[goes_on] for a in (entries, following, scale, low, high))
+    return found
+
+
+def least_count(excess: Callable[[Array, Array], tuple[Array, Array]], start: Array) -> Array:
+    """The least whole k >= 0 at which an excess is not negative. It is the last that is tried.
+
+    `excess(k, entries)` gives the values, and their rises since k - 1.
+    """
+    found = np.round(np.maximum(start, 0))
+    entries = np.flatnonzero(np.isfinite(found))
+    at = found[entries]
+    low, high = np.zeros_like(at), at + np.inf  # the answer is among these
+    for turn in range(MOST_STEPS):
+        if not len(entries):
+            break
+        value, rise = excess(at, entries)
+        found[entries] = np.where(np.isnan(value), np.nan, at)
+        is_last = (value >= 0) & (value < rise * (1 - TIE))
+        low, high = np.where(value < 0, at + 1, low), np.where(value < 0, high, at)
+        goes_on = ~is_last & ((low < high) | (high > at)) & ~np.isnan(value)
+        if not goes_on.any():
+            break
+        reach = (at + 1) * 2.0 ** (turn - 1)
+        step = np.fmin(np.fmax(-value / rise, -reach), reach)
+        following = np.where(value < 0, np.ceil(at + step), np.minimum(np.ceil(at + step), at - 1))
+        is_slow = (following < low) | (following > high) | (turn > NEWTON_TURNS)
+        halved = np.where(np.isinf(high), 2 * low, (low + high) // 2)
+        at = np.where(is_slow, halved, following)
+        entries, at, low, high = (a[goes_on] for a in (entries, at, low, high))
+    else:
+        found[entries] = np.nan
+    return found

@@ -59,8 +59,9 @@ class Sample(Mixture):
     def quantile(self, level: float | Array) -> Array:
         return self._quantiles(np.reshape(level, (-1, 1)))[:, 0]
 
-    def quantile_error(self, level: Array, at: Array) -> Array:
-        """The spread of the quantile, as noise in the CDF on either side of `at` moves it."""
+    def quantile_and_error(self, level: float | Array) -> tuple[Array, Array]:
+        """The error is the quantile's spread, as noise in the CDF on either side moves it."""
+        at, level = self.quantile(level), level + np.zeros(len(self))
         beyond = [self.means < at[:, None], self.means > at[:, None]]
         _, (below, above) = average_and_error(np.array(beyond, float), self.weights)
         noise = NORMAL_SCORES * np.where(NORMAL_SCORES < 0, below[:, None], above[:, None])
@@ -68,7 +69,7 @@ class Sample(Mixture):
         # A level may lie beyond the sample, unless many draws share its last outcome.
         count, lone = self.means.shape[1], (self.means == at[:, None]).sum(axis=1) < FEWEST_TIES
         is_beyond = (np.minimum(level, 1 - level) < 1 / count) & lone & (count >= FEWEST_DRAWS)
-        return np.where(is_beyond, np.inf, error)
+        return at, np.where(is_beyond, np.inf, error)
 
     def _quantiles(self, levels: Array) -> Array:
         """At `levels` (rows or 1, any)."""

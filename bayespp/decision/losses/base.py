@@ -90,18 +90,27 @@ class NumericLoss(Loss):
         for side in np.array([-1, 1])[list(tails.exponential)]:
             far = mixture.mean + side * np.outer(2.0 ** np.arange(10, 2, -1), mixture.variance**0.5)
             far = far.round() if mixture.support.discrete else far
-            logs = [np.log(abs(self(actions, y[:, None], per_node(columns)))) for y in far]
+            logs = [np.log(abs(self(actions, y[:, None], per_node(columns)))) for y in far[:2]]
             # The farthest pair of points at which both heights are finite decides.
             undecided = ~(np.nan_to_num(logs[0] - logs[1], nan=np.inf) < FASTEST_POWER * np.log(2))
             undecided &= ~np.isneginf(logs[0])
+            if not undecided.any():
+                continue
+            rising |= np.isnan(far[0])
+            logs += [np.log(abs(self(actions, y[:, None], per_node(columns)))) for y in far[2:]]
             previous: Any = np.nan
             for y, log_loss in zip(far, logs, strict=True):
                 usable = (undecided & np.isfinite(log_loss)).any()
-                height = log_loss + (mixture.logpdf(y)[:, None] if usable else np.nan)
+                height = log_loss + (mixture.log_far_density(y)[:, None] if usable else np.nan)
                 settled = undecided & np.isfinite(previous - height)
                 rising |= (settled & (previous > height)).any(axis=1)
                 undecided, previous = undecided & ~settled, height
         return rising
+
+    @property
+    def is_mean_or_quantile(self) -> bool:
+        """Whether the best action is one."""
+        return False
 
     @property
     def action_bounds(self) -> tuple[float, float] | None:
@@ -139,7 +148,7 @@ def _finite(costs: Array) -> Array:
     return np.where(np.isfinite(costs), costs, np.nan)
 
 
-def rows_of(columns: Columns, rows: slice) -> Columns:
+def rows_of(columns: Columns, rows: slice | Array) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 
 

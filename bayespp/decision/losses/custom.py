@@ -166,8 +166,8 @@ class CustomLoss(NumericLoss, ClassLoss):
         """Measure the power at which the loss grows, far out in each heavy tail."""
         if all(tails.exponential):
             return True
-        centre = mixture.quantile(0.5)[:, None]
-        spread = mixture.quantile(0.9)[:, None] - centre + abs(centre)
+        centre = mixture.rough_quantile(0.5)[:, None]
+        spread = mixture.rough_quantile(0.9)[:, None] - centre + abs(centre)
         actions = list(self.numeric_actions()) or self.bounds or [centre]
         heavy = [side for side, light in zip((-1, 1), tails.exponential, strict=True) if not light]
         for side in heavy:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayespp.decision.losses.base import Cost, NumericLoss, as_expression, columns_of
 from bayespp.decision.search import Solution
-from bayespp.predictive import Mixture, Tails
+from bayespp.predictive import Distribution, Mixture, Tails
 from bayespp.support import Array, number
 from bayespp.support.expression import Columns, Expression
 
@@ -35,6 +35,10 @@ class Linear(NumericLoss):
     def columns(self) -> tuple[str, ...]:
         return columns_of(*self._rates)
 
+    @property
+    def is_mean_or_quantile(self) -> bool:
+        return True
+
     def in_words(self) -> dict[str, str]:
         rates = {"Each unit too low": str(self.under), "Each unit too high": str(self.over)}
         return rates | super().in_words()
@@ -50,10 +54,14 @@ class Linear(NumericLoss):
         under, over = (np.broadcast_to(rate(columns), len(mixture)) for rate in self._rates)
         valid = (under > 0) & (over > 0) & np.isfinite(under + over)
         level = np.where(valid, under / (under + over), 0.5)
-        action = np.where(valid, mixture.quantile(level), np.nan)
-        left_over = mixture.lower_partial_moment(action)
-        risk = (under + over) * left_over + under * (mixture.mean - action)
-        return Solution(action, risk, mixture.quantile_error(level, action))
+        action, error = mixture.quantile_and_error(level)
+        action = np.where(valid, action, np.nan)
+
+        def risks(parts: Distribution) -> Array:
+            left_over = parts.lower_partial_moment(at := action[:, None])
+            return (under + over)[:, None] * left_over + under[:, None] * (parts.mean() - at)
+
+        return Solution(action, mixture.expectation(risks), error)
 
 
 @dataclass(frozen=True, repr=False)

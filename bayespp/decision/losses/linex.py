@@ -1,6 +1,7 @@
 """The linear-exponential loss."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +9,11 @@ from bayespp.decision.losses.base import NumericLoss
 from bayespp.decision.search import Solution
 from bayespp.decision.tails import rests_on_few_draws
 from bayespp.errors import SpecError
-from bayespp.predictive import Mixture, Tails, average_and_error
+from bayespp.predictive import Condensed, Mixture, Tails
 from bayespp.support import Array, number
 from bayespp.support.expression import Columns
+
+MOST_UNEVEN = 4  # all the draws, over the effective number that carry an average
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,8 +42,23 @@ class Linex(NumericLoss):
         logs = mixture.components.log_mgf(-self.a)
         if logs is None:
             return super().solve(mixture, columns)
+        if isinstance(mixture, Condensed):
+            return self._on_nodes(mixture, logs)
         log_mgf = mixture.log_average_exp(logs)
         terms, action = np.exp(logs - log_mgf[:, None]), -log_mgf / self.a
-        error = average_and_error(terms, mixture.weights)[1] / abs(self.a)
+        error = mixture.average_and_error(terms)[1] / abs(self.a)
         error[rests_on_few_draws(terms, mixture.weights)] = np.inf
         return Solution(action, self.a * (mixture.mean - action), error)
+
+    def _on_nodes(self, mixture: Condensed, logs: Array) -> Solution:
+        """Only the draws can tell whether a few of them carry the average, or make it infinite."""
+        highest = logs.max(axis=1)
+        terms = np.exp(logs - highest[:, None])
+        mean, error = mixture.estimate(lambda _: terms)
+        action, terms = -(highest + np.log(mean)) / self.a, terms / mean[:, None]
+        risk = mixture.expectation(
+            lambda parts: self.a * (parts.mean() - action[:, None]) + terms - 1
+        )
+        steeper: Any = mixture.components.log_mgf(-2 * self.a)
+        is_even = (mixture.average(terms**2) < MOST_UNEVEN) & np.isfinite(steeper).all(axis=1)
+        return Solution(np.where(is_even, action, np.nan), risk, error / mean / abs(self.a))

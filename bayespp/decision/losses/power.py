@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from bayespp.decision.losses.base import NumericLoss
 from bayespp.decision.losses.linear import Absolute
 from bayespp.decision.search import Solution
-from bayespp.predictive import Mixture, Tails, average_and_error
+from bayespp.predictive import Mixture, Tails
 from bayespp.support import Array, number
 from bayespp.support.expression import Columns
 
@@ -22,12 +22,16 @@ class Minkowski(NumericLoss):
     def __call__(self, action: Array, outcome: Array, columns: Columns) -> Array:
         return abs(action - outcome) ** float(self.q)
 
+    @property
+    def is_mean_or_quantile(self) -> bool:
+        return self.q in (1, 2)
+
     def has_finite_expectation(self, tails: Tails, mixture: Mixture, columns: Columns) -> bool:
         return self.q < tails.power
 
     def solve(self, mixture: Mixture, columns: Columns) -> Solution:
         if self.q == 2:
-            mean, error = average_and_error(mixture.means, mixture.weights)
+            mean, error = mixture.estimate(lambda parts: parts.mean())
             return Solution(mean, mixture.variance, error)
         if self.q == 1:
             return Absolute().solve(mixture, columns)

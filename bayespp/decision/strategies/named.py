@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayespp.decision.labels import Labels
 from bayespp.decision.losses import NumericLoss, per_node, rows_of
 from bayespp.decision.risks import NumericRisks
 from bayespp.decision.strategies.finite import FiniteStrategy
-from bayespp.predictive import Mixture, Predictive, Response, in_parts
+from bayespp.predictive import Mixture, Note, Predictive, Response, in_parts
 from bayespp.support import Array
 from bayespp.support.expression import Columns
 from bayespp.tables import Table
@@ -62,4 +63,7 @@ class NamedStrategy(FiniteStrategy):
         return np.stack([self.loss(each, outcomes, columns) for each in actions], axis=1)
 
     def _summary(self, predictive: Any, block: Mixture) -> dict[str, Array]:
-        return predictive.block_summary(block)
+        return {}
+
+    def _with_notes(self, columns: dict[str, Any], predictive: Any, *more: Note) -> pd.DataFrame:
+        return super()._with_notes(columns | predictive.summary(), predictive, *more)

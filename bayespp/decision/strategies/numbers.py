@@ -9,20 +9,20 @@ import pandas as pd
 
 from bayespp.decision.actions import TIE
 from bayespp.decision.losses import NumericLoss, per_node, rows_of
-from bayespp.decision.rules import Allocation
+from bayespp.decision.rules import Allocation, Bayes
 from bayespp.decision.search import Solution
 from bayespp.decision.strategies.base import Pushes, Strategy
 from bayespp.errors import SpecError
 from bayespp.predictive import (
     BATCHES,
+    MOST_VALUES,
     Mixture,
     Note,
     NumericPredictive,
     Response,
     average,
-    in_parts,
 )
-from bayespp.support import Array
+from bayespp.support import Array, slices
 from bayespp.tables import Table
 
 
@@ -34,14 +34,14 @@ class NumericStrategy(Strategy):
 
     def solver(
         self, predictive: NumericPredictive, is_rough: bool = False
-    ) -> Callable[[Mixture, slice], Solution]:
+    ) -> Callable[[Mixture, Array], Solution]:
         """Gives a block's solution, which is NaN throughout where any part of it is not finite.
 
         If it `is_rough`, an action stands however great its Monte Carlo error.
         """
         columns, tails = self.loss.read(predictive.table), predictive.tails
 
-        def solve(mixture: Mixture, rows: slice) -> Solution:
+        def solve(mixture: Mixture, rows: Array) -> Solution:
             self.loss.require_finite(tails, mixture, own := rows_of(columns, rows))
             solution = self.rule.solve(self.loss, mixture, own)
             decided = np.isfinite(solution.action) & np.isfinite(solution.expected_loss)
@@ -50,10 +50,16 @@ class NumericStrategy(Strategy):
             return Solution(*(np.where(decided, values, np.nan) for values in solution))
 
         # A search among listed actions keeps each one's risk in every batch of draws, twice over.
-        bounded = in_parts(solve, 2 * BATCHES * len(self.loss.numeric_actions()))
-        return lambda mixture, rows: Solution(*bounded(mixture, rows))
+        size = MOST_VALUES // max(2 * BATCHES * len(self.loss.numeric_actions()), 1)
 
-    def choices(self, predictive: NumericPredictive) -> Callable[[Mixture, slice], Sequence[Array]]:
+        def bounded(mixture: Mixture, rows: Array) -> Solution:
+            parts = (np.arange(len(rows))[part] for part in slices(len(rows), size))
+            found = (solve(mixture.take(part), rows[part]) for part in parts)
+            return solve(mixture, rows) if len(rows) <= size else Solution(*np.hstack(list(found)))
+
+        return bounded
+
+    def choices(self, predictive: NumericPredictive) -> Callable[[Mixture, Array], Sequence[Array]]:
         """Gives a block's actions and their expected losses."""
         strict, rough = (self.solver(predictive, is_rough) for is_rough in (False, True))
         # Leaving an outlier out thins its draws. Dropping it for that would flatter the cost.
@@ -63,9 +69,8 @@ class NumericStrategy(Strategy):
         self, predictive: NumericPredictive, allocation: Allocation | None = None
     ) -> pd.DataFrame:
         solve = self.solver(predictive)
-        columns = predictive.tabulate(
-            lambda block, rows: solve(block, rows)._asdict() | predictive.block_summary(block)
-        )
+        is_closed = self.rule == Bayes() and self.loss.is_mean_or_quantile
+        columns = predictive.summary(lambda *at: solve(*at)._asdict(), jointly=is_closed)
         width = columns["q95"] - columns["q05"]
         shaky = (columns["action_mcse"] > width / 4) & (width > 0)
         notes = [Note("", "a few extreme draws decide this action", shaky)]
@@ -93,8 +98,12 @@ class NumericStrategy(Strategy):
     def pushes(self, actual: NumericPredictive, decisions: pd.DataFrame) -> Pushes:
         """A push is how far a column moves the action, in the target's units, either way."""
         solve = self.solver(actual, is_rough=True)
-        own = np.where(decisions["action"].isna(), np.nan, actual.collect(solve)[0])
-        return lambda typical: (push := own - typical.collect(solve)[0], abs(push))
+
+        def actions(predictive: NumericPredictive) -> Array:
+            return predictive.condensed(lambda *at: solve(*at)._asdict())["action"]
+
+        own = np.where(decisions["action"].isna(), np.nan, actions(actual))
+        return lambda typical: (push := own - actions(typical), abs(push))
 
 
 def bound_notes(actions: Array, bounds: tuple[float, float]) -> list[Note]:

@@ -103,7 +103,7 @@ class Treating(Strategy):
             names = (f"p[{label}]" for label in self.classes)
             summary = dict(zip(names, chosen.marginal().T, strict=True))
         else:
-            summary = chosen.tabulate(lambda block, _: chosen.block_summary(block))
+            summary = chosen.summary()
         columns |= {name: np.where(decided, values, np.nan) for name, values in summary.items()}
         own = (*chosen.notes, *predictive.counterfactuals.notes(settings))
         known = {note.text for note in predictive.notes}

@@ -164,6 +164,10 @@ class NumericFamily(Distribution, ArrayFamily):
     def at(cls, eta: Array, *parameters: Array) -> Self:
         return cls(eta[:, 0], *parameters)  # type: ignore[call-arg]
 
+    @classmethod
+    def axes(cls) -> Mapping[str, bool]:
+        return {each.name: each.name != "eta" for each in fields(cls) if each.name != cls.known}
+
     def block(self) -> Mixture:
         return Mixture(self)
 

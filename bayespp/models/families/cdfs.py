@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri, stdtr
 from bayespp.support import Array
 
 MOST_SUMMED_COUNT = 80
+VALUES_PER_STEP = 30  # that SciPy works out while Python takes one step of a sum
 DEGREE = 16
 FARTHEST = 9.0  # in normal deviations; the tail beyond is under 1e-18
 BEND = 12.0
@@ -19,7 +20,7 @@ def count_cdf(
 ) -> Array:
     """Adds up small counts' probabilities, from P(0) = `first` and P(k) / P(k - 1) = growth(k)."""
     highest = y.max(initial=0)
-    if not highest <= MOST_SUMMED_COUNT:
+    if not highest <= min(MOST_SUMMED_COUNT, first.size / VALUES_PER_STEP):
         return np.where(y < 0, 0, exact())
     term, total = first.copy(), first * (y >= 0)
     for k in range(1, int(highest) + 1):
@@ -51,7 +52,7 @@ def _position(squared: Array) -> Array:
     return squared / (squared + BEND) * (2 + 2 * BEND / FARTHEST**2) - 1
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _coefficients(nu_bytes: bytes) -> Array:
     nu = np.frombuffer(nu_bytes)
     nodes = np.polynomial.chebyshev.chebpts1(DEGREE + 1)

@@ -63,6 +63,10 @@ class WithZeros(NumericFamily):
         return cls.family.tails(infima)
 
     @classmethod
+    def axes(cls) -> Mapping[str, bool]:
+        return {**cls.family.axes(), "zeros": False}
+
+    @classmethod
     def with_offset(cls) -> type[Family]:
         return cls if cls.support.discrete else _with_exposure(cls)
 

@@ -1,0 +1,184 @@
+"""A row's draws as a cloud in the space of its distribution's parameters, and rules to average it.
+
+Each axis gets the Gauss nodes of its own draws. The grid of those nodes is weighted so that it has
+the draws' mixed moments. The average of a smooth function then needs only a few nodes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cache, lru_cache, reduce
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayespp.predictive.averages import batch_errors
+from bayespp.predictive.distribution import Distribution
+from bayespp.predictive.gauss import GaussRule, gauss_rules, shared_gauss_rules
+from bayespp.support import Array
+
+type Order = tuple[int, int]  # the nodes along the first axis, and along each other
+
+STRIDE = 31  # between the draws that set an axis's origin and unit; no pattern has this period
+
+
+class Rules(NamedTuple):
+    """A fine rule and a coarse one, whose nodes lie end to end on the last axis."""
+
+    components: Distribution
+    weights: Array  # the fine rule's. Under strong dependence between the axes, a few are negative
+    doubts: Array  # the fine rule's weights, less the coarse one's
+    grid_weights: Array  # the fine rule's, were the axes independent
+    scores: Array  # (rows, axes, nodes), in standard deviations from the mean
+    noise: Array  # (rows, axes, axes): the Monte Carlo covariance of the mean scores
+
+
+class Cloud(NamedTuple):
+    """All that is kept of some rows' draws. No row's rounding depends on another row."""
+
+    axes: Array  # (rows, axes, any): an origin, a unit, and the moments in those
+    mixed: Array  # (rows, powers of the first axis, of the second, ...)
+    shares: Array  # (rows, axes, batches), of the error in each axis's mean score
+    known: Array  # (rows, the fields that are no axis)
+
+    @classmethod
+    def of(cls, parts: Distribution, weights: Array | None, order: Order, precision: type) -> Self:
+        """Enough for rules up to this order."""
+        given, logged = {f.name: getattr(parts, f.name) for f in fields(parts)}, parts.axes()
+        rows, counts = max(map(len, given.values())), counts_of(order, len(logged))
+        found = []
+        for (name, is_logged), count in zip(logged.items(), counts, strict=True):
+            values = given.pop(name)
+            if found and len(values) == 1 and weights is None:
+                found.append(_shared_axis(_Draws(values), is_logged, count, precision))
+            else:
+                found.append(_axis(values, is_logged, count, precision, weights))
+        mixed = found[0].summary[:, 2 : 2 + counts[0]]
+        if found[1:]:
+            others = reduce(_products, (each.powers for each in found[1:]))
+            mixed = np.matvec(others[:, None], found[0].weighted).reshape(-1, *counts).astype(float)
+        axes = np.zeros((rows, len(found), found[0].summary.shape[1]))
+        shares = np.empty((rows, len(found), found[0].shares.shape[1]))
+        for at, each in enumerate(found):
+            axes[:, at, : each.summary.shape[1]], shares[:, at] = each.summary, each.shares
+        known = np.empty((rows, len(given)))
+        for at, values in enumerate(given.values()):
+            known[:, at] = values[:, 0]
+        return cls(axes, mixed / mixed[:, *[slice(1)] * len(counts)], shares, known)
+
+    def take(self, rows: Array) -> "Cloud":
+        return self if len(rows) == len(self.axes) else Cloud(*(each[rows] for each in self))
+
+    def rules(self, kind: type[Distribution], fine: Order, coarse: Order) -> Rules:
+        rows, logged = len(self.axes), kind.axes()
+        counts = counts_of(fine, len(logged)), counts_of(coarse, len(logged))
+        positions = _positions(*counts)
+        size = int(np.prod(counts[0]))
+        weights = [self.mixed[:, *map(slice, own)] for own in counts]
+        given, scores = {}, np.zeros((rows, *positions.shape))
+        grid_weights = np.zeros((rows, positions.shape[1]))
+        grid_weights[:, :size] = 1
+        for at, (name, *own) in enumerate(zip(logged, *counts, strict=True)):
+            nodes, pair = _nodes(self.axes[:, at], tuple(own))
+            given[name] = (np.exp(nodes) if logged[name] else nodes).take(positions[at], axis=1)
+            scores[:, at, :size] = pair[0].scores.take(positions[at, :size], axis=1)
+            grid_weights[:, :size] *= pair[0].weights.take(positions[at, :size], axis=1)
+            # Each turn trades the first axis of powers for a last axis of nodes.
+            for which, rule in enumerate(pair):
+                weights[which] = weights[which].reshape(rows, own[which], -1).mT @ rule.lagrange
+        doubts = np.concatenate([weights[0].reshape(rows, -1), -weights[1].reshape(rows, -1)], 1)
+        fine_weights = doubts.copy()
+        fine_weights[:, size:] = 0
+        others = (each.name for each in fields(kind) if each.name not in logged)
+        components = kind(**given, **dict(zip(others, self.known.T[..., None], strict=True)))
+        noise = np.vecdot(self.shares[:, None], self.shares[:, :, None])
+        return Rules(components, fine_weights, doubts, grid_weights, scores, noise)
+
+
+def counts_of(order: Order, axes: int) -> tuple[int, ...]:
+    return order[0], *[order[1]] * (axes - 1)
+
+
+class _Axis(NamedTuple):
+    summary: Array
+    shares: Array
+    powers: Array  # (rows, powers, draws)
+    weighted: Array
+
+
+def _axis(
+    values: Array, is_logged: bool, count: int, precision: type, weights: Array | None
+) -> _Axis:
+    values = np.log(values) if is_logged else values
+    few = values[:, ::STRIDE] - values[:, :1]
+    origin = few.sum(axis=1) / few.shape[1]
+    unit = np.sqrt(np.vecdot(few, few) / few.shape[1] - origin * origin)
+    origin += values[:, 0]
+    if not (varies := unit.all()):
+        unit = np.where(unit == 0, np.ptp(values, axis=1), unit)
+    table: Array = np.empty((count + 1, *values.shape), precision)
+    table[0] = 1
+    np.subtract(values, origin[:, None], out=table[1], casting="same_kind")
+    table[1] *= (1 / (unit if varies else np.where(unit, unit, 1))).astype(precision)[:, None]
+    for power in range(2, count + 1):
+        np.multiply(table[power - 1], table[1], out=table[power])
+    powers = table.swapaxes(0, 1)
+    weighted = (
+        powers[:, :-1] if weights is None else powers[:, :-1] * weights.astype(precision)[:, None]
+    )
+    summary = np.empty((len(weighted), 2 + 2 * count))
+    summary[:, 0], summary[:, 1], moments = origin, unit, summary[:, 2:]
+    moments[:, ::2] = np.vecdot(weighted, powers[:, :-1])
+    moments[:, 1::2] = np.vecdot(weighted, powers[:, 1:])
+    moments /= moments[:, :1]
+    if not varies:  # any nodes will do for a constant, so it gets a normal's
+        moments[summary[:, 1] == 0] = _normal_moments(2 * count)
+    shares = batch_errors(table[1], weights)[1]
+    shares /= np.sqrt(moments[:, 2:3] - moments[:, 1:2] ** 2)
+    return _Axis(summary, shares, powers[:, :-1], weighted)
+
+
+class _Draws:
+    """One row of draws, as the key of a cache."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.data = values.copy(), values.tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self.data[:64])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Draws) and self.data == other.data
+
+
+@lru_cache(maxsize=8)
+def _shared_axis(draws: _Draws, is_logged: bool, count: int, precision: type) -> _Axis:
+    """Most parameters have the same draws in every row."""
+    return _axis(draws.values, is_logged, count, precision, None)
+
+
+def _nodes(summary: Array, counts: tuple[int, ...]) -> tuple[Array, Sequence[GaussRule]]:
+    """One axis's nodes under both rules. If the rows agree, there is just one row of them."""
+    if (summary == summary[0]).all():
+        summary = summary[:1]
+        pair = shared_gauss_rules(summary[0, 2:].tobytes(), counts)
+    else:
+        pair = gauss_rules(summary[:, 2:], counts)
+    nodes = np.concatenate([each.nodes for each in pair], axis=1)
+    return summary[:, :1] + summary[:, 1:2] * nodes, pair
+
+
+def _products(first: Array, second: Array) -> Array:
+    both = first[:, :, None] * second[:, None]
+    return both.reshape(len(both), -1, both.shape[-1])
+
+
+@cache
+def _positions(fine: tuple[int, ...], coarse: tuple[int, ...]) -> Array:
+    """(axes, nodes): where each node of the two grids is among each axis's own nodes."""
+    first, second = (np.indices(counts).reshape(len(counts), -1) for counts in (fine, coarse))
+    return np.hstack([first, second + np.array(fine)[:, None]])
+
+
+def _normal_moments(count: int) -> Array:
+    is_odd = np.arange(count) % 2
+    return np.where(is_odd, 0, np.cumprod(np.where(is_odd, np.arange(count), 1.0)))

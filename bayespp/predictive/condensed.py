@@ -1,0 +1,116 @@
+"""A mixture of a few nodes in place of thousands of draws, which says when it is not good enough.
+
+Every result is worked out by two rules, one finer than the other. Where they differ by more than
+a small part of the Monte Carlo error, the result is NaN, and the row goes on to a finer pair.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from bayespp.errors import NoDrawsError
+from bayespp.predictive.cloud import Rules
+from bayespp.predictive.distribution import Distribution
+from bayespp.predictive.mixture import Mixture, OfComponents, Point
+from bayespp.support import Array
+
+AGREEMENT = 0.2  # between two rules, in Monte Carlo errors. The finer is far closer than that
+SLOPE_ALLOWANCE = 4  # the factor by which their densities may differ more
+SLACK = 0.02  # of a search, in Monte Carlo errors
+ROUNDING = 1e-13
+
+
+@dataclass(frozen=True, kw_only=True)
+class Condensed(Mixture):
+    """Its last axis is of nodes, so it cannot say what any one draw would do. See `Rules`."""
+
+    weights: Array
+    doubts: Array
+    grid_weights: Array
+    scores: Array
+    noise: Array
+    rounding: float  # of the moments, in Monte Carlo errors
+
+    def take(self, rows: Array) -> Self:
+        if len(rows) == len(self):
+            return self
+        own = {name: getattr(self, name)[rows] for name in Rules._fields[1:]}
+        return type(self)(self.components.take(rows), rounding=self.rounding, **own)
+
+    def average(self, values: Array) -> Array:
+        return np.vecdot(values, self.weights)
+
+    def estimate(self, of: OfComponents) -> tuple[Array, Array]:
+        mean, error = self.average_and_error(values := of(self.components))
+        return np.where(self.is_sound(values, mean, error), mean, np.nan), error
+
+    def expectation(self, of: OfComponents) -> Array:
+        return self.estimate(of)[0]
+
+    def average_and_error(self, values: Array) -> tuple[Array, Array]:
+        """The part of `values` that is linear in the axes errs as their means do, batch by batch.
+
+        The rest is taken to have as many effective draws as the first axis.
+        """
+        mean = self.average(values)
+        weighted = self.grid_weights * (deviations := values - mean[:, None])
+        slopes = np.vecdot(self.scores, weighted[:, None])
+        rest = np.vecdot(weighted, deviations) - np.vecdot(slopes, slopes)
+        linear = np.vecdot(np.vecdot(self.noise, slopes[:, None]), slopes)
+        return mean, np.sqrt(abs(linear + rest * self.noise[:, 0, 0]))
+
+    def doubt(self, values: Array) -> Array:
+        """How far the two rules differ."""
+        return abs(np.vecdot(values, self.doubts))
+
+    def is_sound(self, values: Array, mean: Array, error: Array) -> Array:
+        return self.doubt(values) - AGREEMENT * error <= ROUNDING * abs(mean)
+
+    def quantiles(self, levels: Sequence[float]) -> Array:
+        """In one search, since its steps are too small to outweigh Python's own work."""
+        copies = self.take(np.arange(len(self) * len(levels)) % len(self))
+        return copies.quantile(np.array(levels).repeat(len(self))).reshape(len(levels), -1)
+
+    def rough_quantile(self, level: float) -> Array:
+        return self._first_guess(np.full(len(self), level))[0]
+
+    def log_far_density(self, y: Array) -> Array:
+        """The most extreme draws lie beyond the nodes, so the tail is taken to fall half as fast."""
+        return self.components.logpdf(y[:, None]).max(axis=1) / 2
+
+    def outcomes(self, levels: Array) -> Array:
+        raise NoDrawsError("A condensed mixture has no draws.")
+
+    def _point(self, y: Array) -> Point:
+        below, masses = self.components.cdf(y[:, None]), self.components.density(y[:, None])
+        (cdf, error), (mass, mass_error) = map(self.average_and_error, (below, masses))
+        # Where the rules' CDFs happen to cross, their slopes still differ.
+        is_sound = self.is_sound(below, cdf, error)
+        is_sound &= self.is_sound(masses, mass, SLOPE_ALLOWANCE * mass_error)
+        doubt = self.rounding * error
+        if self.has_atoms:
+            doubt += self.doubt(below) + self.doubt(masses)
+        return Point(cdf, mass, error, np.where(is_sound, doubt, np.nan), SLACK * error)
+
+    def _first_guess(self, level: Array) -> tuple[Array, Array]:
+        """A typical component's quantile, at a level that allows for the spread between them."""
+        typical, variance, widening = self._typical
+        start = typical.quantile(ndtr((ndtri(level) * widening).clip(-7, 7))[:, None])[:, 0]
+        if self.support.atoms:
+            start = np.where(np.isin(start, self.support.atoms), typical.mean()[:, 0], start)
+        return start, np.sqrt(variance)
+
+    @cached_property
+    def _typical(self) -> tuple[Distribution, Array, Array]:
+        def centre(values: Array) -> Array:
+            is_known = values.shape[1] == 1
+            return values if is_known else np.vecdot(values, self.grid_weights)[:, None]
+
+        typical = self.components.apply(centre)
+        means, within = self.means, typical.variance()[:, 0]
+        between = np.vecdot(np.square(means - self.average(means)[:, None]), self.grid_weights)
+        return typical, within + between, np.sqrt(1 + between / (within + 1e-300))
