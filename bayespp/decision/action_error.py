@@ -103,7 +103,12 @@ def error_of_choice(
 ) -> Array:
     """From the chance of swapping with the rival, unless `resampled` shows more in the running."""
     margin, error = _average_and_error(losses(rival) - losses(action), weights)
-    swap, gap = ndtr(np.where(error > 0, -margin / error, -np.inf)), abs(rival - action)
+    return error_of_swap(margin, error, abs(rival - action), resampled)
+
+
+def error_of_swap(margin: Array, error: Array, gap: Array, resampled: Array) -> Array:
+    """The same, from the rival's extra risk, that figure's error, and the rival's distance."""
+    swap = ndtr(np.where(error > 0, -margin / error, -np.inf))
     of_two = gap * np.sqrt(swap * (1 - swap))
     return np.where(resampled > np.maximum(AGREEMENT * of_two, gap / 4), resampled, of_two)
 

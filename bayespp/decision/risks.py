@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayespp.decision.actions import NO_ACTION, TIE, bayes_actions, conditional_risks, least
+from bayespp.decision.draw_risks import Forms
 from bayespp.errors import NoDrawsError
 from bayespp.predictive import Block, ClassBlock, Functions, Mixture, Sample, average, batch_errors
 from bayespp.support import Array
@@ -169,15 +170,23 @@ class NumericRisks(Risks):
     block: Mixture
 
     def __init__(
-        self, actions: Sequence[Label], block: Mixture, losses: Functions, is_linear: bool = False
+        self,
+        actions: Sequence[Label],
+        block: Mixture,
+        losses: Functions,
+        is_linear: bool = False,
+        forms: Forms | None = None,
     ) -> None:
         super().__init__(actions, block)
+        self.forms = None if isinstance(block, Sample) else forms
         self.losses, self.is_linear = losses, is_linear and not isinstance(block, Sample)
 
     @cached_property
     def by_draw(self) -> Array:
         if self.is_linear:
             return _read_only(self.losses(self.block.means))
+        if self.forms:
+            return _read_only(self.forms.by_draw(self.block, self.losses))
         return _read_only(self.block.expectations(self.losses))
 
     def outcomes(self) -> tuple[Array, Array]:

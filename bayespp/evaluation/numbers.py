@@ -1,7 +1,7 @@
 """The evaluation of a policy over numbers."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from bayespp.evaluation.horizon import by, horizon_of
 from bayespp.evaluation.outcomes import OfOutcomes, Outcomes, nodes_of
 from bayespp.evaluation.survival import survival_table
 from bayespp.fitting.validation.unseen import UnseenRows
-from bayespp.predictive import Mixture, Response
+from bayespp.predictive import Mixture, Response, on_nodes
 from bayespp.support import Array, number, whole_number
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -47,8 +47,7 @@ class NumericEvaluation(Evaluation):
         horizons = [] if horizon is None else [horizon]
 
         def forecasts(mixture: Mixture, response: Response) -> list[Array]:
-            at_most = mixture.cdf(y := response.value)
-            below = mixture.cdf(np.nextafter(y, -np.inf)) if mixture.has_atoms else at_most
+            below, at_most = np.clip(on_nodes(mixture, partial(_ranks, response.value)), 0, 1)
             if not is_censored:
                 return [mixture.log_score(response), mixture.mean, below, at_most]
             at_most = np.where(response.seen, at_most, 1)
@@ -57,13 +56,7 @@ class NumericEvaluation(Evaluation):
 
         def summarise(predictive: Any, positions: Array) -> list[Array]:
             choices, seen = strategy.choices(predictive), rows.response[positions]
-            everyone = np.arange(len(predictive))
-            return predictive.collect(
-                lambda b, at: [
-                    *choices(b, everyone[at] if isinstance(strategy, NumericStrategy) else at),
-                    *forecasts(b, seen[at]),
-                ]
-            )
+            return predictive.collect(lambda b, at: [*choices(b, at), *forecasts(b, seen[at])])
 
         # Leaving out one large outcome lowers every forecast, so its row would lose its place to
         # rows whose forecasts still hold it. Refits by NUTS would take too long.
@@ -183,6 +176,11 @@ class NumericEvaluation(Evaluation):
         if (censored := self.rows.response.censored) is not None:
             details["censored_rows"] = int(censored.sum())
         return details
+
+
+def _ranks(values: Array, mixture: Mixture, rows: Array) -> tuple[Array, Array]:
+    at_most = mixture.cdf(y := values[rows])
+    return mixture.cdf(np.nextafter(y, -np.inf)) if mixture.has_atoms else at_most, at_most
 
 
 def _risk(mixture: Mixture, horizon: float) -> Array:

@@ -29,11 +29,14 @@ from bayespp.predictive.class_blocks import (
     softmax_in_place,
 )
 from bayespp.predictive.classes import ClassPredictive
-from bayespp.predictive.condensed import Condensed
+from bayespp.predictive.condensed import AGREEMENT, Condensed
 from bayespp.predictive.distribution import Distribution, Support, Tails
 from bayespp.predictive.expectation import FAR_LEVELS, Functions, expectations
+from bayespp.predictive.integrals import OfOutcomes, Panels, Points, Table, densities, integrals
+from bayespp.predictive.ladder import FEWEST_DRAWS, on_nodes
 from bayespp.predictive.mixture import Mixture
 from bayespp.predictive.notes import Audit, Note, per_row
 from bayespp.predictive.numbers import NumericPredictive, Seed
 from bayespp.predictive.response import Response
 from bayespp.predictive.sample import PointMasses, Sample
+from bayespp.predictive.surface import Surface

@@ -45,7 +45,7 @@ class Cloud(NamedTuple):
         """Enough for rules up to this order."""
         given, logged = {f.name: getattr(parts, f.name) for f in fields(parts)}, parts.axes()
         rows, counts = max(map(len, given.values())), counts_of(order, len(logged))
-        found = []
+        found: list[_Axis] = []
         for (name, is_logged), count in zip(logged.items(), counts, strict=True):
             values = given.pop(name)
             if found and len(values) == 1 and weights is None:
@@ -54,7 +54,7 @@ class Cloud(NamedTuple):
                 found.append(_axis(values, is_logged, count, precision, weights))
         mixed = found[0].summary[:, 2 : 2 + counts[0]]
         if found[1:]:
-            others = reduce(_products, (each.powers for each in found[1:]))
+            others = reduce(products, (each.powers for each in found[1:]))
             mixed = np.matvec(others[:, None], found[0].weighted).reshape(-1, *counts).astype(float)
         axes = np.zeros((rows, len(found), found[0].summary.shape[1]))
         shares = np.empty((rows, len(found), found[0].shares.shape[1]))
@@ -167,7 +167,8 @@ def _nodes(summary: Array, counts: tuple[int, ...]) -> tuple[Array, Sequence[Gau
     return summary[:, :1] + summary[:, 1:2] * nodes, pair
 
 
-def _products(first: Array, second: Array) -> Array:
+def products(first: Array, second: Array) -> Array:
+    """Of every pair of functions, given as (rows or 1, functions, draws)."""
     both = first[:, :, None] * second[:, None]
     return both.reshape(len(both), -1, both.shape[-1])
 

@@ -6,21 +6,23 @@ a small part of the Monte Carlo error, the result is NaN, and the row goes on to
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayespp.errors import NoDrawsError
-from bayespp.predictive.cloud import Rules
+from bayespp.predictive.cloud import Order, Rules
 from bayespp.predictive.distribution import Distribution
+from bayespp.predictive.integrals import Panels
 from bayespp.predictive.mixture import Mixture, OfComponents, Point
 from bayespp.support import Array
 
 AGREEMENT = 0.2  # between two rules, in Monte Carlo errors. The finer is far closer than that
 SLOPE_ALLOWANCE = 4  # the factor by which their densities may differ more
 SLACK = 0.02  # of a search, in Monte Carlo errors
+SEEDS = 64
 ROUNDING = 1e-13
 
 
@@ -33,13 +35,16 @@ class Condensed(Mixture):
     grid_weights: Array
     scores: Array
     noise: Array
+    order: Order  # of the fine rule
     rounding: float  # of the moments, in Monte Carlo errors
 
     def take(self, rows: Array) -> Self:
         if len(rows) == len(self):
             return self
         own = {name: getattr(self, name)[rows] for name in Rules._fields[1:]}
-        return type(self)(self.components.take(rows), rounding=self.rounding, **own)
+        return type(self)(
+            self.components.take(rows), order=self.order, rounding=self.rounding, **own
+        )
 
     def average(self, values: Array) -> Array:
         return np.vecdot(values, self.weights)
@@ -63,6 +68,18 @@ class Condensed(Mixture):
         linear = np.vecdot(np.vecdot(self.noise, slopes[:, None]), slopes)
         return mean, np.sqrt(abs(linear + rest * self.noise[:, 0, 0]))
 
+    def reseeded(self, values: Array) -> Array:
+        """How other seeds might move the averages of (rows, any, nodes), as (rows, any, seeds)."""
+        deviations = values - np.vecdot(values, self.grid_weights[:, None])[..., None]
+        slopes = deviations @ (self.scores * self.grid_weights[:, None]).mT
+        variances, vectors = np.linalg.eigh(np.nan_to_num(self.noise))
+        roots = (vectors * np.sqrt(abs(variances))[:, None]) @ vectors.mT
+        return slopes @ roots @ _normals(self.noise.shape[1])
+
+    def panels(self) -> Panels:
+        typical, _, widening = self._typical
+        return Panels.of(self.components, typical, widening)
+
     def doubt(self, values: Array) -> Array:
         """How far the two rules differ."""
         return abs(np.vecdot(values, self.doubts))
@@ -75,11 +92,8 @@ class Condensed(Mixture):
         copies = self.take(np.arange(len(self) * len(levels)) % len(self))
         return copies.quantile(np.array(levels).repeat(len(self))).reshape(len(levels), -1)
 
-    def rough_quantile(self, level: float) -> Array:
-        return self._first_guess(np.full(len(self), level))[0]
-
     def log_far_density(self, y: Array) -> Array:
-        """The most extreme draws lie beyond the nodes, so the tail is taken to fall half as fast."""
+        """The farthest draws lie beyond the nodes, so the tail is taken to fall half as fast."""
         return self.components.logpdf(y[:, None]).max(axis=1) / 2
 
     def outcomes(self, levels: Array) -> Array:
@@ -114,3 +128,10 @@ class Condensed(Mixture):
         means, within = self.means, typical.variance()[:, 0]
         between = np.vecdot(np.square(means - self.average(means)[:, None]), self.grid_weights)
         return typical, within + between, np.sqrt(1 + between / (within + 1e-300))
+
+
+@cache
+def _normals(axes: int) -> Array:
+    """(axes, SEEDS), with no mean or correlation, and a variance of one."""
+    half = np.linalg.qr(np.random.default_rng(0).standard_normal((SEEDS // 2, axes)))[0].T
+    return np.hstack([half, -half]) * np.sqrt(SEEDS / 2)

@@ -81,13 +81,23 @@ def climb[K](located: Located, span: slice, computes: Sequence[Compute[K]]) -> d
                 size = NODES_AT_ONCE // math.prod(counts_of(fine, len(kind.axes())))
                 for part in slices(len(left), size) if len(left) else ():
                     rules = Cloud(*joined).take(left[part]).rules(kind, fine, coarse)
-                    mixture = Condensed(**rules._asdict(), rounding=rounding)
+                    mixture = Condensed(**rules._asdict(), order=fine, rounding=rounding)
                     for job in (each for each in jobs if not each.needs_draws):
                         job.settle(mixture, rows[left[part]])
     for block, rows in _blocks(located, span, np.any([job.is_open for job in jobs], axis=0)):
         for job in jobs:
             job.settle(block, rows)
     return {key: values for job in jobs for key, values in job.results.items()}
+
+
+def on_nodes(block: Mixture, compute: Callable[[Mixture, Array], Sequence[Array]]) -> list[Array]:
+    """The same for a block that is at hand, and results without names."""
+
+    def located(span: slice) -> list[tuple[Mixture, slice]]:
+        return [(block.take(np.arange(span.start, span.stop)), span)]
+
+    found = climb(located, slice(0, len(block)), [lambda *at: dict(enumerate(compute(*at)))])
+    return list(found.values())
 
 
 def _hopeful[K](jobs: Sequence[_Job[K]]) -> Array:

@@ -126,7 +126,7 @@ class Mixture(Block):
 
     def rough_quantile(self, level: float) -> Array:
         """Good enough to set a scale."""
-        return self.quantile(level)
+        return self._first_guess(np.full(len(self), level))[0]
 
     def quantile_and_error(self, level: float | Array) -> tuple[Array, Array]:
         """The quantile, and its Monte Carlo standard error."""

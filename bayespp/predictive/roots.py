@@ -13,6 +13,7 @@ MOST_STEPS = 200
 # Newton's error after a step is about the square of that step.
 LAST_STEP, ROUGH_STEP = 3e-4, 0.03
 NEWTON_TURNS = 12  # after which a count's bracket is halved instead
+ROOT_STEPS = 12
 TIE = 1e-6  # a rise and a difference of two values agree to about this
 
 
@@ -53,7 +54,7 @@ def least_count(excess: Callable[[Array, Array], tuple[Array, Array]], start: Ar
     `excess(k, entries)` gives the values, and their rises since k - 1.
     """
     found = np.round(np.maximum(start, 0))
-    entries = np.flatnonzero(np.isfinite(found))
+    entries: Array = np.flatnonzero(np.isfinite(found))
     at = found[entries]
     low, high = np.zeros_like(at), at + np.inf  # the answer is among these
     for turn in range(MOST_STEPS):
@@ -76,3 +77,34 @@ def least_count(excess: Callable[[Array, Array], tuple[Array, Array]], start: Ar
     else:
         found[entries] = np.nan
     return found
+
+
+def with_roots(function: Callable[[Array], Array], points: Array) -> Array:
+    """The points, in order along the first axis, and a root wherever the sign changes between.
+
+    Entries with fewer roots than others repeat their last point.
+    """
+    values = function(points)
+    changes = (values[:-1] < 0) != (values[1:] < 0)
+    found, size = [points], points[0].size
+    offsets = np.arange(size).reshape(1, *points.shape[1:])
+    while (has_root := changes.any(axis=0, keepdims=True)).any():
+        at = changes.argmax(axis=0) * size + offsets
+        changes.put(at, False)
+        far, root = points.take(at), points.take(at + size)
+        at_far, at_root = values.take(at), values.take(at + size)
+        is_open, small = has_root, 1e-11 * (abs(at_far) + abs(at_root))
+        for _ in range(ROOT_STEPS):  # Anderson and Björck's false position: one step for a line
+            new = root - np.where(is_open, at_root * (root - far) / (at_root - at_far), 0)
+            if not (is_open := is_open & (abs(at_new := function(new)) > small)).any():
+                break
+            crossed, shrunk = (at_new < 0) != (at_root < 0), 1 - at_new / at_root
+            at_far = np.where(crossed, at_root, at_far * np.where(shrunk > 0, shrunk, 0.5))
+            far, root, at_root = np.where(crossed, root, far), new, at_new
+        found.append(np.where(has_root & np.isfinite(new), new, points[-1:]))
+    joined = np.concatenate(found)
+    for start in range(len(points), len(joined)):  # each root sinks to its place
+        root, before = joined[start].copy(), joined[:start].copy()
+        joined[:start], joined[start] = np.minimum(before, root), root
+        np.maximum(joined[1 : start + 1], before, out=joined[1 : start + 1])
+    return joined

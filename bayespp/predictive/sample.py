@@ -59,6 +59,9 @@ class Sample(Mixture):
     def quantile(self, level: float | Array) -> Array:
         return self._quantiles(np.reshape(level, (-1, 1)))[:, 0]
 
+    def rough_quantile(self, level: float) -> Array:
+        return self.quantile(level)
+
     def quantile_and_error(self, level: float | Array) -> tuple[Array, Array]:
         """The error is the quantile's spread, as noise in the CDF on either side moves it."""
         at, level = self.quantile(level), level + np.zeros(len(self))

@@ -5,7 +5,9 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from functools import reduce
+from contextlib import suppress
+from functools import cached_property, reduce
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from bayespp.support.types import Array, namespace
 
 type Columns = Mapping[str, Array]
 type Compiled = Callable[[Columns], Any]
+
+MOST_SWITCHES = 12
 
 
 def _named(name: str) -> Callable[..., Any]:
@@ -135,6 +139,37 @@ class Expression:
                 case _ if not is_free(node):
                     return False
         return True
+
+    @cached_property
+    def switches(self) -> list["Expression"]:
+        """It is smooth except where one of these changes sign. Inner ones come first."""
+        found: dict[frozenset[str], str] = {}
+        for node in reversed(list(ast.walk(self._tree))):
+            sides: list[ast.expr] = []
+            match node:
+                case ast.Compare(left, _, [right]):
+                    sides = [left, right]
+                case ast.Call(ast.Name("min" | "max"), arguments):
+                    sides = arguments
+                case ast.Call(ast.Name("abs"), [ast.BinOp(left, ast.Sub(), right)]):
+                    sides = [left, right]
+                case ast.BinOp(_, ast.Pow(), ast.Constant(int())):
+                    pass
+                case (
+                    ast.Call(ast.Name("abs" | "sqrt" | "log" | "log2" | "log10"), [inner])
+                    | ast.BinOp(_, ast.Div(), inner)
+                    | ast.BinOp(inner, ast.Pow())
+                ):
+                    sides = [inner, ast.Constant(0)]
+            # The check finds any break that is missed, so long or many switches may be left out.
+            with suppress(RecursionError):
+                for pair in islice(combinations(map(ast.unparse, sides), 2), MOST_SWITCHES):
+                    found.setdefault(frozenset(pair), "({}) - ({})".format(*pair))
+        switches = []
+        for text in islice(found.values(), MOST_SWITCHES):
+            with suppress(SpecError):
+                switches.append(Expression(text))
+        return [each for each in switches if each.columns]
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Expression, (self.text,)

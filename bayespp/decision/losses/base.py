@@ -7,9 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayespp.decision.draw_risks import Forms
+from bayespp.decision.node_risks import NodeRisks, Shape
+from bayespp.decision.node_search import best_on_nodes
 from bayespp.decision.search import Solution, best_in_set, best_on_line
 from bayespp.errors import SpecError
-from bayespp.predictive import Mixture, Sample, Tails
+from bayespp.predictive import Condensed, Mixture, Sample, Tails, average
 from bayespp.support import Array, Record, number, remembered
 from bayespp.support.expression import Columns, Expression
 from bayespp.tables import Label, Table
@@ -108,6 +111,15 @@ class NumericLoss(Loss):
         return rising
 
     @property
+    def shape(self) -> Shape:
+        """Unless more is known, it is taken to break only where the outcome meets the action."""
+        return Shape(self, [lambda action, outcome, _: outcome - action], is_smooth=True)
+
+    def forms(self, actions: Array, columns: Columns, blank: Array) -> Forms | None:
+        """The losses of actions (rows, any), if their breaks and poles can all be found."""
+        return None
+
+    @property
     def is_mean_or_quantile(self) -> bool:
         """Whether the best action is one."""
         return False
@@ -132,8 +144,22 @@ class NumericLoss(Loss):
                 "tails."
             )
 
+    def listed_risks(self, mixture: Mixture, columns: Columns) -> Array:
+        """(rows, actions)."""
+        actions = self.numeric_actions()
+        if isinstance(mixture, Condensed):
+            parts = NodeRisks(self.shape, mixture, columns).parts()
+            return np.vstack([np.column_stack([own.expected(a) for a in actions]) for own in parts])
+        nodes, weights = mixture.quadrature()
+        return np.column_stack(
+            [average(self(a, nodes, per_node(columns)), weights) for a in actions]
+        )
+
     def solve(self, mixture: Mixture, columns: Columns) -> Solution:
         """The action of least expected loss. Losses with a closed form override this search."""
+        if isinstance(mixture, Condensed):
+            risks = NodeRisks(self.shape, mixture, columns)
+            return best_on_nodes(risks, self.numeric_actions(), self.action_bounds)
         outcomes, weights = mixture.quadrature()
 
         def losses(action: Array) -> Array:

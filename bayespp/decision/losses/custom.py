@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import isfunction
 from typing import Any
 
 import numpy as np
 
+from bayespp.decision.draw_risks import Forms
 from bayespp.decision.losses.base import (
     ClassLoss,
     Cost,
@@ -18,6 +19,7 @@ from bayespp.decision.losses.base import (
     require_choice,
     stacked,
 )
+from bayespp.decision.node_risks import Shape
 from bayespp.errors import SpecError, listing
 from bayespp.predictive import Mixture, Tails
 from bayespp.support import Array, limits, number
@@ -118,6 +120,22 @@ class CustomLoss(NumericLoss, ClassLoss):
         """Whether every expected loss is the loss at the mean outcome."""
         return all(isinstance(p, Expression) and p.is_linear_in("outcome") for p in self._parts)
 
+    @property
+    def shape(self) -> Shape:
+        return self._shapes[0] or super().shape._replace(is_smooth=False)
+
+    def forms(self, actions: Array, columns: Columns, blank: Array) -> Forms | None:
+        """Of actions (rows, any). None if a loss is a function, or differs in form between rows."""
+        if self.action_names and (actions != actions[:1]).any():
+            return None
+        places = actions[:1].ravel().astype(int) if self.action_names else [0] * actions.shape[1]
+        shapes = [shape for place in places if (shape := self._shapes[place])]
+        return Forms(shapes, actions, columns, blank) if len(shapes) == actions.shape[1] else None
+
+    @cached_property
+    def _shapes(self) -> list[Shape | None]:
+        return [_shape(part) if isinstance(part, Expression) else None for part in self._parts]
+
     def check_savable(self) -> None:
         if len(self._expressions) < len(self._parts):
             raise SpecError(
@@ -179,6 +197,19 @@ class CustomLoss(NumericLoss, ClassLoss):
                 if (np.isinf(far) | ((near > 0) & (growth >= tails.power))).any():
                     return False
         return True
+
+
+def _shape(part: Expression) -> Shape:
+    switches = [partial(_formula, each) for each in part.switches if "outcome" in each.columns]
+    uses = (set(each.columns) & {"action", "outcome"} for each in part.switches)
+    is_smooth = {"action"} not in uses
+    return Shape(partial(_formula, part), switches, is_smooth, part.is_linear_in("outcome"))
+
+
+def _formula(part: Expression, action: Array, outcome: Array, columns: Columns) -> Array:
+    values = part({**columns, "action": action, "outcome": outcome})
+    shape = np.broadcast(action, outcome).shape
+    return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def _evaluated(part: Any, columns: Columns, **arguments: Array) -> Array:

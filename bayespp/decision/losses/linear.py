@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayespp.decision.losses.base import Cost, NumericLoss, as_expression, columns_of
+from bayespp.decision.losses.base import Cost, NumericLoss, as_expression, columns_of, per_node
 from bayespp.decision.search import Solution
-from bayespp.predictive import Distribution, Mixture, Tails
+from bayespp.predictive import Mixture, Tails
 from bayespp.support import Array, number
 from bayespp.support.expression import Columns, Expression
 
@@ -51,17 +51,23 @@ class Linear(NumericLoss):
         return tails.power > 1
 
     def solve(self, mixture: Mixture, columns: Columns) -> Solution:
-        under, over = (np.broadcast_to(rate(columns), len(mixture)) for rate in self._rates)
-        valid = (under > 0) & (over > 0) & np.isfinite(under + over)
-        level = np.where(valid, under / (under + over), 0.5)
+        level, blank = self.levels(len(mixture), columns)
         action, error = mixture.quantile_and_error(level)
-        action = np.where(valid, action, np.nan)
+        return Solution(action := action + blank, self.risk(mixture, action, columns), error)
 
-        def risks(parts: Distribution) -> Array:
-            left_over = parts.lower_partial_moment(at := action[:, None])
-            return (under + over)[:, None] * left_over + under[:, None] * (parts.mean() - at)
+    def levels(self, rows: int, columns: Columns) -> tuple[Array, Array]:
+        """Of the best quantile; and NaN in the rows whose rates are not valid, or else zero."""
+        under, over = (rate(columns) + np.zeros(rows) for rate in self._rates)
+        valid = (under > 0) & (over > 0) & np.isfinite(under + over)
+        return np.where(valid, under / (under + over), 0.5), np.where(valid, 0, np.nan)
 
-        return Solution(action, mixture.expectation(risks), error)
+    def risk(self, mixture: Mixture, action: Array, columns: Columns) -> Array:
+        (under, over), at = (rate(per_node(columns)) for rate in self._rates), action[:, None]
+        return mixture.expectation(
+            lambda parts: (
+                (under + over) * parts.lower_partial_moment(at) + under * (parts.mean() - at)
+            )
+        )
 
 
 @dataclass(frozen=True, repr=False)

@@ -60,5 +60,7 @@ class Linex(NumericLoss):
             lambda parts: self.a * (parts.mean() - action[:, None]) + terms - 1
         )
         steeper: Any = mixture.components.log_mgf(-2 * self.a)
-        is_even = (mixture.average(terms**2) < MOST_UNEVEN) & np.isfinite(steeper).all(axis=1)
+        is_even = (np.vecdot(terms**2, abs(mixture.weights)) < MOST_UNEVEN) & np.isfinite(
+            steeper
+        ).all(axis=1)
         return Solution(np.where(is_even, action, np.nan), risk, error / mean / abs(self.a))

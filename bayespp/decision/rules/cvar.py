@@ -7,10 +7,12 @@ import numpy as np
 from bayespp.decision.action_error import NodeLosses, error_of_choice
 from bayespp.decision.actions import NO_ACTION, TIE, least
 from bayespp.decision.losses import Linear, NumericLoss, per_node
+from bayespp.decision.node_risks import NodeRisks
+from bayespp.decision.node_search import best_of_each
 from bayespp.decision.risks import Risks
 from bayespp.decision.rules.base import Rule
 from bayespp.decision.search import Solution, best_in_set, best_on_line
-from bayespp.predictive import Mixture, average
+from bayespp.predictive import Condensed, Mixture, Sample, average
 from bayespp.support import Array, number
 from bayespp.support.expression import Columns
 from bayespp.support.formatting import as_stated
@@ -35,6 +37,11 @@ class CVaR(Rule):
         return f"Each action is the cheapest over its worst {as_stated(self.worst)} of outcomes"
 
     def solve(self, loss: NumericLoss, mixture: Mixture, columns: Columns) -> Solution:
+        if isinstance(loss, Linear) and not isinstance(mixture, Sample):
+            if not mixture.support.discrete:
+                return self._between_quantiles(loss, mixture, columns)
+            if isinstance(mixture, Condensed):
+                return self._nearest_count(loss, mixture, columns)
         outcomes, weights = mixture.quadrature()
 
         def losses(action: Array) -> Array:
@@ -62,9 +69,37 @@ class CVaR(Rule):
                 error = error_of_choice(excess, weights, action, rival, error)
         return Solution(action, average(losses(action), weights), error)
 
+    def _ends(self, loss: Linear, mixture: Mixture, columns: Columns) -> list[tuple[Array, Array]]:
+        """The two outcomes where the worst losses begin, each with its share in the best action.
+
+        That is a closed form for a linear loss (Gotoh and Takano, 2007).
+        """
+        level, blank = loss.levels(len(mixture), columns)
+        low, high = map(mixture.quantile, (self.worst * level, 1 - self.worst * (1 - level)))
+        return [(low, 1 - level + blank), (high, level + blank)]
+
+    def _between_quantiles(self, loss: Linear, mixture: Mixture, columns: Columns) -> Solution:
+        action, moves = np.zeros(len(mixture)), np.zeros((len(mixture), 1))
+        for end, share in self._ends(loss, mixture, columns):
+            action += share * end
+            density = mixture.average(mixture.components.density(end[:, None]))
+            slope = np.where(np.isin(end, mixture.support.atoms), 0, share / density)
+            moves = moves + slope[:, None] * mixture.components.cdf(end[:, None])
+        checked, error = mixture.estimate(lambda _: moves)
+        return Solution(action + 0 * checked, loss.risk(mixture, action, columns), error)
+
+    def _nearest_count(self, loss: Linear, mixture: Condensed, columns: Columns) -> Solution:
+        best = sum(share * end for end, share in self._ends(loss, mixture, columns))
+        risks = NodeRisks(loss.shape, mixture, columns, self.in_tail)
+        action, _, error = best_of_each(risks, np.floor(best)[:, None] + np.arange(-3, 5))
+        # A larger error is not seen in so few counts.
+        return Solution(
+            np.where(error < 1.5, action, np.nan), loss.risk(mixture, action, columns), error
+        )
+
     def in_tail(self, losses: Array, weights: Array) -> Array:
         """Outcome by outcome; its average is the tail mean (Rockafellar and Uryasev)."""
-        edge = self._value_at_risk(losses, weights)[:, None]
+        edge = self._value_at_risk(losses, weights)[..., None]
         return np.where(losses <= edge, edge, edge + (losses - edge) / self.worst)
 
     def _value_at_risk(self, losses: Array, weights: Array) -> Array:

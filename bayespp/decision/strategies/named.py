@@ -48,8 +48,11 @@ class NamedStrategy(FiniteStrategy):
             own = rows_of(columns, rows)
             self.loss.require_finite(predictive.tails, mixture, own)
             infinite = self.loss.tail_diverges(predictive.tails, mixture, actions[None], own)
-            blank = np.where(infinite, np.nan, 0)[:, None, None]
-            return NumericRisks(names, mixture, lambda y: self.losses_at(y, own) + blank)
+            blank = np.where(infinite, np.nan, 0)
+            forms = self.loss.forms(np.tile(actions, (len(mixture), 1)), own, blank)
+            return NumericRisks(
+                names, mixture, lambda y: self.losses_at(y, own) + blank[:, None, None], forms=forms
+            )
 
         return of_block
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayespp.decision.actions import TIE
-from bayespp.decision.losses import NumericLoss, per_node, rows_of
+from bayespp.decision.losses import NumericLoss, rows_of
 from bayespp.decision.rules import Allocation, Bayes
 from bayespp.decision.search import Solution
 from bayespp.decision.strategies.base import Pushes, Strategy
@@ -20,7 +20,7 @@ from bayespp.predictive import (
     Note,
     NumericPredictive,
     Response,
-    average,
+    on_nodes,
 )
 from bayespp.support import Array, slices
 from bayespp.tables import Table
@@ -59,11 +59,16 @@ class NumericStrategy(Strategy):
 
         return bounded
 
-    def choices(self, predictive: NumericPredictive) -> Callable[[Mixture, Array], Sequence[Array]]:
+    def choices(self, predictive: NumericPredictive) -> Callable[[Mixture, slice], Sequence[Array]]:
         """Gives a block's actions and their expected losses."""
         strict, rough = (self.solver(predictive, is_rough) for is_rough in (False, True))
-        # Leaving an outlier out thins its draws. Dropping it for that would flatter the cost.
-        return lambda block, rows: (strict if block.weights is None else rough)(block, rows)[:2]
+
+        def of_block(block: Mixture, rows: slice) -> Sequence[Array]:
+            # Leaving an outlier out thins its draws. Dropping it for that would flatter the cost.
+            solve = strict if block.weights is None else rough
+            return on_nodes(block, lambda mixture, own: solve(mixture, own + rows.start)[:2])
+
+        return of_block
 
     def decide(
         self, predictive: NumericPredictive, allocation: Allocation | None = None
@@ -85,12 +90,11 @@ class NumericStrategy(Strategy):
             )
         columns = self.loss.read(predictive.table)
 
-        def risks(mixture: Mixture, rows: slice) -> list[Array]:
+        def risks(mixture: Mixture, rows: Array) -> dict[str, Array]:
             self.loss.require_finite(predictive.tails, mixture, own := rows_of(columns, rows))
-            nodes, weights = mixture.quadrature()
-            return [average(self.loss(each, nodes, per_node(own)), weights) for each in actions]
+            return {"risks": self.loss.listed_risks(mixture, own)}
 
-        return pd.DataFrame(np.column_stack(predictive.collect(risks)), predictive.index, actions)
+        return pd.DataFrame(predictive.condensed(risks)["risks"], predictive.index, actions)
 
     def losses(self, table: Table, actions: Any, response: Response) -> Array:
         return self.loss(np.asarray(actions, float), response.value, self.loss.read(table))

@@ -79,13 +79,15 @@ class Treating(Strategy):
                 costs = losses(np.tile(np.arange(len(self.classes)), (len(block), 1)), rows) + gaps
                 return ClassRisks([0], block, costs[:, None], np.zeros(1), block)
             assert isinstance(loss, CustomLoss)
+            forms = None
             if not (loss.is_linear and predictive.tails.power > 1):
                 loss.require_finite(predictive.tails, block, own := rows_of(columns, rows))
                 tried = self._as_the_loss_takes(choices[rows])[:, None]
                 infinite = loss.tail_diverges(predictive.tails, block, tried, own)
                 gaps = np.where(infinite[:, None], np.nan, gaps)
+                forms = loss.forms(tried, own, gaps[:, 0])
             return NumericRisks(
-                [0], block, lambda y: (losses(y, rows) + gaps)[:, None], loss.is_linear
+                [0], block, lambda y: (losses(y, rows) + gaps)[:, None], loss.is_linear, forms
             )
 
         return of_block

@@ -87,7 +87,7 @@ class NegativeBinomial(NumericFamily):
 
     def _per_count(self, special: Any, y: Array) -> Array:
         """special(y + alpha) - special(alpha), once per distinct count where alpha is shared."""
-        if len(self.alpha) > 1 or y.shape[1] > 1:
+        if len(self.alpha) > 1 or y.shape[1:] != (1,):
             return special(y + self.alpha) - special(self.alpha)
         distinct, positions = np.unique(y[:, 0], return_inverse=True)
         return (special(distinct[:, None] + self.alpha) - special(self.alpha))[positions]

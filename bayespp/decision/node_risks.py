@@ -1,0 +1,175 @@
+"""The risks of numeric actions under a condensed mixture: integrals, and not samples."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayespp.errors import NoDrawsError
+from bayespp.predictive import (
+    AGREEMENT,
+    Condensed,
+    OfOutcomes,
+    Panels,
+    Points,
+    Table,
+    densities,
+    integrals,
+)
+from bayespp.support import Array, slices, stop_if_abandoned
+from bayespp.support.expression import Columns
+
+type Formula = Callable[[Array, Array, Columns], Array]  # of actions, outcomes and columns
+
+MOST_NODES = 500  # with more, the whole mixture is as quick
+ROWS_AT_ONCE, VALUES_AT_ONCE = 256, 2**15
+FINEST = 1e-6  # of a risk or a spread: an error this small is enough even with no Monte Carlo error
+ROUGH = 3  # points to a panel, which give a risk to about a thousandth
+
+
+class Shape(NamedTuple):
+    """A loss, and what is known of its form."""
+
+    loss: Formula
+    switches: Sequence[Formula]  # it may break in the outcome where one of these changes sign
+    is_smooth: bool  # whether the risk has no breaks in the action
+    is_linear: bool = False  # in the outcome
+
+    def at(self, actions: Array, columns: Columns) -> tuple[OfOutcomes, list[OfOutcomes]]:
+        """The loss and the switches, as functions of the outcome."""
+
+        def bound(formula: Formula) -> OfOutcomes:
+            return lambda y: formula(actions, y, columns)
+
+        return bound(self.loss), [bound(each) for each in self.switches]
+
+
+class Checked(NamedTuple):
+    risks: Array  # (rows, actions)
+    checks: tuple[Array, Array]  # the same by other rules: over the draws, and over the outcome
+    by_node: Array  # (rows, actions, nodes), only as precise as a Monte Carlo error needs
+
+
+@dataclass(frozen=True)
+class NodeRisks:
+    """Actions are (rows, any)."""
+
+    shape: Shape
+    mixture: Condensed
+    columns: Columns
+    # For counts only: from losses and probabilities, with outcomes last, to what is averaged.
+    restated: Callable[[Array, Array], Array] | None = None
+
+    def take(self, rows: Array) -> "NodeRisks":
+        if len(rows) == len(self.mixture):
+            return self
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, mixture=self.mixture.take(rows), columns=columns)
+
+    def outcomes(self, scores: Array) -> Array:
+        """(rows, scores): this many spreads from the median."""
+        found = self._panels.outcomes(np.arcsinh(scores)[:, None]).outcomes
+        return found.T.clip(self.mixture.support.low)
+
+    def __call__(self, actions: Array, is_rough: bool = False) -> Array:
+        def of(own: Array) -> list[Array]:
+            loss, switches = self.shape.at(own, self.columns)
+            if self.mixture.support.discrete:
+                return [_total(self._of_counts(loss), self._counts[0])]
+            cuts = self._panels.cuts(switches, len(own))
+            return [_total(loss, self._table.points(cuts, ROUGH if is_rough else self._count))]
+
+        return self._in_parts(of, actions, ROUGH if is_rough else self._count)[0]
+
+    def checked(self, actions: Array) -> Checked:
+        mixture, panels = self.mixture, self._panels
+
+        def of(own: Array) -> list[Array]:
+            loss, switches = self.shape.at(own, self.columns)
+            # A loss that is still large where the panels end must not pass the check.
+            beyond = _total(lambda y: abs(loss(y)), self._ends)
+            if mixture.support.discrete:
+                (y, masses), table = self._counts
+                risks = ((losses := self._of_counts(loss)(y)) * masses).sum(axis=0)
+                return [risks, risks + beyond, np.einsum("kpcr,pcr->kcr", table, losses)]
+            cuts = panels.cuts(switches, len(own))
+            risks, other = (
+                _total(loss, self._table.points(cuts, self._count, c)) for c in (False, True)
+            )
+            return [
+                risks,
+                other + beyond,
+                integrals(loss, mixture.components, panels.points(cuts, ROUGH + 1)),
+            ]
+
+        risks, other, by_node = self._in_parts(of, actions, mixture.draw_count)
+        return Checked(risks, (risks - np.vecdot(by_node, mixture.doubts[:, None]), other), by_node)
+
+    def parts(self) -> Iterator["NodeRisks"]:
+        """The same rows, a few at a time."""
+        if (nodes := self.mixture.draw_count) > MOST_NODES:
+            raise NoDrawsError("Integrals are quicker on the draws.")
+        for part in slices(len(self.mixture), min(ROWS_AT_ONCE, 16 * ROWS_AT_ONCE // nodes)):
+            stop_if_abandoned()
+            yield self.take(np.arange(part.start, part.stop))
+
+    def agree(self, checked: Checked, place: Array) -> Array:
+        """Whether the risk of each row's action at this place passes both checks."""
+        at = np.arange(len(place)), place
+        risk, error = checked.risks[at], self.mixture.average_and_error(checked.by_node[at])[1]
+        allowed = AGREEMENT * error + FINEST * abs(risk)
+        return np.all([abs(each[at] - risk) <= allowed for each in checked.checks], axis=0)
+
+    def expected(self, action: float) -> Array:
+        """NaN where a check fails."""
+        checked = self.checked(np.full((len(self.mixture), 1), action))
+        is_sound = self.agree(checked, np.zeros(len(self.mixture), int))
+        return np.where(is_sound, checked.risks[:, 0], np.nan)
+
+    def _of_counts(self, loss: OfOutcomes) -> OfOutcomes:
+        if (restated := self.restated) is None:
+            return loss
+        return lambda y: restated(*np.broadcast_arrays(loss(y).T, self._counts[0].weights.T)).T
+
+    @property
+    def _count(self) -> int:
+        """A row that needs finer rules may have failed for want of points."""
+        return 3 + self.mixture.order[0]
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return self.mixture.panels()
+
+    @cached_property
+    def _table(self) -> Table:
+        return Table.of(
+            self._panels, self.mixture.components, self.mixture.weights, self._count + 2
+        )
+
+    @cached_property
+    def _ends(self) -> Points:
+        y, slopes = self._panels.ends()
+        return Points(y, slopes * densities(self.mixture.components, y).max(axis=0))
+
+    @cached_property
+    def _counts(self) -> tuple[Points, Array]:
+        """The mixture's probabilities, and each node's."""
+        y, weights = self._panels.counts()
+        table = densities(self.mixture.components, y) * weights
+        return Points(y, np.einsum("kpcr,rk->pcr", table, self.mixture.weights)), table
+
+    def _in_parts(
+        self, of: Callable[[Array], list[Array]], actions: Array, count: int
+    ) -> list[Array]:
+        """`of` has the rows last, and the result has them first."""
+        is_count = self.mixture.support.discrete
+        points = len(self._counts[0].outcomes) if is_count else 10 * count
+        parts = slices(actions.shape[1], VALUES_AT_ONCE // (len(actions) * points))
+        found = zip(*(of(actions.T[part].copy()) for part in parts), strict=True)
+        return [np.concatenate(each, axis=-2).T for each in found]
+
+
+def _total(loss: OfOutcomes, points: Points) -> Array:
+    return (loss(points.outcomes) * points.weights).sum(axis=0)
