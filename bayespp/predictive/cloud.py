@@ -27,8 +27,7 @@ class Rules(NamedTuple):
     components: Distribution
     weights: Array  # the fine rule's. Under strong dependence between the axes, a few are negative
     doubts: Array  # the fine rule's weights, less the coarse one's
-    grid_weights: Array  # the fine rule's, were the axes independent
-    scores: Array  # (rows, axes, nodes), in standard deviations from the mean
+    loadings: Array  # (rows, axes, nodes): from values to their slopes on uncorrelated scores
     noise: Array  # (rows, axes, axes): the Monte Carlo covariance of the mean scores
 
 
@@ -43,7 +42,7 @@ class Cloud(NamedTuple):
     @classmethod
     def of(cls, parts: Distribution, weights: Array | None, order: Order, precision: type) -> Self:
         """Enough for rules up to this order."""
-        given, logged = {f.name: getattr(parts, f.name) for f in fields(parts)}, parts.axes()
+        given, logged = fields_of(parts), parts.axes()
         rows, counts = max(map(len, given.values())), counts_of(order, len(logged))
         found: list[_Axis] = []
         for (name, is_logged), count in zip(logged.items(), counts, strict=True):
@@ -75,13 +74,10 @@ class Cloud(NamedTuple):
         size = int(np.prod(counts[0]))
         weights = [self.mixed[:, *map(slice, own)] for own in counts]
         given, scores = {}, np.zeros((rows, *positions.shape))
-        grid_weights = np.zeros((rows, positions.shape[1]))
-        grid_weights[:, :size] = 1
         for at, (name, *own) in enumerate(zip(logged, *counts, strict=True)):
             nodes, pair = _nodes(self.axes[:, at], tuple(own))
             given[name] = (np.exp(nodes) if logged[name] else nodes).take(positions[at], axis=1)
             scores[:, at, :size] = pair[0].scores.take(positions[at, :size], axis=1)
-            grid_weights[:, :size] *= pair[0].weights.take(positions[at, :size], axis=1)
             # Each turn trades the first axis of powers for a last axis of nodes.
             for which, rule in enumerate(pair):
                 weights[which] = weights[which].reshape(rows, own[which], -1).mT @ rule.lagrange
@@ -90,8 +86,16 @@ class Cloud(NamedTuple):
         fine_weights[:, size:] = 0
         others = (each.name for each in fields(kind) if each.name not in logged)
         components = kind(**given, **dict(zip(others, self.known.T[..., None], strict=True)))
-        noise = np.vecdot(self.shares[:, None], self.shares[:, :, None])
-        return Rules(components, fine_weights, doubts, grid_weights, scores, noise)
+        return Rules(
+            components, fine_weights, doubts, *_regression(scores, fine_weights, self.shares)
+        )
+
+
+def fields_of(parts: Distribution) -> dict[str, Array]:
+    """By name. Each axis has a value for every draw, even if it is a constant."""
+    given = {each.name: getattr(parts, each.name) for each in fields(parts)}
+    draws = max(values.shape[1] for values in given.values())
+    return given | {n: given[n].repeat(draws, 1) for n in parts.axes() if given[n].shape[1] < draws}
 
 
 def counts_of(order: Order, axes: int) -> tuple[int, ...]:
@@ -154,6 +158,20 @@ class _Draws:
 def _shared_axis(draws: _Draws, is_logged: bool, count: int, precision: type) -> _Axis:
     """Most parameters have the same draws in every row."""
     return _axis(draws.values, is_logged, count, precision, None)
+
+
+def _regression(scores: Array, weights: Array, shares: Array) -> tuple[Array, Array]:
+    """The loadings and the noise. Each axis's scores are cleared of the earlier ones."""
+    both, nodes = np.concatenate([scores, shares], axis=2), scores.shape[2]
+    loadings = np.empty(scores.shape)
+    for at in range(scores.shape[1]):
+        own = both[:, at]
+        if at:
+            own -= np.vecmat(np.vecdot(loadings[:, :at], own[:, None, :nodes]), both[:, :at])
+            # An axis that is constant, or follows the others, has nothing left.
+            own /= np.sqrt(np.maximum(np.vecdot(own[:, :nodes] ** 2, weights), 1e-4))[:, None]
+        loadings[:, at] = own[:, :nodes] * weights
+    return loadings, np.vecdot(both[:, None, :, nodes:], both[:, :, None, nodes:])
 
 
 def _nodes(summary: Array, counts: tuple[int, ...]) -> tuple[Array, Sequence[GaussRule]]:

@@ -32,8 +32,7 @@ class Condensed(Mixture):
 
     weights: Array
     doubts: Array
-    grid_weights: Array
-    scores: Array
+    loadings: Array
     noise: Array
     order: Order  # of the fine rule
     rounding: float  # of the moments, in Monte Carlo errors
@@ -62,16 +61,16 @@ class Condensed(Mixture):
         The rest is taken to have as many effective draws as the first axis.
         """
         mean = self.average(values)
-        weighted = self.grid_weights * (deviations := values - mean[:, None])
-        slopes = np.vecdot(self.scores, weighted[:, None])
-        rest = np.vecdot(weighted, deviations) - np.vecdot(slopes, slopes)
+        deviations = values - mean[:, None]
+        slopes = np.vecdot(self.loadings, deviations[:, None])
+        rest = np.maximum(self.average(deviations * deviations) - np.vecdot(slopes, slopes), 0)
         linear = np.vecdot(np.vecdot(self.noise, slopes[:, None]), slopes)
         return mean, np.sqrt(abs(linear + rest * self.noise[:, 0, 0]))
 
     def reseeded(self, values: Array) -> Array:
         """How other seeds might move the averages of (rows, any, nodes), as (rows, any, seeds)."""
-        deviations = values - np.vecdot(values, self.grid_weights[:, None])[..., None]
-        slopes = deviations @ (self.scores * self.grid_weights[:, None]).mT
+        deviations = values - np.vecdot(values, self.weights[:, None])[..., None]
+        slopes = deviations @ self.loadings.mT
         variances, vectors = np.linalg.eigh(np.nan_to_num(self.noise))
         roots = (vectors * np.sqrt(abs(variances))[:, None]) @ vectors.mT
         return slopes @ roots @ _normals(self.noise.shape[1])
@@ -122,11 +121,11 @@ class Condensed(Mixture):
     def _typical(self) -> tuple[Distribution, Array, Array]:
         def centre(values: Array) -> Array:
             is_known = values.shape[1] == 1
-            return values if is_known else np.vecdot(values, self.grid_weights)[:, None]
+            return values if is_known else self.average(values)[:, None]
 
         typical = self.components.apply(centre)
         means, within = self.means, typical.variance()[:, 0]
-        between = np.vecdot(np.square(means - self.average(means)[:, None]), self.grid_weights)
+        between = abs(self.average(np.square(means - self.average(means)[:, None])))
         return typical, within + between, np.sqrt(1 + between / (within + 1e-300))
 
 

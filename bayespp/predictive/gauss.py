@@ -13,7 +13,6 @@ class GaussRule(NamedTuple):
 
     nodes: Array  # NaN in a row whose moments do not fix them
     scores: Array  # the nodes, in standard deviations from the mean
-    weights: Array
     lagrange: Array  # (rows, powers, nodes): each polynomial is one at its node, and zero at others
 
 
@@ -29,7 +28,7 @@ def gauss_rules(moments: Array, counts: tuple[int, ...]) -> list[GaussRule]:
         nodes, vectors = np.linalg.eigh(jacobi.reshape(-1, count, count))
         nodes[is_broken], first = np.nan, vectors[:, 0]
         lagrange = polynomials[:, :count, :count].mT @ (vectors * first[:, None])
-        rules.append(GaussRule(nodes, vectors[:, 1] / first, first * first, lagrange))
+        rules.append(GaussRule(nodes, vectors[:, 1] / first, lagrange))
     return rules
 
 

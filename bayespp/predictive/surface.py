@@ -5,14 +5,13 @@ grid that spans a row's draws, and interpolated. The last coefficients show the 
 """
 
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import cache, reduce
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.polynomial.polynomial import polyvander
 
-from bayespp.predictive.cloud import Order, counts_of, products
+from bayespp.predictive.cloud import Order, counts_of, fields_of, products
 from bayespp.predictive.distribution import Distribution
 from bayespp.predictive.integrals import OfOutcomes, Panels, Points, densities, integrals
 from bayespp.support import Array
@@ -26,7 +25,7 @@ class Surface:
     """A grid for some rows."""
 
     def __init__(self, parts: Distribution, order: Order) -> None:
-        given, logged = {f.name: getattr(parts, f.name) for f in fields(parts)}, parts.axes()
+        given, logged = fields_of(parts), parts.axes()
         self.rows, self.counts = max(map(len, given.values())), counts_of(order, len(logged))
         places = np.indices(self.counts).reshape(len(logged), -1)
         nodes, middles, tables = dict(given), dict(given), []
