@@ -26,6 +26,7 @@ type Formula = Callable[[Array, Array, Columns], Array]  # of actions, outcomes 
 MOST_NODES = 500  # with more, the whole mixture is as quick
 ROWS_AT_ONCE, VALUES_AT_ONCE = 256, 2**15
 FINEST = 1e-6  # of a risk or a spread: an error this small is enough even with no Monte Carlo error
+MISSED, MISSED_OF_A_NODE = 2e-5, 0.02  # of the probability, by the points
 ROUGH = 3  # points to a panel, which give a risk to about a thousandth
 
 
@@ -91,18 +92,17 @@ class NodeRisks:
             # A loss that is still large where the panels end must not pass the check.
             beyond = _total(lambda y: abs(loss(y)), self._ends)
             if mixture.support.discrete:
-                (y, masses), table = self._counts
-                risks = ((losses := self._of_counts(loss)(y)) * masses).sum(axis=0)
-                return [risks, risks + beyond, np.einsum("kpcr,pcr->kcr", table, losses)]
-            cuts = panels.cuts(switches, len(own))
-            risks, other = (
-                _total(loss, self._table.points(cuts, self._count, c)) for c in (False, True)
-            )
-            return [
-                risks,
-                other + beyond,
-                integrals(loss, mixture.components, panels.points(cuts, ROUGH + 1)),
-            ]
+                (points, table), loss = self._counts, self._of_counts(loss)
+                risks = other = _total(loss, points)
+                by_node = np.einsum("kpcr,pcr->kcr", table, loss(points.outcomes))
+            else:
+                cuts = panels.cuts(switches, len(own))
+                points, second = (self._table.points(cuts, self._count, c) for c in (False, True))
+                risks, other = _total(loss, points), _total(loss, second)
+                fewer = panels.points(cuts, self._count - 2)
+                by_node = integrals(loss, mixture.components, fewer, MISSED_OF_A_NODE)
+            is_whole = abs(points.weights.sum(axis=0) - 1) < MISSED
+            return [risks, np.where(is_whole, other + beyond, np.nan), by_node]
 
         risks, other, by_node = self._in_parts(of, actions, mixture.draw_count)
         return Checked(risks, (risks - np.vecdot(by_node, mixture.doubts[:, None]), other), by_node)

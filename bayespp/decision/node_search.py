@@ -125,6 +125,9 @@ def _by_sections(risks: NodeRisks, bounds: Bounds) -> Array:
 
     spread = np.ptp(risks.outcomes(np.array([-1, 1])), axis=1, keepdims=True) / 2
     action = minimise(remembered, risks.outcomes(np.linspace(-5, 5, 33)), bounds)[:, None]
+    if risks.mixture.support.discrete:  # the least risk is often at a kink, which is a count
+        whole = action.round().clip(*bounds) if bounds else action.round()
+        action = np.where(risks(whole) < risks(action), whole, action)
     actions, values = (np.column_stack(each) for each in zip(*scanned, strict=True))
     is_away = (abs(actions - action) > spread / 2) & ~np.isnan(values)
     rival = np.where(is_away, values, np.inf).argmin(axis=1, keepdims=True)

@@ -30,7 +30,15 @@ from bayespp.predictive.class_blocks import (
 )
 from bayespp.predictive.classes import ClassPredictive
 from bayespp.predictive.condensed import AGREEMENT, Condensed
-from bayespp.predictive.distribution import Distribution, Support, Tails
+from bayespp.predictive.distribution import (
+    FADING,
+    LOGGED,
+    PLAIN,
+    Distribution,
+    Scale,
+    Support,
+    Tails,
+)
 from bayespp.predictive.expectation import FAR_LEVELS, Functions, expectations
 from bayespp.predictive.integrals import OfOutcomes, Panels, Points, Table, densities, integrals
 from bayespp.predictive.ladder import FEWEST_DRAWS, on_nodes

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayespp.predictive.averages import batch_errors
-from bayespp.predictive.distribution import Distribution
+from bayespp.predictive.distribution import Distribution, Scale
 from bayespp.predictive.gauss import GaussRule, gauss_rules, shared_gauss_rules
 from bayespp.support import Array
 
@@ -27,8 +27,9 @@ class Rules(NamedTuple):
     components: Distribution
     weights: Array  # the fine rule's. Under strong dependence between the axes, a few are negative
     doubts: Array  # the fine rule's weights, less the coarse one's
-    loadings: Array  # (rows, axes, nodes): from values to their slopes on uncorrelated scores
-    noise: Array  # (rows, axes, axes): the Monte Carlo covariance of the mean scores
+    # The scores are uncorrelated: polynomials in the first axis, and then a line in each other.
+    loadings: Array  # (rows, scores, nodes): from values to their slopes on the scores
+    shares: Array  # (rows, scores, batches), of the Monte Carlo error in each score's mean
 
 
 class Cloud(NamedTuple):
@@ -36,29 +37,32 @@ class Cloud(NamedTuple):
 
     axes: Array  # (rows, axes, any): an origin, a unit, and the moments in those
     mixed: Array  # (rows, powers of the first axis, of the second, ...)
-    shares: Array  # (rows, axes, batches), of the error in each axis's mean score
+    shares: Array  # (rows, any, batches): of the first axis's powers, then of the other axes
     known: Array  # (rows, the fields that are no axis)
 
     @classmethod
     def of(cls, parts: Distribution, weights: Array | None, order: Order, precision: type) -> Self:
         """Enough for rules up to this order."""
-        given, logged = fields_of(parts), parts.axes()
-        rows, counts = max(map(len, given.values())), counts_of(order, len(logged))
+        given, scales = fields_of(parts), parts.axes()
+        rows, counts = max(map(len, given.values())), counts_of(order, len(scales))
         found: list[_Axis] = []
-        for (name, is_logged), count in zip(logged.items(), counts, strict=True):
+        for (name, scale), count in zip(scales.items(), counts, strict=True):
             values = given.pop(name)
             if found and len(values) == 1 and weights is None:
-                found.append(_shared_axis(_Draws(values), is_logged, count, precision))
+                found.append(_shared_axis(_Draws(values), scale, count, precision))
             else:
-                found.append(_axis(values, is_logged, count, precision, weights))
+                found.append(_axis(values, scale, count, precision, weights))
         mixed = found[0].summary[:, 2 : 2 + counts[0]]
         if found[1:]:
             others = reduce(products, (each.powers for each in found[1:]))
             mixed = np.matvec(others[:, None], found[0].weighted).reshape(-1, *counts).astype(float)
         axes = np.zeros((rows, len(found), found[0].summary.shape[1]))
-        shares = np.empty((rows, len(found), found[0].shares.shape[1]))
+        shares = np.empty((rows, counts[0] + len(found) - 2, found[0].shares.shape[2]))
+        shares[:, : counts[0] - 1] = found[0].shares
         for at, each in enumerate(found):
-            axes[:, at, : each.summary.shape[1]], shares[:, at] = each.summary, each.shares
+            axes[:, at, : each.summary.shape[1]] = each.summary
+            if at:
+                shares[:, at - len(found)] = each.shares[:, 0]
         known = np.empty((rows, len(given)))
         for at, values in enumerate(given.values()):
             known[:, at] = values[:, 0]
@@ -68,27 +72,30 @@ class Cloud(NamedTuple):
         return self if len(rows) == len(self.axes) else Cloud(*(each[rows] for each in self))
 
     def rules(self, kind: type[Distribution], fine: Order, coarse: Order) -> Rules:
-        rows, logged = len(self.axes), kind.axes()
-        counts = counts_of(fine, len(logged)), counts_of(coarse, len(logged))
+        rows, scales = len(self.axes), kind.axes()
+        counts = counts_of(fine, len(scales)), counts_of(coarse, len(scales))
         positions = _positions(*counts)
         size = int(np.prod(counts[0]))
         weights = [self.mixed[:, *map(slice, own)] for own in counts]
-        given, scores = {}, np.zeros((rows, *positions.shape))
-        for at, (name, *own) in enumerate(zip(logged, *counts, strict=True)):
+        given, first = {}, fine[0] - 1
+        scores = np.zeros((rows, first + len(scales) - 1, positions.shape[1]))
+        shares = np.empty((*scores.shape[:2], self.shares.shape[2]))
+        for at, (name, *own) in enumerate(zip(scales, *counts, strict=True)):
             nodes, pair = _nodes(self.axes[:, at], tuple(own))
-            given[name] = (np.exp(nodes) if logged[name] else nodes).take(positions[at], axis=1)
-            scores[:, at, :size] = pair[0].scores.take(positions[at, :size], axis=1)
+            given[name] = scales[name].inverse(nodes).take(positions[at], axis=1)
+            place, degrees = ([at - len(scales)], 1) if at else (slice(first), first)
+            scores[:, place, :size] = pair[0].scores[:, :degrees].take(positions[at, :size], axis=2)
+            shares[:, place] = pair[0].polynomials[:, :degrees, :degrees] @ self.shares[:, place]
             # Each turn trades the first axis of powers for a last axis of nodes.
             for which, rule in enumerate(pair):
                 weights[which] = weights[which].reshape(rows, own[which], -1).mT @ rule.lagrange
         doubts = np.concatenate([weights[0].reshape(rows, -1), -weights[1].reshape(rows, -1)], 1)
         fine_weights = doubts.copy()
         fine_weights[:, size:] = 0
-        others = (each.name for each in fields(kind) if each.name not in logged)
+        others = (each.name for each in fields(kind) if each.name not in scales)
         components = kind(**given, **dict(zip(others, self.known.T[..., None], strict=True)))
-        return Rules(
-            components, fine_weights, doubts, *_regression(scores, fine_weights, self.shares)
-        )
+        regression = _regression(scores, shares, fine_weights, first)
+        return Rules(components, fine_weights, doubts, *regression)
 
 
 def fields_of(parts: Distribution) -> dict[str, Array]:
@@ -109,10 +116,8 @@ class _Axis(NamedTuple):
     weighted: Array
 
 
-def _axis(
-    values: Array, is_logged: bool, count: int, precision: type, weights: Array | None
-) -> _Axis:
-    values = np.log(values) if is_logged else values
+def _axis(values: Array, scale: Scale, count: int, precision: type, weights: Array | None) -> _Axis:
+    values = scale.forward(values)
     few = values[:, ::STRIDE] - values[:, :1]
     origin = few.sum(axis=1) / few.shape[1]
     unit = np.sqrt(np.vecdot(few, few) / few.shape[1] - origin * origin)
@@ -136,8 +141,7 @@ def _axis(
     moments /= moments[:, :1]
     if not varies:  # any nodes will do for a constant, so it gets a normal's
         moments[summary[:, 1] == 0] = _normal_moments(2 * count)
-    shares = batch_errors(table[1], weights)[1]
-    shares /= np.sqrt(moments[:, 2:3] - moments[:, 1:2] ** 2)
+    shares = batch_errors(table[1:-1], weights)[1].swapaxes(0, 1)
     return _Axis(summary, shares, powers[:, :-1], weighted)
 
 
@@ -155,23 +159,23 @@ class _Draws:
 
 
 @lru_cache(maxsize=8)
-def _shared_axis(draws: _Draws, is_logged: bool, count: int, precision: type) -> _Axis:
+def _shared_axis(draws: _Draws, scale: Scale, count: int, precision: type) -> _Axis:
     """Most parameters have the same draws in every row."""
-    return _axis(draws.values, is_logged, count, precision, None)
+    return _axis(draws.values, scale, count, precision, None)
 
 
-def _regression(scores: Array, weights: Array, shares: Array) -> tuple[Array, Array]:
-    """The loadings and the noise. Each axis's scores are cleared of the earlier ones."""
-    both, nodes = np.concatenate([scores, shares], axis=2), scores.shape[2]
-    loadings = np.empty(scores.shape)
-    for at in range(scores.shape[1]):
-        own = both[:, at]
-        if at:
-            own -= np.vecmat(np.vecdot(loadings[:, :at], own[:, None, :nodes]), both[:, :at])
-            # An axis that is constant, or follows the others, has nothing left.
-            own /= np.sqrt(np.maximum(np.vecdot(own[:, :nodes] ** 2, weights), 1e-4))[:, None]
-        loadings[:, at] = own[:, :nodes] * weights
-    return loadings, np.vecdot(both[:, None, :, nodes:], both[:, :, None, nodes:])
+def _regression(scores: Array, shares: Array, weights: Array, first: int) -> tuple[Array, Array]:
+    """The loadings and the shares, once each score after the `first` few is cleared of others."""
+    loadings = scores * weights[:, None]
+    for at in range(first, scores.shape[1]):
+        overlap = np.vecdot(loadings[:, :at], scores[:, [at]])
+        scores[:, at] -= np.vecmat(overlap, scores[:, :at])
+        # An axis that is constant, or follows the others, has nothing left.
+        size = np.sqrt(np.maximum(np.vecdot(scores[:, at] ** 2, weights), 1e-4))[:, None]
+        scores[:, at] /= size
+        shares[:, at] = (shares[:, at] - np.vecmat(overlap, shares[:, :at])) / size
+        loadings[:, at] = scores[:, at] * weights
+    return loadings, shares
 
 
 def _nodes(summary: Array, counts: tuple[int, ...]) -> tuple[Array, Sequence[GaussRule]]:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayespp.errors import NoDrawsError
+from bayespp.predictive.averages import BATCHES
 from bayespp.predictive.cloud import Order, Rules
 from bayespp.predictive.distribution import Distribution
 from bayespp.predictive.integrals import Panels
@@ -22,7 +23,7 @@ from bayespp.support import Array
 AGREEMENT = 0.2  # between two rules, in Monte Carlo errors. The finer is far closer than that
 SLOPE_ALLOWANCE = 4  # the factor by which their densities may differ more
 SLACK = 0.02  # of a search, in Monte Carlo errors
-SEEDS = 64
+SEEDS = 2 * BATCHES
 ROUNDING = 1e-13
 
 
@@ -33,7 +34,7 @@ class Condensed(Mixture):
     weights: Array
     doubts: Array
     loadings: Array
-    noise: Array
+    shares: Array
     order: Order  # of the fine rule
     rounding: float  # of the moments, in Monte Carlo errors
 
@@ -56,24 +57,21 @@ class Condensed(Mixture):
         return self.estimate(of)[0]
 
     def average_and_error(self, values: Array) -> tuple[Array, Array]:
-        """The part of `values` that is linear in the axes errs as their means do, batch by batch.
+        """The part of `values` that follows the scores errs as their means do, batch by batch.
 
-        The rest is taken to have as many effective draws as the first axis.
+        The rest is taken to have as many effective draws as the last score.
         """
         mean = self.average(values)
         deviations = values - mean[:, None]
         slopes = np.vecdot(self.loadings, deviations[:, None])
         rest = np.maximum(self.average(deviations * deviations) - np.vecdot(slopes, slopes), 0)
-        linear = np.vecdot(np.vecdot(self.noise, slopes[:, None]), slopes)
-        return mean, np.sqrt(abs(linear + rest * self.noise[:, 0, 0]))
+        shares, last = np.vecmat(slopes, self.shares), self.shares[:, -1]
+        return mean, np.sqrt(np.vecdot(shares, shares) + rest * np.vecdot(last, last))
 
     def reseeded(self, values: Array) -> Array:
         """How other seeds might move the averages of (rows, any, nodes), as (rows, any, seeds)."""
         deviations = values - np.vecdot(values, self.weights[:, None])[..., None]
-        slopes = deviations @ self.loadings.mT
-        variances, vectors = np.linalg.eigh(np.nan_to_num(self.noise))
-        roots = (vectors * np.sqrt(abs(variances))[:, None]) @ vectors.mT
-        return slopes @ roots @ _normals(self.noise.shape[1])
+        return deviations @ self.loadings.mT @ (self.shares @ _normals())
 
     def panels(self) -> Panels:
         typical, _, widening = self._typical
@@ -130,7 +128,7 @@ class Condensed(Mixture):
 
 
 @cache
-def _normals(axes: int) -> Array:
-    """(axes, SEEDS), with no mean or correlation, and a variance of one."""
-    half = np.linalg.qr(np.random.default_rng(0).standard_normal((SEEDS // 2, axes)))[0].T
-    return np.hstack([half, -half]) * np.sqrt(SEEDS / 2)
+def _normals() -> Array:
+    """(BATCHES, SEEDS), with no mean or correlation, and a variance of one."""
+    half = np.linalg.qr(np.random.default_rng(0).standard_normal((BATCHES, BATCHES)))[0]
+    return np.hstack([half, -half]) * np.sqrt(BATCHES)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -47,6 +47,16 @@ class Tails:
     exponential: tuple[bool, bool] = (True, True)
 
 
+class Scale(NamedTuple):
+    forward: Callable[[Array], Array]
+    inverse: Callable[[Array], Array]
+
+
+PLAIN, LOGGED = Scale(np.asarray, np.asarray), Scale(np.log, np.exp)
+# For a parameter that matters less and less as it grows, such as degrees of freedom.
+FADING = Scale(lambda x: np.log1p(1 / x), lambda u: 1 / np.expm1(u))
+
+
 class Distribution(ABC):
     """A dataclass of parameters, each (rows or 1, ..., draws): one distribution per row and draw.
 
@@ -57,8 +67,8 @@ class Distribution(ABC):
     support: ClassVar[Support] = Support()
 
     @classmethod
-    def axes(cls) -> Mapping[str, bool]:
-        """The fields in which it is smooth, each with whether it is more so in the log.
+    def axes(cls) -> Mapping[str, Scale]:
+        """The fields in which it is smooth, each with the scale on which it is most so.
 
         Any other field is the same in every draw. With no axes, a mixture is never condensed.
         """

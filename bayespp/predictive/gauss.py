@@ -12,7 +12,8 @@ class GaussRule(NamedTuple):
     """The nodes are on the last axis, and the rows on the first."""
 
     nodes: Array  # NaN in a row whose moments do not fix them
-    scores: Array  # the nodes, in standard deviations from the mean
+    scores: Array  # (rows, degrees, nodes): the orthonormal polynomials, from the first degree
+    polynomials: Array  # (rows, degrees, powers): their coefficients, from the first power
     lagrange: Array  # (rows, powers, nodes): each polynomial is one at its node, and zero at others
 
 
@@ -28,7 +29,8 @@ def gauss_rules(moments: Array, counts: tuple[int, ...]) -> list[GaussRule]:
         nodes, vectors = np.linalg.eigh(jacobi.reshape(-1, count, count))
         nodes[is_broken], first = np.nan, vectors[:, 0]
         lagrange = polynomials[:, :count, :count].mT @ (vectors * first[:, None])
-        rules.append(GaussRule(nodes, vectors[:, 1] / first, lagrange))
+        scores = vectors[:, 1:] / first[:, None]
+        rules.append(GaussRule(nodes, scores, polynomials[:, 1:count, 1:count], lagrange))
     return rules
 
 

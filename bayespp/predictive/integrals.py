@@ -160,10 +160,12 @@ def densities(parts: Distribution, y: Array) -> Array:
     return parts.apply(lambda values: values.T[:, None, None].copy()).density(y[None])
 
 
-def integrals(f: OfOutcomes, parts: Distribution, points: Points) -> Array:
-    """(components, cases, rows)."""
-    values = f(points.outcomes) * points.weights
-    return np.einsum("kpcr,pcr->kcr", densities(parts, points.outcomes), values)
+def integrals(f: OfOutcomes, parts: Distribution, points: Points, missed: float) -> Array:
+    """(components, cases, rows). NaN where the points' probability is off by more than `missed`."""
+    masses = densities(parts, points.outcomes)
+    masses *= points.weights
+    found = np.einsum("kpcr,pcr->kcr", masses, f(points.outcomes))
+    return np.where(abs(masses.sum(axis=1) - 1) < missed, found, np.nan)
 
 
 def _link(support: Support) -> tuple[OfOutcomes, Callable[[Array], tuple[Array, Array | float]]]:

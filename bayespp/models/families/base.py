@@ -9,11 +9,14 @@ import numpy as np
 
 from bayespp.models.priors import Prior
 from bayespp.predictive import (
+    LOGGED,
+    PLAIN,
     ClassBlock,
     DenseBlock,
     Distribution,
     Mixture,
     Response,
+    Scale,
     Support,
     Tails,
 )
@@ -165,8 +168,10 @@ class NumericFamily(Distribution, ArrayFamily):
         return cls(eta[:, 0], *parameters)  # type: ignore[call-arg]
 
     @classmethod
-    def axes(cls) -> Mapping[str, bool]:
-        return {each.name: each.name != "eta" for each in fields(cls) if each.name != cls.known}
+    def axes(cls) -> Mapping[str, Scale]:
+        return {each.name: LOGGED for each in fields(cls) if each.name != cls.known} | {
+            "eta": PLAIN
+        }
 
     def block(self) -> Mixture:
         return Mixture(self)

@@ -1,5 +1,6 @@
 """y ~ NegativeBinomial with mean mu = exp(eta) and variance mu + mu**2 / alpha."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from bayespp.models.families.base import (
 )
 from bayespp.models.families.cdfs import count_cdf
 from bayespp.models.priors import Prior
+from bayespp.predictive import FADING, Scale
 from bayespp.support import Array
 
 
@@ -36,6 +38,10 @@ class NegativeBinomial(NumericFamily):
     @classmethod
     def in_pymc(cls, pm: Any, eta: Any, *parameters: Any) -> tuple[Any, dict[str, Any]]:
         return pm.NegativeBinomial, {"mu": pm.math.exp(eta[:, 0]), "alpha": parameters[0]}
+
+    @classmethod
+    def axes(cls) -> Mapping[str, Scale]:
+        return {**super().axes(), "alpha": FADING}
 
     def logpdf(self, y: Array) -> Array:
         alpha = self.alpha

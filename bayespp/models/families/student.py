@@ -11,7 +11,7 @@ from bayespp.models.families.base import Defaults, NumericFamily, Parameter
 from bayespp.models.families.cdfs import student_cdf
 from bayespp.models.families.normal import Normal
 from bayespp.models.priors import Prior
-from bayespp.predictive import Tails
+from bayespp.predictive import FADING, Scale, Tails
 from bayespp.support import Array
 
 
@@ -41,6 +41,10 @@ class Student(NumericFamily):
     @classmethod
     def tails(cls, infima: Mapping[str, float]) -> Tails:
         return Tails(power=infima["nu"], exponential=(False, False))
+
+    @classmethod
+    def axes(cls) -> Mapping[str, Scale]:
+        return {**super().axes(), "nu": FADING}
 
     def logpdf(self, y: Array) -> Array:
         constant = np.log(self.sigma * np.sqrt(self.nu)) + betaln(0.5, self.nu / 2)

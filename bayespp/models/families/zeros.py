@@ -20,7 +20,7 @@ from bayespp.models.families.base import (
     Parameter,
 )
 from bayespp.models.priors import Prior
-from bayespp.predictive import Mixture, Response, Support, Tails
+from bayespp.predictive import PLAIN, Mixture, Response, Scale, Support, Tails
 from bayespp.support import Array
 
 AMOUNTS = Support("zero or more", low=0, atoms=(0.0,))
@@ -63,8 +63,8 @@ class WithZeros(NumericFamily):
         return cls.family.tails(infima)
 
     @classmethod
-    def axes(cls) -> Mapping[str, bool]:
-        return {**cls.family.axes(), "zeros": False}
+    def axes(cls) -> Mapping[str, Scale]:
+        return {**cls.family.axes(), "zeros": PLAIN}
 
     @classmethod
     def with_offset(cls) -> type[Family]:
