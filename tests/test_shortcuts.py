@@ -247,7 +247,7 @@ def test_a_row_gets_the_same_answer_alone():
 
 
 def test_gauss_rules_are_hermites_for_a_normal():
-    [rule] = gauss_rules(np.array([[1.0, 0, 1, 0, 3, 0, 15, 0]]), (4,))
+    [rule] = gauss_rules(np.array([[1.0, 0, 1, 0, 3, 0, 15, 0]]), (4,), 1e-16)
     nodes, weights = np.polynomial.hermite_e.hermegauss(4)
     found = rule.nodes[0], [1, 0, 1, 0] @ rule.lagrange[0]
     np.testing.assert_allclose(found, [nodes, weights / weights.sum()])

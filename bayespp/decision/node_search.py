@@ -9,7 +9,7 @@ from bayespp.decision.action_error import FARTHEST, error_of_swap
 from bayespp.decision.actions import TIE, least
 from bayespp.decision.node_risks import FINEST, NodeRisks
 from bayespp.decision.search import Solution, minimise
-from bayespp.predictive import AGREEMENT
+from bayespp.predictive import AGREEMENT, SLOPE_ALLOWANCE
 from bayespp.support import Array
 
 type Bounds = tuple[float, float] | None
@@ -94,7 +94,9 @@ def _by_newton(risks: NodeRisks, bounds: Bounds) -> tuple[Array, Array]:
             break
     checked = risks.checked(action[:, None] + gap[:, None] * STENCIL)
     slope, bend = _differences(checked.risks)
-    slope_error = mixture.average_and_error(_differences(checked.by_node)[0])[1]
+    slope_error, bend_error = (
+        mixture.average_and_error(a)[1] for a in _differences(checked.by_node)
+    )
     allowed = AGREEMENT * slope_error + FINEST / GAP * abs(bend)
     step, error = -slope / bend * gap, slope_error / bend * gap
     is_settled, place = (bend > 0) & (abs(slope) <= allowed), np.ones(len(gap), int)
@@ -105,7 +107,10 @@ def _by_newton(risks: NodeRisks, bounds: Bounds) -> tuple[Array, Array]:
         found = np.where(is_pinned, [bound + 0 * gap, checked.risks[:, end], 0 * gap], found)
         is_settled, place = is_settled | is_pinned, np.where(is_pinned, end, place)
         allowed = np.where(is_pinned, abs(slope) / 2, allowed)
-    is_sound = risks.agree(checked, place)
+    # Where the rules' slopes happen to cross, their bends still differ.
+    doubt = abs(_differences(checked.checks[0])[1] - bend) - 1e-4 * abs(bend)
+    is_sound = (place != 1) | (doubt <= SLOPE_ALLOWANCE * AGREEMENT * bend_error)
+    is_sound &= risks.agree(checked, place)
     for each in checked.checks:
         is_sound &= abs(_differences(each)[0] - slope) <= allowed
     return np.where(is_sound, found, np.nan), is_regular & (is_settled | ~is_sound)
@@ -164,6 +169,7 @@ def _among(risks: NodeRisks, tried: Array, spread: Array | None) -> Array:
         error = error_of_swap(extra[rows, rival], doubt, np.sqrt(moves[rows, rival]), error)
     allowed = AGREEMENT * error + (0 if spread is None else FINEST * spread)
     is_sound = risks.agree(checked, best)
-    for each in (checked.risks, *checked.checks):
-        is_sound &= np.sqrt(moves[rows, least(each)]) <= allowed
+    for each in checked.checks:  # the others must be worse by more than the rules differ
+        doubt = abs((change := each - checked.risks) - change[rows, best][:, None])
+        is_sound &= ((extra >= doubt) | (np.sqrt(moves) <= allowed[:, None])).all(axis=1)
     return np.where(is_sound & ~np.isnan(extra).any(axis=1), [action, risk, error], np.nan)

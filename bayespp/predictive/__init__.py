@@ -29,7 +29,7 @@ from bayespp.predictive.class_blocks import (
     softmax_in_place,
 )
 from bayespp.predictive.classes import ClassPredictive
-from bayespp.predictive.condensed import AGREEMENT, Condensed
+from bayespp.predictive.condensed import AGREEMENT, SLOPE_ALLOWANCE, Condensed
 from bayespp.predictive.distribution import (
     FADING,
     LOGGED,

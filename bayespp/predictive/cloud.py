@@ -71,7 +71,7 @@ class Cloud(NamedTuple):
     def take(self, rows: Array) -> "Cloud":
         return self if len(rows) == len(self.axes) else Cloud(*(each[rows] for each in self))
 
-    def rules(self, kind: type[Distribution], fine: Order, coarse: Order) -> Rules:
+    def rules(self, kind: type[Distribution], fine: Order, coarse: Order, rounding: float) -> Rules:
         rows, scales = len(self.axes), kind.axes()
         counts = counts_of(fine, len(scales)), counts_of(coarse, len(scales))
         positions = _positions(*counts)
@@ -81,7 +81,7 @@ class Cloud(NamedTuple):
         scores = np.zeros((rows, first + len(scales) - 1, positions.shape[1]))
         shares = np.empty((*scores.shape[:2], self.shares.shape[2]))
         for at, (name, *own) in enumerate(zip(scales, *counts, strict=True)):
-            nodes, pair = _nodes(self.axes[:, at], tuple(own))
+            nodes, pair = _nodes(self.axes[:, at], tuple(own), rounding)
             given[name] = scales[name].inverse(nodes).take(positions[at], axis=1)
             place, degrees = ([at - len(scales)], 1) if at else (slice(first), first)
             scores[:, place, :size] = pair[0].scores[:, :degrees].take(positions[at, :size], axis=2)
@@ -178,13 +178,15 @@ def _regression(scores: Array, shares: Array, weights: Array, first: int) -> tup
     return loadings, shares
 
 
-def _nodes(summary: Array, counts: tuple[int, ...]) -> tuple[Array, Sequence[GaussRule]]:
+def _nodes(
+    summary: Array, counts: tuple[int, ...], rounding: float
+) -> tuple[Array, Sequence[GaussRule]]:
     """One axis's nodes under both rules. If the rows agree, there is just one row of them."""
     if (summary == summary[0]).all():
         summary = summary[:1]
-        pair = shared_gauss_rules(summary[0, 2:].tobytes(), counts)
+        pair = shared_gauss_rules(summary[0, 2:].tobytes(), counts, rounding)
     else:
-        pair = gauss_rules(summary[:, 2:], counts)
+        pair = gauss_rules(summary[:, 2:], counts, rounding)
     nodes = np.concatenate([each.nodes for each in pair], axis=1)
     return summary[:, :1] + summary[:, 1:2] * nodes, pair
 

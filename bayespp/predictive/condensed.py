@@ -20,11 +20,12 @@ from bayespp.predictive.integrals import Panels
 from bayespp.predictive.mixture import Mixture, OfComponents, Point
 from bayespp.support import Array
 
-AGREEMENT = 0.2  # between two rules, in Monte Carlo errors. The finer is far closer than that
-SLOPE_ALLOWANCE = 4  # the factor by which their densities may differ more
+AGREEMENT = 0.15  # between two rules, in Monte Carlo errors. The finer is far closer than that
+SLOPE_ALLOWANCE = 2  # the factor by which their densities may differ more
 SLACK = 0.02  # of a search, in Monte Carlo errors
 SEEDS = 2 * BATCHES
-ROUNDING = 1e-13
+ROUNDING = 1e-13  # of a result
+ROUNDING_GROWTH = 300  # from the moments to a result, in its Monte Carlo errors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,7 @@ class Condensed(Mixture):
     loadings: Array
     shares: Array
     order: Order  # of the fine rule
-    rounding: float  # of the moments, in Monte Carlo errors
+    rounding: float  # the relative error of the moments
 
     def take(self, rows: Array) -> Self:
         if len(rows) == len(self):
@@ -102,7 +103,7 @@ class Condensed(Mixture):
         # Where the rules' CDFs happen to cross, their slopes still differ.
         is_sound = self.is_sound(below, cdf, error)
         is_sound &= self.is_sound(masses, mass, SLOPE_ALLOWANCE * mass_error)
-        doubt = self.rounding * error
+        doubt = ROUNDING_GROWTH * self.rounding * error
         if self.has_atoms:
             doubt += self.doubt(below) + self.doubt(masses)
         return Point(cdf, mass, error, np.where(is_sound, doubt, np.nan), SLACK * error)

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayespp.support import Array
 
+MOST_ROUNDING = 1e-4  # in the norm of the last orthonormal polynomial
+
 
 class GaussRule(NamedTuple):
     """The nodes are on the last axis, and the rows on the first."""
@@ -17,9 +19,14 @@ class GaussRule(NamedTuple):
     lagrange: Array  # (rows, powers, nodes): each polynomial is one at its node, and zero at others
 
 
-def gauss_rules(moments: Array, counts: tuple[int, ...]) -> list[GaussRule]:
-    """A rule for each count of nodes. `moments` (rows, powers) start at the power of zero."""
-    centres, steps, polynomials = _recurrence(moments, max(counts))
+def gauss_rules(moments: Array, counts: tuple[int, ...], rounding: float) -> list[GaussRule]:
+    """A rule for each count of nodes.
+
+    `moments` (rows, powers) start at the power of zero, and `rounding` is their relative error.
+    """
+    centres, steps, polynomials = _recurrence(moments, most := max(counts))
+    growth = np.vecdot(abs(polynomials[:, -1]), np.sqrt(moments[:, : 2 * most : 2])) ** 2
+    centres[~(growth * rounding < MOST_ROUNDING)] = np.nan
     rules = []
     for count in counts:
         jacobi = np.zeros((len(moments), count * count))
@@ -35,9 +42,9 @@ def gauss_rules(moments: Array, counts: tuple[int, ...]) -> list[GaussRule]:
 
 
 @lru_cache(maxsize=64)
-def shared_gauss_rules(moments: bytes, counts: tuple[int, ...]) -> list[GaussRule]:
+def shared_gauss_rules(moments: bytes, counts: tuple[int, ...], rounding: float) -> list[GaussRule]:
     """The same for one row's moments, which many rows have."""
-    return gauss_rules(np.frombuffer(moments)[None], counts)
+    return gauss_rules(np.frombuffer(moments)[None], counts, rounding)
 
 
 def _recurrence(moments: Array, count: int) -> tuple[Array, Array, Array]:

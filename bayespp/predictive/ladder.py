@@ -23,7 +23,6 @@ PASSES: tuple[tuple[type, tuple[Order, ...]], ...] = (
     (np.float64, ((6, 5), (9, 6), (14, 8))),
 )
 FEWEST_DRAWS = 1000  # with fewer, little time is saved
-ROUNDING = 300  # of the moments: in Monte Carlo errors, over the precision's own
 LONGEST_GAP = 32  # of settled rows that are predicted again, to keep a run of open ones whole
 NODES_AT_ONCE = 2**15
 
@@ -73,14 +72,14 @@ def climb[K](located: Located, span: slice, computes: Sequence[Compute[K]]) -> d
             else:
                 for job in jobs:
                     job.settle(block, rows)
-        rounding = ROUNDING * float(np.finfo(precision).eps)
+        rounding = float(np.finfo(precision).eps)
         for kind, pieces in found.items():
             rows, *joined = map(np.concatenate, zip(*pieces, strict=True))
             for coarse, fine in pairwise(orders):
                 left = np.flatnonzero(_hopeful(jobs)[rows])
                 size = NODES_AT_ONCE // math.prod(counts_of(fine, len(kind.axes())))
                 for part in slices(len(left), size) if len(left) else ():
-                    rules = Cloud(*joined).take(left[part]).rules(kind, fine, coarse)
+                    rules = Cloud(*joined).take(left[part]).rules(kind, fine, coarse, rounding)
                     mixture = Condensed(**rules._asdict(), order=fine, rounding=rounding)
                     for job in (each for each in jobs if not each.needs_draws):
                         job.settle(mixture, rows[left[part]])
