@@ -55,7 +55,9 @@ class Cloud(NamedTuple):
         mixed = found[0].summary[:, 2 : 2 + counts[0]]
         if found[1:]:
             others = reduce(products, (each.powers for each in found[1:]))
-            mixed = np.matvec(others[:, None], found[0].weighted).reshape(-1, *counts).astype(float)
+            # A matrix product would round each moment differently for each order.
+            mixed = np.vecdot(found[0].weighted[:, :, None], others[:, None])
+            mixed = mixed.reshape(-1, *counts).astype(float)
         axes = np.zeros((rows, len(found), found[0].summary.shape[1]))
         shares = np.empty((rows, counts[0] + len(found) - 2, found[0].shares.shape[2]))
         shares[:, : counts[0] - 1] = found[0].shares

@@ -23,6 +23,7 @@ PASSES: tuple[tuple[type, tuple[Order, ...]], ...] = (
     (np.float64, ((6, 5), (9, 6), (14, 8))),
 )
 FEWEST_DRAWS = 1000  # with fewer, little time is saved
+TIGHT = 0.12  # the spread between the draws' means, over that of one draw's outcomes
 LONGEST_GAP = 32  # of settled rows that are predicted again, to keep a run of open ones whole
 NODES_AT_ONCE = 2**15
 
@@ -63,15 +64,20 @@ def climb[K](located: Located, span: slice, computes: Sequence[Compute[K]]) -> d
         empty, _ = next(iter(located(span)))
         return {k: v for compute in computes for k, v in compute(empty, np.arange(0)).items()}
     jobs = [_Job(each, span.start, np.ones(span.stop - span.start, bool)) for each in computes]
-    for precision, orders in PASSES:
+    passes = list(PASSES)
+    while passes and (wanted := _hopeful(jobs)).any():
         found: dict[type[Distribution], list[tuple[Array, ...]]] = {}
-        for block, rows in _blocks(located, span, _hopeful(jobs)):
-            if block.components.axes() and block.draw_count >= FEWEST_DRAWS:
-                cloud = Cloud.of(block.components, block.weights, orders[-1], precision)
-                found.setdefault(type(block.components), []).append((rows, *cloud))
-            else:
+        precision, orders = passes.pop(0)
+        for block, rows in _blocks(located, span, wanted):
+            if not block.components.axes() or block.draw_count < FEWEST_DRAWS:
                 for job in jobs:
                     job.settle(block, rows)
+                continue
+            if not found and orders == PASSES[0][1] and _is_tight(block):
+                # Few rows will need the higher moments. Putting them off changes no result.
+                passes, orders = [(precision, orders[1:]), *passes], orders[:2]
+            cloud = Cloud.of(block.components, block.weights, orders[-1], precision)
+            found.setdefault(type(block.components), []).append((rows, *cloud))
         rounding = float(np.finfo(precision).eps)
         for kind, pieces in found.items():
             rows, *joined = map(np.concatenate, zip(*pieces, strict=True))
@@ -97,6 +103,13 @@ def on_nodes(block: Mixture, compute: Callable[[Mixture, Array], Sequence[Array]
 
     found = climb(located, slice(0, len(block)), [lambda *at: dict(enumerate(compute(*at)))])
     return list(found.values())
+
+
+def _is_tight(block: Mixture) -> bool:
+    few = block.components.apply(lambda values: values[:, :32])
+    means = few.mean()
+    steps = np.square(means - means[:, :1]) / few.variance()
+    return bool(steps.sum() < 2 * TIGHT**2 * steps.size)
 
 
 def _hopeful[K](jobs: Sequence[_Job[K]]) -> Array:
