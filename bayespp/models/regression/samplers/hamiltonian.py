@@ -21,7 +21,6 @@ from bayespp.support import Array, slices, task, threaded
 WALKERS = 32  # in each chain
 WARM_UP_WINDOWS = 3, 4, 5, 5, 5, 5, 5, 5  # transitions
 SETTLED = 0.3  # the largest move of the map, after which the next window is the last
-FIRST_HOPS = 4
 ATTEMPTS = 4
 SLOW, HOPELESS = 0.25, 0.6  # shares of a value's variance that lie between walkers
 # The share of draws that must be effective. Slower walkers miss long tails, yet pass R-hat.
@@ -78,8 +77,8 @@ def _warmed_up(
     z = rng.standard_normal((size, count))
     with task("Warming up", len(WARM_UP_WINDOWS)) as advance:
         for number, window in enumerate(WARM_UP_WINDOWS, 1):
-            starts = zip(spans, rng.spawn(len(spans)), strict=True)
-            teams = [Walkers(density, z[:, span], own) for span, own in starts]
+            shelves, starts = Shelves.of(density), zip(spans, rng.spawn(len(spans)), strict=True)
+            teams = [Walkers(density, z[:, span], own, shelves) for span, own in starts]
             walk = partial(Walkers.walk, tuning=tuning, moves=window, gain=0.8 / min(number + 1, 4))
             paths, gradients, steps = zip(*threaded(walk, teams), strict=True)
             path, gradient = np.hstack(paths), np.hstack(gradients)
@@ -94,9 +93,4 @@ def _warmed_up(
             seen = (each[:, moved].reshape(size, -1) for each in (path, gradient))
             density, change = density.refitted(*seen)
             z = density.z(x)
-    shelves = Shelves.of(teams[0].density)
-    for team in teams:
-        team.shelves = shelves
-    for _ in range(FIRST_HOPS):
-        threaded(Walkers.hop, teams)
     return teams, tuning

@@ -74,6 +74,7 @@ class Laplace:
     hyper: Array  # positions of the rest: the log noise scale and the log prior scales
     gaussian: NormalApproximation
     hyper_sd: Array
+    determined: Array  # how many rows' worth of the data each hyperparameter accounts for
     sites: Sites
     softness: Array | None = None  # of each hyperparameter; see `recentring.py`
 
@@ -88,7 +89,13 @@ def approximate(posterior: LogPosterior, tolerance: float = 1e-2, iterations: in
             if decrement < tolerance and scale_change < SETTLED_SCALE:
                 break
     return Laplace(
-        search.theta, search.latent, search.hyper, search.gaussian, search.hyper_sd(), search.sites
+        search.theta,
+        search.latent,
+        search.hyper,
+        search.gaussian,
+        search.hyper_sd(),
+        search.hyper_rows(),
+        search.sites,
     )
 
 
@@ -147,6 +154,10 @@ class _Search:
                 2 * self._residual_rows() * noise_share(self.posterior, self.theta) ** 2 + 1
             )
         return np.maximum(curvatures[self.hyper], 0.5) ** -0.5
+
+    def hyper_rows(self) -> Array:
+        of_scales = self.determined @ self.posterior.pools[self.latent]
+        return np.append([self._residual_rows()] * len(self.noise), of_scales)
 
     def _gradient(self) -> Array:
         return self.posterior.with_gradient(self.theta[:, None], value=False)[1][:, 0]

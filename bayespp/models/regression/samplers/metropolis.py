@@ -31,7 +31,8 @@ def independence_metropolis(
     density: Preconditioned, settings: Settings, rng: np.random.Generator
 ) -> Run | None:
     """Draws of theta (chains, draws, size), or None if the proposals do not fit the posterior."""
-    shelves = Shelves.of(density)
+    if (shelves := Shelves.of(density)).are_large:
+        return None
     run = _run(_Proposals(density, shelves, HEAVY_SHARE), settings, rng)
     if run is None and density.transport.size <= FEW_VALUES:
         return _run(_Proposals(density, shelves, WARY_SHARE), settings, rng)

@@ -47,7 +47,7 @@ def check_tails(layout: Layout, transport: Transport) -> None:
         with np.errstate(all="ignore"):
             if position in laplace.hyper:
                 x = np.zeros_like(moves)
-                x[: transport.hypers] = moves[laplace.hyper] / laplace.hyper_sd[:, None]
+                x[: transport.hypers] = transport.totals.x(moves[laplace.hyper])
                 near, far = transport.log_density(x)
             else:
                 near, far = layout.posterior.log_density(layout.posterior.start[:, None] + moves)

@@ -28,7 +28,9 @@ def fitted_density(
 ) -> Preconditioned:
     """`posterior` is the transport's own in double precision, which curvatures need."""
     density = Preconditioned.learn(transport, rng)
-    for _ in range(0 if posterior.signs.any() else MOST_RECENTRINGS):
+    has_classes = posterior.likelihood.family.link == "logit" and posterior.noise is None
+    applies = has_classes and transport.hypers and not posterior.signs.any()
+    for _ in range(MOST_RECENTRINGS if applies else 0):
         with np.errstate(all="ignore"):
             theta = density.theta(
                 rng.standard_normal((transport.size, POINTS + 4 * transport.hypers))
@@ -49,11 +51,8 @@ def _is_stale(posterior: LogPosterior, laplace: Laplace, theta: Array) -> bool:
     moved = abs(np.median(theta[laplace.hyper], axis=1) - laplace.theta[laplace.hyper])
     if (moved > np.maximum(FAR_DEVIATIONS * laplace.hyper_sd, FAR_LOG)).any():
         return True
-    likelihood = posterior.likelihood
-    is_separable = (
-        likelihood.family.link == "logit" and FEW_ROWS * likelihood.size > likelihood.counts.sum()
-    )
-    return is_separable and laplace.softness is None and posterior.pools.size > 0
+    is_separable = FEW_ROWS * posterior.likelihood.size > posterior.likelihood.counts.sum()
+    return is_separable and laplace.softness is None
 
 
 def _about(posterior: LogPosterior, laplace: Laplace, theta: Array) -> Laplace:
@@ -64,13 +63,11 @@ def _about(posterior: LogPosterior, laplace: Laplace, theta: Array) -> Laplace:
     information = information_on(posterior.free[latent], likelihood, points, cautious)
     prior = posterior.prior_precisions(centre[:, None])[latent, 0]
     prior += posterior.scalar_curvatures(centre)[latent]
-    softness = np.zeros(len(hyper))
-    if likelihood.family.link == "logit":
-        # A row's mean curvature falls as one over the spread of eta.
-        rows = slice(0, len(likelihood.response))
-        logs = np.log([likelihood.row_curvatures(each, rows)[:, -1, -1].sum() for each in points])
-        slopes = np.linalg.pinv(theta[hyper].T - theta[hyper].mean(axis=1)) @ logs
-        softness = np.where((hyper >= len(posterior.free)) & (slopes < 0), -slopes, 0)
-        softness *= MOST_SOFTNESS / max(softness.sum(), MOST_SOFTNESS)
+    # A row's mean curvature falls as one over the spread of eta.
+    rows = slice(0, len(likelihood.response))
+    logs = np.log([likelihood.row_curvatures(each, rows)[:, -1, -1].sum() for each in points])
+    slopes = np.linalg.pinv(theta[hyper].T - theta[hyper].mean(axis=1)) @ logs
+    softness = np.where(slopes < 0, -slopes, 0)
+    softness *= MOST_SOFTNESS / max(softness.sum(), MOST_SOFTNESS)
     gaussian, hyper_sd = NormalApproximation(information, prior), theta[hyper].std(axis=1)
     return replace(laplace, theta=centre, gaussian=gaussian, hyper_sd=hyper_sd, softness=softness)

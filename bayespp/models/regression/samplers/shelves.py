@@ -47,6 +47,11 @@ class Shelves:
     def exist(self) -> bool:
         return len(self.shares) > 1
 
+    @property
+    def are_large(self) -> bool:
+        """Whether the map fits so little of the posterior that more may lie beyond the search."""
+        return bool(self.shares[1:].sum() > 0.99 * MOST_SHARE)
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         own = self.centres[:, rng.choice(len(self.shares), count, p=self.shares)]
         return own + rng.standard_t(DEGREES, own.shape)

@@ -8,6 +8,8 @@ earlier tiers, w given h and those tiers is nearly normal:
     a = exp(-2 h[scale]),  b = 1 / sum(c exp(2 h)),  v = 1 / (a p + b (1 - p))
     h = sd(h) x[h],        w = v (b - a) g + v b f + sqrt(v) x[w]
 
+(Scales that stand in for each other move together: see `totals.py`.)
+
 This removes the funnel between weights and their scale, whether p is near 0 or near 1
 (Papaspiliopoulos, Roberts and Sköld, Statistical Science 22, 2007), and that between terms which
 explain the same rows. The density of x includes the Jacobian, the product of sqrt(v), so a poor map
@@ -25,6 +27,7 @@ from bayespp.models.regression.samplers.laplace import Laplace, noise_share
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.signs import Bend, Bent
 from bayespp.models.regression.samplers.tiers import dense_tiers, grouped_tiers
+from bayespp.models.regression.samplers.totals import Totals
 from bayespp.support import Array
 
 
@@ -148,6 +151,9 @@ class Transport:
             softness,
             reach,
         )
+        overlaps = prior_loads.T @ (shares * (1 - shares) * self.axes.data_loads)
+        overlaps = (overlaps + overlaps.T)[:-1, :-1] * (1 - np.eye(self.hypers))
+        self.totals = Totals.of(laplace.hyper_sd, rates[:, 0], laplace.determined, overlaps)
 
     def theta(self, x: Array) -> Array:
         return self._forward(x)[0]
@@ -176,8 +182,8 @@ class Transport:
             for earlier, follow in tier.follows:
                 by_value[earlier] += follow.T @ by_slope
         gradient = np.empty_like(x)
-        gradient[: self.hypers] = self.laplace.hyper_sd[:, None] * (
-            by_moved + given.by_hyper(by_value)
+        gradient[: self.hypers] = self.totals.back(
+            x[: self.hypers], by_moved + given.by_hyper(by_value)
         )
         by_x = np.multiply(given.sd, by_value, out=gradient[self.hypers :])
         for tier in self.tiers:
@@ -189,7 +195,7 @@ class Transport:
         return np.vstack([gradient[:0], *(tier.along(gradient[tier.span]) for tier in self.tiers)])
 
     def _forward(self, x: Array) -> tuple[Array, _Conditional, Bent | None]:
-        moved, offset = self.laplace.hyper_sd[:, None] * x[: self.hypers], x[self.hypers :].copy()
+        moved, offset = self.totals.moves(x[: self.hypers]), x[self.hypers :].copy()
         for tier in self.tiers:
             if tier.mixing is not None:
                 offset[tier.span] = tier.mixing @ offset[tier.span]

@@ -53,7 +53,7 @@ class Walkers:
     density: Preconditioned
     z: Array
     rng: np.random.Generator
-    shelves: Shelves | None = None
+    shelves: Shelves
     gradient: Array = field(init=False)
     energy: Array = field(init=False)
 
@@ -64,6 +64,7 @@ class Walkers:
         self.energy, points, gradients = np.nan_to_num(-log_density, nan=np.inf), [], []
         for _ in range(moves):
             tuning = tuning.stepped(self.move(tuning)[0], gain)
+            self.hop()
             points.append(self.z)
             gradients.append(self.gradient)
         return np.stack(points, axis=2), np.stack(gradients, axis=2), tuning.step
@@ -106,7 +107,7 @@ class Walkers:
     def hop(self) -> None:
         """Independence Metropolis for the hyperparameters alone, if they have shelves to reach."""
         own, shelves = slice(0, self.density.transport.hypers), self.shelves
-        if shelves and shelves.exist:
+        if shelves.exist:
             z = self.z.copy()
             z[own] = shelves.draw(z.shape[1], self.rng)
             log_density, gradient = self.density.with_gradient(z)
