@@ -73,7 +73,7 @@ def test_sums_of_squares_give_the_density_of_the_rows(family):
     np.testing.assert_allclose(gradient, by_row.with_gradient(theta)[1], atol=1e-7)
 
 
-@pytest.mark.parametrize("formula", [CROSSED, SLOPES])
+@pytest.mark.parametrize("formula", [CROSSED, SLOPES, "y ~ x + (1 | room) + (1 | school:room)"])
 def test_the_whole_map_has_the_right_jacobian_gradient_and_inverse(formula):
     posterior, rng = layout_of(formula, "logistic").posterior, np.random.default_rng(0)
     laplace = approximate(posterior)
@@ -81,6 +81,7 @@ def test_the_whole_map_has_the_right_jacobian_gradient_and_inverse(formula):
     density = Preconditioned.learn(transport, rng)
     assert all(each[:, 1:].any() for each in (density.centres, density.log_widths))
     assert density.skews.any()
+    assert (len(set(transport.totals.leaders)) < transport.hypers) == ("school:room" in formula)
     z = rng.normal(size=(transport.size, 3))
     np.testing.assert_allclose(density.z(density.x(z)), z, atol=1e-10)
 
@@ -112,10 +113,12 @@ def assert_quantiles(draws, cdf):
         ("school", "room", {"schools": 4, "rooms": 12}),
         ("school", "room", {"spread": 0}),
         ("rater", "room", {}),
+        ("room", "twin", {}),
     ],
 )
 def test_two_scales_and_the_intercept_match_quadrature(first, second, sizes, sampler):
     data, prior = multilevel("normal", rows=240, **sizes), bp.Prior("LogNormal", mu=-1, sigma=1)
+    data["twin"] = data.room + 100  # the same groups, so that only the scales' total is known
     priors = {"Intercept": bp.Prior("Normal", sigma=3), "sigma": 1}
     priors |= {f"sd(1|{name})": prior for name in (first, second)}
     fit = bp.fit(
@@ -150,6 +153,19 @@ def test_two_scales_and_the_intercept_match_quadrature(first, second, sizes, sam
         assert_quantiles(np.log(fit.posterior[name].to_numpy()), below)
     below = lambda value: (mass * stats.norm.cdf(value, means, variances**0.5)).sum()  # noqa: E731
     assert_quantiles(fit.posterior["Intercept"].to_numpy(), below)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(at, marks=pytest.mark.slow) for at in range(1, 25))]
+)
+def test_with_one_row_in_each_group_the_noise_and_the_scale_are_exchangeable(seed):
+    """The rows tell only of their total, so under equal half-normal priors their angle is uniform."""
+    y, half = np.random.default_rng(0).normal(size=200), bp.Prior("HalfNormal", sigma=2)
+    priors = {"sigma": half, "sd(1|id)": half}
+    fit = bp.fit("y ~ (1 | id)", {"y": y, "id": np.arange(200)}, priors=priors, seed=seed)
+    assert fit.diagnostics.sampler.startswith("independence")
+    angle = np.arctan2(fit.posterior["sigma"], fit.posterior["group1_sd"]).to_numpy()
+    assert_quantiles(angle, lambda value: value / (np.pi / 2))
 
 
 def test_a_wide_pool_between_other_terms_meets_its_closed_form():

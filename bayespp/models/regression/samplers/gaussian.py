@@ -12,6 +12,8 @@ from bayespp.models.regression.samplers.likelihood import CURVATURE_VALUES, Curv
 from bayespp.predictive import Response
 from bayespp.support import Array, slices
 
+ROUNDING = 1e-10  # of the sum of squares at the centre. One that has fallen further is refused
+
 
 def compressed(likelihood: Likelihood) -> Likelihood:
     """An equal likelihood, up to a constant, that is quicker if the outcome is Gaussian."""
@@ -75,7 +77,8 @@ class Expanded(Likelihood):
         """The log likelihood, its slope by sigma's coefficient, and the noise's precision."""
         [own], (least, slopes), cases = self.parameters, self._residuals, self.counts.sum()
         sigma = own.parameter(linked)
-        squares = (least - 2 * slopes @ offsets + np.einsum("is,is->s", offsets, pulls)) / sigma**2
+        squares = least - 2 * slopes @ offsets + np.einsum("is,is->s", offsets, pulls)
+        squares = np.where(squares < ROUNDING * least, np.nan, squares) / sigma**2
         by_sigma = (squares - cases) / sigma * LINKS[own.link].slope(linked)
         return -squares / 2 - cases * np.log(sigma), by_sigma, sigma**-2.0
 

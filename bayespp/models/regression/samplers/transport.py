@@ -1,90 +1,20 @@
 """A transport map to coordinates x in which a regression's posterior is nearly standard normal.
 
-Let h be the log scales and log noise, and w the weights, both measured from their Laplace estimate.
-Along an axis of a tier (`tiers.py`), the prior has the share p of the precision, and the variance
-of the rest has the shares c. With g the likelihood's score at the estimate, and f the pull of the
-earlier tiers, w given h and those tiers is nearly normal:
-
-    a = exp(-2 h[scale]),  b = 1 / sum(c exp(2 h)),  v = 1 / (a p + b (1 - p))
-    h = sd(h) x[h],        w = v (b - a) g + v b f + sqrt(v) x[w]
-
-(Scales that stand in for each other move together: see `totals.py`.)
-
-This removes the funnel between weights and their scale, whether p is near 0 or near 1
-(Papaspiliopoulos, Roberts and Sköld, Statistical Science 22, 2007), and that between terms which
-explain the same rows. The density of x includes the Jacobian, the product of sqrt(v), so a poor map
-costs time and never accuracy (Parno and Marzouk, arXiv:1412.5492).
-
-A weight with a sign is last bent to its side of zero (`signs.py`). Its site scales with its prior,
-whose mean is then not zero but proportional to the scale. That adds v (sqrt(a) - b) `lift` to w.
+The hyperparameters come first (`totals.py`). Each tier of weights is then placed given them and the
+tiers before it (`conditional.py`), and a weight with a sign is bent to its side of zero. The
+density of x includes the Jacobian, so a poor map costs time and never accuracy (Parno and Marzouk,
+arXiv:1412.5492).
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
+from bayespp.models.regression.samplers.conditional import Axes, Conditional
 from bayespp.models.regression.samplers.laplace import Laplace, noise_share
 from bayespp.models.regression.samplers.posterior import LogPosterior
 from bayespp.models.regression.samplers.signs import Bend, Bent
 from bayespp.models.regression.samplers.tiers import dense_tiers, grouped_tiers
 from bayespp.models.regression.samplers.totals import Totals
 from bayespp.support import Array
-
-
-@dataclass(frozen=True)
-class _Axes:
-    """A source of variance is a hyperparameter or, in the last column, nothing that moves."""
-
-    prior_share: Array  # (axes, 1): p
-    score: Array  # (axes, 1): how hard prior and data pull against each other at the estimate
-    prior_loads: Array  # (axes, sources): 1 at the prior's scale
-    data_loads: Array  # (axes, sources): c
-    rates: Array  # (hypers, 1): how fast each one moves a log deviation
-    lift: Array | None  # (axes, 1): the sites' pull at zero
-    softness: Array  # (sources,): the shares in the rows' own variance, where it follows the scales
-    reach: Array | None  # (axes, 1): the rows' pull at zero, if so
-
-
-class _Conditional:
-    """The conditional normal along every axis, after the hyperparameters move by `moved`."""
-
-    def __init__(self, axes: _Axes, moved: Array, x: Array) -> None:
-        self.axes = axes
-        self.sources = np.exp(np.vstack([2 * axes.rates * moved, np.zeros(x.shape[1])]))
-        self.prior = axes.prior_loads @ (1 / self.sources)
-        self.data = 1 / (axes.data_loads @ self.sources)
-        self.variance = 1 / (axes.prior_share * self.prior + (1 - axes.prior_share) * self.data)
-        self.sd = np.sqrt(self.variance)
-        self.spread = self.sd * x
-        self.pull = (self.data - self.prior) * axes.score  # the earlier tiers add theirs
-        if axes.lift is not None:
-            self.pull += (np.sqrt(self.prior) - self.data) * axes.lift
-        if axes.reach is not None:
-            self.stretch = np.sqrt(axes.softness @ self.sources)
-            self.pull += self.data * (self.stretch - 1) * axes.reach
-
-    @property
-    def log_jacobian(self) -> Array:
-        return np.log(self.sd).sum(axis=0)
-
-    def by_hyper(self, by_value: Array) -> Array:
-        """The gradient through the axes' values, plus that of the log Jacobian."""
-        axes, by_pull = self.axes, by_value * self.variance
-        by_log_sd = by_value * self.spread + 2 * by_pull * self.pull + 1
-        by_prior = axes.prior_share * self.variance * by_log_sd + 2 * by_pull * axes.score
-        by_prior *= self.prior
-        # Scaling a and b together leaves the mean where it is.
-        by_data = by_value * self.spread + 1 - by_prior
-        if axes.lift is not None:
-            by_lift = by_pull * np.sqrt(self.prior) * axes.lift
-            by_prior -= by_lift
-            by_data += 2 * by_lift
-        by_data *= self.data
-        by_source = axes.prior_loads.T @ by_prior + self.sources * (axes.data_loads.T @ by_data)
-        if axes.reach is not None:
-            by_stretch = axes.reach.T @ (by_pull * self.data)
-            by_source += by_stretch * axes.softness[:, None] * self.sources / self.stretch
-        return axes.rates * by_source[:-1]
 
 
 class Transport:
@@ -131,29 +61,45 @@ class Transport:
             *dense_tiers(gaussian, order, kinds, priors),
             *grouped_tiers(gaussian, order, priors),
         ]
-        shares, later = np.zeros((len(latent), 1)), np.zeros_like(priors)
+        self._set_axes(
+            score[order],
+            None if lift is None else lift[order],
+            prior_loads,
+            noise_loads,
+            rates,
+            of_eta[order],
+        )
+
+    def _set_axes(
+        self,
+        score: Array,
+        lift: Array | None,
+        prior_loads: Array,
+        noise_loads: Array,
+        rates: Array,
+        of_eta: Array,
+    ) -> None:
+        laplace = self.laplace
+        shares, later = np.zeros((len(score), 1)), np.zeros_like(prior_loads)
         for tier in self.tiers:
             shares[tier.span, 0], later[tier.span] = tier.prior_share, tier.later_shares
-        softness, reach = sources[-1], None
+        of_rows = np.maximum(1 - shares - later.sum(axis=1, keepdims=True), 1e-15)
+        overlaps = (prior_loads.T @ (shares * (later + of_rows * noise_loads)))[:-1, :-1]
+        overlaps = (overlaps + overlaps.T) * (1 - np.eye(self.hypers))
+        self.totals = Totals.of(laplace.hyper_sd, rates[:, 0], laplace.determined, overlaps)
+
+        softness, reach = np.eye(self.hypers + 1)[-1], None
         if laplace.softness is not None and laplace.softness.any():
             softness = np.append(laplace.softness, 1 - laplace.softness.sum())
-            noise_loads[of_eta[order] & (of_data[order] == self.hypers)] = softness
-            at_zero = ((mean - posterior.mean[latent]) * of_eta)[order, None]
-            reach = np.vstack([tier.whitened(at_zero) for tier in self.tiers])
-        data = later + noise_loads * np.maximum(1 - shares - later.sum(axis=1)[:, None], 1e-15)
-        self.axes = _Axes(
-            shares,
-            self._along(score[order, None]),
-            prior_loads,
-            data / data.sum(axis=1, keepdims=True),
-            rates,
-            None if lift is None else self._along(lift[order, None]),
-            softness,
-            reach,
+            noise_loads = np.where(of_eta[:, None], softness, noise_loads)
+            at_zero = (laplace.theta[self.order] - self.posterior.mean[self.order]) * of_eta
+            reach = np.vstack([tier.whitened(at_zero[:, None]) for tier in self.tiers])
+        data = later + of_rows * noise_loads
+        data /= data.sum(axis=1, keepdims=True)
+        lift = None if lift is None else self._along(lift[:, None])
+        self.axes = Axes(
+            shares, self._along(score[:, None]), prior_loads, data, rates, lift, softness, reach
         )
-        overlaps = prior_loads.T @ (shares * (1 - shares) * self.axes.data_loads)
-        overlaps = (overlaps + overlaps.T)[:-1, :-1] * (1 - np.eye(self.hypers))
-        self.totals = Totals.of(laplace.hyper_sd, rates[:, 0], laplace.determined, overlaps)
 
     def theta(self, x: Array) -> Array:
         return self._forward(x)[0]
@@ -194,12 +140,12 @@ class Transport:
     def _along(self, gradient: Array) -> Array:
         return np.vstack([gradient[:0], *(tier.along(gradient[tier.span]) for tier in self.tiers)])
 
-    def _forward(self, x: Array) -> tuple[Array, _Conditional, Bent | None]:
+    def _forward(self, x: Array) -> tuple[Array, Conditional, Bent | None]:
         moved, offset = self.totals.moves(x[: self.hypers]), x[self.hypers :].copy()
         for tier in self.tiers:
             if tier.mixing is not None:
                 offset[tier.span] = tier.mixing @ offset[tier.span]
-        given, bent = _Conditional(self.axes, moved, offset), None
+        given, bent = Conditional(self.axes, moved, offset), None
         for tier in self.tiers:
             own = tier.span
             for earlier, follow in tier.follows:
