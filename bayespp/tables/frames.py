@@ -41,11 +41,16 @@ def to_frame(data: Any) -> pd.DataFrame:
 
 
 def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
-    given = pd.DataFrame(list(map(dict, rows)), dtype=object)
-    frame = given.infer_objects()
-    long = [name for name, x in frame.select_dtypes(float).items() if x.abs().max() >= 2**53]
-    frame[long] = given[long]  # ids beside a None, which floats would round
+    records = list(map(dict, rows))
+    frame = pd.DataFrame(records)
+    for name in {name for row in records for name, cell in row.items() if _is_long(cell)}:
+        if frame[name].dtype == float:  # ids beside a None, which floats would round
+            frame[name] = pd.DataFrame(records, dtype=object)[name]
     return frame
+
+
+def _is_long(cell: object) -> bool:
+    return isinstance(cell, int | np.integer) and abs(cell) >= 2**53
 
 
 def frame_of(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
