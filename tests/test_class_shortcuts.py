@@ -77,4 +77,4 @@ def test_ordinal_blocks_keep_the_digits_of_tiny_probabilities():
     gaps = rng.uniform(0.5, 2, (1, 7)), np.full((1, 7), 1e-6)
     family = FAMILIES["ordinal"].at(rng.uniform(-60, 60, (50, 1, 7)), *gaps)
     exact = np.exp([family.logpdf(np.full((50, 1), k)) for k in range(4)]).swapaxes(0, 1)
-    np.testing.assert_allclose(family.block().probabilities, exact, rtol=2e-5)
+    np.testing.assert_allclose(family.block().probabilities, exact, rtol=1e-9)

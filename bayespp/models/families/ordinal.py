@@ -12,9 +12,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from bayespp.models.families.base import LOGIT_UNIT, ClassFamily, Defaults, Parameter
-from bayespp.models.families.logistic import LARGEST_LOGIT
 from bayespp.models.priors import Prior
-from bayespp.predictive import ClassBlock, DenseBlock
 from bayespp.support import Array
 
 
@@ -69,21 +67,21 @@ class Ordinal(ClassFamily):
         gaps = [by_high * (y >= k) + by_low * (y > k) for k in range(1, self.edges.shape[1] - 2)]
         return [-by_high - by_low, *gaps]
 
-    def probabilities(self, precision: type = np.float64) -> Array:
-        """P(class <= k) P(class >= k) (1 - exp(-gap)), which loses no digits in either tail."""
-        cuts, most = self.edges[:, 1:-1], LARGEST_LOGIT if precision is np.float32 else 700
-        odds: Array = self.eta[:, None].astype(precision) - cuts.astype(precision)
-        np.exp(odds.clip(-most, most, out=odds), out=odds)
-        found = np.empty((len(odds), odds.shape[1] + 1, odds.shape[2]), precision)
+    def probabilities(self) -> Array:
+        """P(class <= k) P(class >= k) (1 - exp(-gap)), which loses no digits in either tail.
+
+        In single precision, rounding could move a monotone effect's mean the wrong way.
+        """
+        cuts = self.edges[:, 1:-1]
+        odds = self.eta[:, None] - cuts
+        np.exp(odds.clip(-700, 700, out=odds), out=odds)
+        found = np.empty((len(odds), odds.shape[1] + 1, odds.shape[2]))
         at_most = np.divide(1, np.add(odds, 1, out=found[:, :-1]), out=found[:, :-1])
         above = np.multiply(odds, at_most, out=odds)
         found[:, -1] = above[:, -1]
         found[:, 1:-1] *= above[:, :-1]
-        found[:, 1:-1] *= -np.expm1(-np.diff(cuts, axis=1)).astype(precision)
+        found[:, 1:-1] *= -np.expm1(-np.diff(cuts, axis=1))
         return found
-
-    def block(self) -> ClassBlock:
-        return DenseBlock(self.probabilities(np.float32))
 
     def _around(self, y: Array) -> tuple[Array, Array]:
         rows, positions = np.arange(len(y)) % len(self.edges), y[:, 0].astype(int)
