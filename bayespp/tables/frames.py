@@ -50,7 +50,7 @@ def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
 
 
 def _is_long(cell: object) -> bool:
-    return isinstance(cell, int | np.integer) and abs(cell) >= 2**53
+    return isinstance(cell, int | np.integer) and abs(int(cell)) >= 2**53
 
 
 def frame_of(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
