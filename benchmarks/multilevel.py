@@ -53,7 +53,8 @@ def theirs(path, family, formula):
     elif family == "normal":
         call = f"lmer({formula}, rows)"
     script = (
-        "library(lme4); library(mgcv); rows <- read.csv(commandArgs(TRUE), stringsAsFactors = TRUE)\n"
+        "library(lme4); library(mgcv)\n"
+        "rows <- read.csv(commandArgs(TRUE), stringsAsFactors = TRUE)\n"
         f"cat(system.time({call})[[3]])"
     )
     done = subprocess.run(

@@ -74,7 +74,7 @@ class Laplace:
     hyper: Array  # positions of the rest: the log noise scale and the log prior scales
     gaussian: NormalApproximation
     hyper_sd: Array
-    determined: Array  # how many rows' worth of the data each hyperparameter accounts for
+    hyper_information: Array  # half of what the rows say of each one's log deviation
     sites: Sites
     softness: Array | None = None  # of each hyperparameter; see `recentring.py`
 
@@ -94,7 +94,7 @@ def approximate(posterior: LogPosterior, tolerance: float = 1e-2, iterations: in
         search.hyper,
         search.gaussian,
         search.hyper_sd(),
-        search.hyper_rows(),
+        search.hyper_information(),
         search.sites,
     )
 
@@ -155,9 +155,10 @@ class _Search:
             )
         return np.maximum(curvatures[self.hyper], 0.5) ** -0.5
 
-    def hyper_rows(self) -> Array:
-        of_scales = self.determined @ self.posterior.pools[self.latent]
-        return np.append([self._residual_rows()] * len(self.noise), of_scales)
+    def hyper_information(self) -> Array:
+        of_noise = self._residual_rows() - self.determined @ (1 - self.determined)
+        of_scales = self.determined**2 @ self.posterior.pools[self.latent]
+        return np.append([of_noise] * len(self.noise), of_scales).clip(1e-12)
 
     def _gradient(self) -> Array:
         return self.posterior.with_gradient(self.theta[:, None], value=False)[1][:, 0]

@@ -1,9 +1,9 @@
 """Scales that the rows tell apart poorly move as their total variance and their ratios.
 
-With one row in each group, or more weights than rows, the data fix only sigma**2 + sd**2. In the log
-scales that is a thin ridge with a right angle in it, and a sampler that settles in one arm never
-sees the other. In the total and the log ratio it is straight. The map between them is a shear, so
-its Jacobian is constant.
+With one row in each group, or more weights than rows, the data fix only sigma**2 + sd**2. In the
+log scales that is a thin ridge with a right angle in it, and a sampler that settles in one arm
+never sees the other. In the total and the log ratio it is straight. The map between them is a
+shear, so its Jacobian is constant.
 """
 
 from dataclasses import dataclass
@@ -29,20 +29,17 @@ class Totals:
     shares: Array  # (hypers, hypers): in the total variance of each one's set
 
     @classmethod
-    def of(cls, hyper_sd: Array, rates: Array, determined: Array, overlaps: Array) -> Self:
-        """Half the information in the log deviations has the row sums `determined`, and the
-        entries `overlaps` off its diagonal."""
-        takes_part, determined = abs(rates) > LEAST_RATE, np.maximum(determined, 1e-9)
-        own = np.maximum(determined - overlaps.sum(axis=1), 1e-12)
-        is_tied = (overlaps**2 > CONFOUNDED**2 * np.outer(own, own)) & np.outer(*[takes_part] * 2)
-        sets = connected_components(is_tied, directed=False)[1]
-        weights = np.equal.outer(sets, sets) * determined
-        leaders, at = weights.argmax(axis=1) if len(sets) else sets, np.arange(len(sets))
-        sizes, axes = np.linalg.eigh(2 * (overlaps * (weights > 0) + np.diag(own)))
-        covariance = axes / (sizes.clip(0) + PRIOR_PRECISION) @ axes.T
-        of_ratios = abs(
-            covariance[at, at] + covariance[leaders, leaders] - 2 * covariance[at, leaders]
-        )
+    def of(cls, hyper_sd: Array, rates: Array, information: Array) -> Self:
+        """`information` is half of Fisher's, in the log deviations."""
+        takes_part, own = abs(rates) > LEAST_RATE, information.diagonal()
+        is_tied = information**2 > CONFOUNDED**2 * np.outer(own, own)
+        sets = connected_components(is_tied & np.outer(takes_part, takes_part), directed=False)[1]
+        same, at = np.equal.outer(sets, sets), np.arange(len(sets))
+        weights = same * (information * same).sum(axis=0)
+        leaders = weights.argmax(axis=1) if len(at) else at
+        sizes, axes = np.linalg.eigh(2 * information * same)
+        roots = axes / np.sqrt(sizes.clip(0) + PRIOR_PRECISION)
+        of_ratios = np.square(roots - roots[leaders]).sum(axis=1)
         of_totals = 1 / (2 * weights.sum(axis=1) + PRIOR_PRECISION)
         is_alone = np.bincount(sets)[sets] == 1
         sd = np.where(is_alone, hyper_sd, np.where(leaders == at, of_totals, of_ratios) ** 0.5)

@@ -85,8 +85,9 @@ class Transport:
             shares[tier.span, 0], later[tier.span] = tier.prior_share, tier.later_shares
         of_rows = np.maximum(1 - shares - later.sum(axis=1, keepdims=True), 1e-15)
         overlaps = (prior_loads.T @ (shares * (later + of_rows * noise_loads)))[:-1, :-1]
-        overlaps = (overlaps + overlaps.T) * (1 - np.eye(self.hypers))
-        self.totals = Totals.of(laplace.hyper_sd, rates[:, 0], laplace.determined, overlaps)
+        information = overlaps + overlaps.T
+        np.fill_diagonal(information, laplace.hyper_information)
+        self.totals = Totals.of(laplace.hyper_sd, rates[:, 0], information)
 
         softness, reach = np.eye(self.hypers + 1)[-1], None
         if laplace.softness is not None and laplace.softness.any():
