@@ -102,8 +102,9 @@ def assert_quantiles(draws, cdf):
     """Of (chain, draw), to Monte Carlo error, tails included."""
     for level in (0.002, 0.01, 0.1, 0.5, 0.9, 0.99):
         effective = min(array_stats.ess(draws, method="quantile", prob=level), draws.size)
-        error = np.sqrt(level * (1 - level) / effective)
-        assert cdf(np.quantile(draws, level)) == pytest.approx(level, abs=4.5 * error)
+        found = cdf(np.quantile(draws, level))
+        variance = max(share * (1 - share) for share in (level, found)) / effective
+        assert found == pytest.approx(level, abs=4 * np.sqrt(variance))
 
 
 @pytest.mark.parametrize("sampler", ["auto", "hamiltonian"])
