@@ -136,7 +136,7 @@ class NodeRisks:
     @property
     def _count(self) -> int:
         """A row that needs finer rules may have failed for want of points."""
-        return 3 + self.mixture.order[0]
+        return 3 + min(self.mixture.order[0], 9)
 
     @cached_property
     def _panels(self) -> Panels:

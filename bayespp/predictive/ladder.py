@@ -19,8 +19,8 @@ type Compute[K] = Callable[[Mixture, Array], Mapping[K, Array]]  # of a block an
 
 # Each pass over the draws takes their moments in some precision, for a run of ever finer rules.
 PASSES: tuple[tuple[type, tuple[Order, ...]], ...] = (
-    (np.float32, ((2, 2), (3, 3), (5, 4))),
-    (np.float64, ((6, 5), (9, 6), (14, 8))),
+    (np.float32, ((2, 2), (3, 3), (5, 4), (7, 5))),
+    (np.float64, ((7, 5), (10, 6), (14, 8))),
 )
 FEWEST_DRAWS = 1000  # with fewer, little time is saved
 TIGHT = 0.12  # the spread between the draws' means, over that of one draw's outcomes

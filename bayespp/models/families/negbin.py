@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import betainc, digamma, gammaln, ndtri
+from scipy.special import betainc, digamma, gammaincinv, gammaln, ndtri
 
 from bayespp.models.families.base import (
     COUNTS,
@@ -80,7 +80,12 @@ class NegativeBinomial(NumericFamily):
     def quantile(self, level: Array) -> Array:
         # Wilson and Hilferty's cube root, for the gamma distribution with these moments.
         ninth = self.variance() / self.mean() ** 2 / 9
-        return self.mean() * np.maximum(1 - ninth + ndtri(level) * np.sqrt(ninth), 0) ** 3
+        ratios = np.maximum(1 - ninth + ndtri(level) * np.sqrt(ninth), 0) ** 3
+        # Among large counts that can be many away, and each step back needs the CDF.
+        ninth, level, mean = np.broadcast_arrays(ninth, level, self.mean())
+        far = mean * ninth > 2
+        ratios[far] = gammaincinv(1 / (9 * ninth[far]), level[far]) * 9 * ninth[far]
+        return mean * ratios
 
     def lower_partial_moment(self, y: Array) -> Array:
         mean, count = self.mean(), np.floor(y)
