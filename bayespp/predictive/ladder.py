@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import batched, chain, pairwise
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from bayespp.predictive.distribution import Distribution
 from bayespp.predictive.mixture import Mixture
 from bayespp.support import Array, slices, stop_if_abandoned
 
-type Located = Callable[[slice], Iterable[tuple[Mixture, slice]]]
+type Blocks = Iterable[tuple[Mixture, slice]]
+type Located = Callable[[slice], Blocks]
+type Passes = Sequence[tuple[type, Sequence[Order]]]
 type Compute[K] = Callable[[Mixture, Array], Mapping[K, Array]]  # of a block and its positions
 
 # Each pass over the draws takes their moments in some precision, for a run of ever finer rules.
-PASSES: tuple[tuple[type, tuple[Order, ...]], ...] = (
-    (np.float32, ((2, 2), (3, 3), (5, 4), (7, 5))),
-    (np.float64, ((7, 5), (10, 6), (14, 8))),
-)
+PASSES: Passes = (np.float32, ((2, 2), (3, 3), (5, 4))), (np.float64, ((6, 5), (9, 6), (14, 8)))
+# The same rules, with the higher moments put off.
+LAZY_PASSES: Passes = *((np.float32, pair) for pair in pairwise(PASSES[0][1])), *PASSES[1:]
+HELD_VALUES = 2**20  # rows times draws, that are kept between passes
 FEWEST_DRAWS = 1000  # with fewer, little time is saved
 TIGHT = 0.12  # the spread between the draws' means, over that of one draw's outcomes
 LONGEST_GAP = 32  # of settled rows that are predicted again, to keep a run of open ones whole
@@ -60,24 +62,59 @@ class _Job[K]:
 
 def climb[K](located: Located, span: slice, computes: Sequence[Compute[K]]) -> dict[K, Array]:
     """The results of `computes`, which share the passes over the draws but settle separately."""
+    stream = iter(located(span))
+    first, rows = next(stream)
     if span.stop == span.start:
-        empty, _ = next(iter(located(span)))
-        return {k: v for compute in computes for k, v in compute(empty, np.arange(0)).items()}
+        return {k: v for compute in computes for k, v in compute(first, np.arange(0)).items()}
+    stream = chain([(first, rows)], stream)
+    if _is_tight(first):
+        # Few rows will need more than the first rules, so those are predicted again.
+        unread = [stream]
+        return _climb(
+            lambda wanted: unread.pop() if unread else _again(located, wanted + span.start),
+            span,
+            computes,
+            LAZY_PASSES,
+        )
+    groups = batched(stream, max(HELD_VALUES // (len(first) * first.draw_count), 1))
+    pieces = [_on_held(group, computes) for group in groups]
+    return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+
+
+def on_nodes(block: Mixture, compute: Callable[[Mixture, Array], Sequence[Array]]) -> list[Array]:
+    """The same for a block that is at hand, and results without names."""
+    span = slice(0, len(block))
+    found = climb(lambda _: [(block, span)], span, [lambda *at: dict(enumerate(compute(*at)))])
+    return list(found.values())
+
+
+def _on_held[K](
+    blocks: Sequence[tuple[Mixture, slice]], computes: Sequence[Compute[K]]
+) -> dict[K, Array]:
+    return _climb(lambda _: blocks, slice(blocks[0][1].start, blocks[-1][1].stop), computes, PASSES)
+
+
+def _climb[K](
+    covering: Callable[[Array], Blocks], span: slice, computes: Sequence[Compute[K]], passes: Passes
+) -> dict[K, Array]:
+    """`covering` gives blocks that have the rows at some positions in the span, and maybe more."""
     jobs = [_Job(each, span.start, np.ones(span.stop - span.start, bool)) for each in computes]
-    passes = list(PASSES)
-    while passes and (wanted := _hopeful(jobs)).any():
+
+    def blocks(wanted: Array) -> Iterator[tuple[Mixture, Array]]:
+        for block, at in covering(np.flatnonzero(wanted)) if wanted.any() else ():
+            if len(own := np.flatnonzero(wanted[at.start - span.start : at.stop - span.start])):
+                wanted[rows := own + (at.start - span.start)] = False
+                yield block.take(own), rows
+
+    for precision, orders in passes:
         found: dict[type[Distribution], list[tuple[Array, ...]]] = {}
-        precision, orders = passes.pop(0)
-        for block, rows in _blocks(located, span, wanted):
-            if not block.components.axes() or block.draw_count < FEWEST_DRAWS:
+        for block, rows in blocks(_hopeful(jobs)):
+            if block.components.axes() and block.draw_count >= FEWEST_DRAWS:
+                cloud = Cloud.of(block.components, block.weights, orders[-1], precision)
+                found.setdefault(type(block.components), []).append((rows, *cloud))
+            else:
                 for job in jobs:
                     job.settle(block, rows)
-                continue
-            if not found and orders == PASSES[0][1] and _is_tight(block):
-                # Few rows will need the higher moments. Putting them off changes no result.
-                passes, orders = [(precision, orders[1:]), *passes], orders[:2]
-            cloud = Cloud.of(block.components, block.weights, orders[-1], precision)
-            found.setdefault(type(block.components), []).append((rows, *cloud))
         rounding = float(np.finfo(precision).eps)
         for kind, pieces in found.items():
             rows, *joined = map(np.concatenate, zip(*pieces, strict=True))
@@ -89,23 +126,16 @@ def climb[K](located: Located, span: slice, computes: Sequence[Compute[K]]) -> d
                     mixture = Condensed(**rules._asdict(), order=fine, rounding=rounding)
                     for job in (each for each in jobs if not each.needs_draws):
                         job.settle(mixture, rows[left[part]])
-    for block, rows in _blocks(located, span, np.any([job.is_open for job in jobs], axis=0)):
+    for block, rows in blocks(np.array([job.is_open for job in jobs]).any(axis=0)):
         for job in jobs:
             job.settle(block, rows)
     return {key: values for job in jobs for key, values in job.results.items()}
 
 
-def on_nodes(block: Mixture, compute: Callable[[Mixture, Array], Sequence[Array]]) -> list[Array]:
-    """The same for a block that is at hand, and results without names."""
-
-    def located(span: slice) -> list[tuple[Mixture, slice]]:
-        return [(block.take(np.arange(span.start, span.stop)), span)]
-
-    found = climb(located, slice(0, len(block)), [lambda *at: dict(enumerate(compute(*at)))])
-    return list(found.values())
-
-
 def _is_tight(block: Mixture) -> bool:
+    """Whether the first rules are likely to be enough. No result depends on this."""
+    if not block.components.axes():
+        return True
     few = block.components.apply(lambda values: values[:, :32])
     means = few.mean()
     steps = np.square(means - means[:, :1]) / few.variance()
@@ -113,15 +143,9 @@ def _is_tight(block: Mixture) -> bool:
 
 
 def _hopeful[K](jobs: Sequence[_Job[K]]) -> Array:
-    return np.any([job.is_open & (not job.needs_draws) for job in jobs], axis=0)
+    return np.array([job.is_open & (not job.needs_draws) for job in jobs]).any(axis=0)
 
 
-def _blocks(located: Located, span: slice, wanted: Array) -> Iterator[tuple[Mixture, Array]]:
-    """The blocks of the wanted rows, and their positions in the span."""
-    if not len(rows := np.flatnonzero(wanted) + span.start):
-        return
-    ends = [0, *np.flatnonzero(rows[1:] - rows[:-1] > LONGEST_GAP) + 1, len(rows)]
-    for first, stop in pairwise(ends):
-        for block, at in located(slice(int(rows[first]), int(rows[stop - 1]) + 1)):
-            if len(own := np.flatnonzero(wanted[at.start - span.start : at.stop - span.start])):
-                yield block.take(own), own + (at.start - span.start)
+def _again(located: Located, rows: Array) -> Blocks:
+    for run in np.split(rows, np.flatnonzero(np.diff(rows) > LONGEST_GAP) + 1):
+        yield from located(slice(int(run[0]), int(run[-1]) + 1))
