@@ -5,6 +5,7 @@ from bayespp.predictive.averages import (
     average,
     average_and_error,
     batch_errors,
+    batch_means,
     batch_totals,
     effective_draws,
     normalised,

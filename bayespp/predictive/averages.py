@@ -58,6 +58,14 @@ def batch_totals(values: Array, weights: Array) -> Array:
     return np.einsum("...i,...i->...", *by_batch) + rest[..., None] / batches
 
 
+def batch_means(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Those batches as the nodes of a smaller quadrature, with the same average and error."""
+    ones = np.ones((1, values.shape[-1]))
+    weights = ones / ones.size if weights is None else weights
+    totals, shares = batch_totals(values, weights), batch_totals(ones, weights)
+    return totals / np.maximum(shares, 1e-300), np.broadcast_to(shares, totals.shape)
+
+
 def effective_draws(terms: Array) -> Array:
     """Over how many draws a sum of positive terms is spread (Kish's effective sample size)."""
     shares = terms / terms.sum(axis=-1, keepdims=True)

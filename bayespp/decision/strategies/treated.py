@@ -22,12 +22,12 @@ from bayespp.decision.strategies.base import Pushes, Strategy
 from bayespp.decision.strategies.finite import FiniteStrategy
 from bayespp.decision.strategies.numbers import bound_notes
 from bayespp.errors import SpecError
-from bayespp.predictive import Counterfactuals, Note, Predictive, Response
+from bayespp.predictive import Counterfactuals, Note, Predictive, Response, batch_means
 from bayespp.support import Array, slices, threaded
 from bayespp.tables import Label, Table
 
 type Losses = Callable[[Array, slice], Array]  # some rows' outcomes (rows, points) to their losses
-SEARCHED_VALUES = 2**20  # rows times draws, in one search
+SEARCHED_ROWS = 1024  # in one search
 CONSTANTS = 9  # within the bounds, that a searched action is compared with
 
 
@@ -217,21 +217,21 @@ class DoseStrategy(Treating):
 
             def nodes(actions: Array) -> list[Array]:
                 arm = self.arm(own, np.nan_to_num(actions, nan=self.bounds[1]))
-                found = (self._nodes(risks) for risks in arm.blocks(slice(0, count)))
+                found = (batch_means(*self._nodes(risks)) for risks in arm.blocks(slice(0, count)))
                 return [np.concatenate(each) for each in zip(*found, strict=True)]
 
             with np.errstate(all="ignore"):
                 weights = nodes(np.full(count, self.bounds[1]))[1]
                 return best_within(lambda actions: nodes(actions)[0], weights, self.bounds)
 
-        pieces = slices(len(predictive), min(SEARCHED_VALUES // predictive.draw_count, 256))
+        pieces = slices(len(predictive), min(SEARCHED_ROWS, max(256, len(predictive) // 8)))
         actions, errors = map(np.concatenate, zip(*threaded(search, pieces), strict=True))
         return actions, errors + 0 * actions
 
-    def _nodes(self, risks: Any) -> tuple[Array, Array]:
+    def _nodes(self, risks: Any) -> tuple[Array, Array | None]:
         """Values and weights (rows, draws) whose average is what the rule minimises."""
         if not isinstance(self.rule, CVaR) and (self.classes or risks.is_linear):
-            return risks.by_draw[:, 0], risks.weights
+            return risks.by_draw[:, 0], risks.block.weights
         losses, weights = risks.outcomes()
         values = (
             self.rule.in_tail(losses[:, 0], weights)
@@ -240,8 +240,7 @@ class DoseStrategy(Treating):
         )
         if not self.classes:
             return values, weights
-        by_draw = (values[:, None] @ risks.block.probabilities)[:, 0]
-        return by_draw, np.full(by_draw.shape, 1 / by_draw.shape[1])
+        return (values[:, None] @ risks.block.probabilities)[:, 0], None
 
     def expected(self, predictive: Any, actions: Array) -> Array:
         arm = self.arm(predictive.counterfactuals, np.nan_to_num(actions, nan=self.bounds[1]))
