@@ -237,6 +237,15 @@ def test_a_break_that_cannot_be_read_is_refused():
     assert decided(predictive, hidden).action.notna().all()
 
 
+def test_a_long_list_gives_the_action_nearest_the_exact_one():
+    predictive, whole = case("normal", "usual")
+    found = searched(predictive, bp.CustomLoss(PINBALL, actions=np.arange(-5, 6, 0.01)))
+    exact, error = whole.take(found.index.to_numpy()).quantile_and_error(0.9)
+    assert len(found) > len(whole) / 2
+    np.testing.assert_allclose(found.action, exact, atol=0.0052)
+    assert_honest(found.action_mcse + 0.003, error + 0.003)
+
+
 def test_a_row_gets_the_same_answer_alone():
     predictive, whole = case("hurdle_gamma", "usual")
     for loss in (bp.Linear(9, 1), bp.CustomLoss(PINBALL), bp.CustomLoss(NAMED)):

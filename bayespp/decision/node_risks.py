@@ -27,6 +27,7 @@ MOST_NODES = 500  # with more, the whole mixture is as quick
 ROWS_AT_ONCE, VALUES_AT_ONCE = 256, 2**15
 FINEST = 1e-6  # of a risk or a spread: an error this small is enough even with no Monte Carlo error
 MISSED, MISSED_OF_A_NODE = 2e-5, 0.02  # of the probability, by the points
+HOPELESS = 1e-3  # of a risk, between two rules over the outcome
 ROUGH = 3  # points to a panel, which give a risk to about a thousandth
 
 
@@ -114,6 +115,18 @@ class NodeRisks:
         for part in slices(len(self.mixture), min(ROWS_AT_ONCE, 16 * ROWS_AT_ONCE // nodes)):
             stop_if_abandoned()
             yield self.take(np.arange(part.start, part.stop))
+
+    def is_hopeful(self) -> Array:
+        """False where the checks are sure to fail, as for a function with a hidden jump."""
+        if self.mixture.support.discrete:
+            return np.isfinite(self._counts[0].weights[0, 0])
+        if self.shape.is_smooth:
+            return np.isfinite(self._panels.centre)
+        loss, switches = self.shape.at(self.outcomes(np.array([0.2])).T, self.columns)
+        cuts = self._panels.cuts(switches, 1)
+        first, second = (self._table.points(cuts, self._count, check) for check in (False, True))
+        size = _total(lambda y: abs(loss(y)), first)
+        return ~(abs(_total(loss, first) - _total(loss, second)) > HOPELESS * size)[0]
 
     def agree(self, checked: Checked, place: Array) -> Array:
         """Whether the risk of each row's action at this place passes both checks."""

@@ -20,15 +20,18 @@ NEWTON_STEPS = 6
 GAP = 1 / 400  # between the actions whose risks give a slope, over the width of their bracket
 STENCIL = np.array([-1, 0, 1])
 NEARBY = np.outer([-1, 1], np.geomspace(1e-4, 0.5, 12)).ravel()  # in spreads
-FINALISTS = 12
+THINNING = 1.3  # the ratio of the ranks of listed actions that are checked
 
 
 def best_on_nodes(risks: NodeRisks, actions: Array, bounds: Bounds) -> Solution:
     """Among `actions` or, if there are none, on a line."""
-    found = (
-        _in_set(own, actions) if len(actions) else _on_line(own, bounds) for own in risks.parts()
-    )
-    return Solution(*np.hstack(list(found)))
+    found = []
+    for part in risks.parts():
+        found.append(np.full((3, len(part.mixture)), np.nan))
+        if len(rows := np.flatnonzero(part.is_hopeful())):
+            own = part.take(rows)
+            found[-1][:, rows] = _in_set(own, actions) if len(actions) else _on_line(own, bounds)
+    return Solution(*np.hstack(found))
 
 
 def best_of_each(risks: NodeRisks, actions: Array) -> Solution:
@@ -141,16 +144,12 @@ def _by_sections(risks: NodeRisks, bounds: Bounds) -> Array:
 
 
 def _in_set(risks: NodeRisks, actions: Array) -> Array:
-    """Only the few that could be best are worked out in full."""
-    values = risks(np.broadcast_to(actions, (len(risks.mixture), len(actions))), is_rough=True)
-    order = np.argsort(values, axis=1, kind="stable")
-    found = _among(risks, actions[np.sort(order[:, :FINALISTS], axis=1)], None)
-    is_sound = ~np.isnan(values).any(axis=1)
-    if len(actions) > FINALISTS:  # those left out must be far from winning, under any seed
-        others = np.take_along_axis(values, order[:, FINALISTS : FINALISTS + 1], 1)[:, 0]
-        reach = abs(actions[order[:, :FINALISTS]] - found[0][:, None]).max(axis=1)
-        is_sound &= (others > found[1]) & (FARTHEST * found[2] <= reach)
-    return np.where(is_sound, found, np.nan)
+    """The leaders are checked, and ever fewer of the others, which serve to measure the error."""
+    values = risks(np.broadcast_to(actions, (len(risks.mixture), len(actions))))
+    ranks = np.unique(np.round(THINNING ** np.arange(100))) - 1
+    checked = np.argsort(values, axis=1, kind="stable")[:, ranks[ranks < len(actions)].astype(int)]
+    found = _among(risks, actions[np.sort(checked, axis=1)], None)
+    return np.where(np.isnan(values).any(axis=1), np.nan, found)
 
 
 def _among(risks: NodeRisks, tried: Array, spread: Array | None) -> Array:
