@@ -19,7 +19,7 @@ FAR = 4.0 ** np.array([-1, 1, 8])  # beyond the scan, in its widths
 NEWTON_STEPS = 6
 GAP = 1 / 400  # between the actions whose risks give a slope, over the width of their bracket
 STENCIL = np.array([-1, 0, 1])
-NEARBY = np.outer([-1, 1], np.geomspace(1e-4, 0.5, 12)).ravel()  # in spreads
+NEARBY = np.outer([-1, 1], np.geomspace(1e-5, 0.5, 15)).ravel()  # in spreads
 THINNING = 1.3  # the ratio of the ranks of listed actions that are checked
 
 
