@@ -9,13 +9,14 @@ import pandas as pd
 
 from bayespp.decision.actions import TIE
 from bayespp.decision.losses import NumericLoss, rows_of
-from bayespp.decision.rules import Allocation, Bayes
+from bayespp.decision.rules import Allocation, Bayes, CVaR
 from bayespp.decision.search import Solution
 from bayespp.decision.strategies.base import Pushes, Strategy
-from bayespp.errors import SpecError
+from bayespp.errors import NoDrawsError, SpecError
 from bayespp.predictive import (
     BATCHES,
     MOST_VALUES,
+    Condensed,
     Mixture,
     Note,
     NumericPredictive,
@@ -42,6 +43,8 @@ class NumericStrategy(Strategy):
         columns, tails = self.loss.read(predictive.table), predictive.tails
 
         def solve(mixture: Mixture, rows: Array) -> Solution:
+            if isinstance(mixture, Condensed) and type(self.rule) not in (Bayes, CVaR):
+                raise NoDrawsError("A rule of the user's own may read the draws.")
             self.loss.require_finite(tails, mixture, own := rows_of(columns, rows))
             solution = self.rule.solve(self.loss, mixture, own)
             decided = np.isfinite(solution.action) & np.isfinite(solution.expected_loss)
