@@ -107,9 +107,6 @@ class Predictive[B: Sized]:
             with np.errstate(all="ignore"):
                 return work(span)
 
-        if len(self) > 256:
-            # Once it has freed this much at a time, glibc keeps the blocks' memory between blocks.
-            np.empty(3 * MOST_VALUES // 4)
         size = min(TASK_ROWS, max(256, len(self) // 8))
         return _joined(threaded(visit, slices(len(self), size)))
 
