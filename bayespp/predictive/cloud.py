@@ -42,7 +42,7 @@ class Cloud(NamedTuple):
 
     @classmethod
     def of(cls, parts: Distribution, weights: Array | None, order: Order, precision: type) -> Self:
-        """Enough for rules up to this order."""
+        """Enough for rules up to this order, which has three nodes or more."""
         given, scales = fields_of(parts), parts.axes()
         rows, counts = max(map(len, given.values())), counts_of(order, len(scales))
         found: list[_Axis] = []
@@ -52,12 +52,7 @@ class Cloud(NamedTuple):
                 found.append(_shared_axis(_Draws(values), scale, count, precision))
             else:
                 found.append(_axis(values, scale, count, precision, weights))
-        mixed = found[0].summary[:, 2 : 2 + counts[0]]
-        if found[1:]:
-            others = reduce(products, (each.powers for each in found[1:]))
-            # A matrix product would round each moment differently for each order.
-            mixed = np.vecdot(found[0].weighted[:, :, None], others[:, None])
-            mixed = mixed.reshape(-1, *counts).astype(float)
+        mixed = _mixed(found, weights is not None).reshape(-1, *counts)
         axes = np.zeros((rows, len(found), found[0].summary.shape[1]))
         shares = np.empty((rows, counts[0] + len(found) - 2, found[0].shares.shape[2]))
         shares[:, : counts[0] - 1] = found[0].shares
@@ -68,7 +63,7 @@ class Cloud(NamedTuple):
         known = np.empty((rows, len(given)))
         for at, values in enumerate(given.values()):
             known[:, at] = values[:, 0]
-        return cls(axes, mixed / mixed[:, *[slice(1)] * len(counts)], shares, known)
+        return cls(axes, mixed, shares, known)
 
     def take(self, rows: Array) -> "Cloud":
         return self if len(rows) == len(self.axes) else Cloud(*(each[rows] for each in self))
@@ -136,15 +131,32 @@ def _axis(values: Array, scale: Scale, count: int, precision: type, weights: Arr
     weighted = (
         powers[:, :-1] if weights is None else powers[:, :-1] * weights.astype(precision)[:, None]
     )
-    summary = np.empty((len(weighted), 2 + 2 * count))
+    summary = np.zeros((len(weighted), 2 + 2 * count))
     summary[:, 0], summary[:, 1], moments = origin, unit, summary[:, 2:]
-    moments[:, ::2] = np.vecdot(weighted, powers[:, :-1])
-    moments[:, 1::2] = np.vecdot(weighted, powers[:, 1:])
-    moments /= moments[:, :1]
+    means, shares = batch_errors(table[1:-1], weights)
+    moments[:, 3::2] = np.vecdot(weighted[:, 1:], powers[:, 2:])
+    moments[:, 4::2] = np.vecdot(weighted[:, 2:], powers[:, 2:-1])
+    moments /= values.shape[1] if weights is None else 1
+    moments[:, 0], moments[:, 1:3] = 1, means[:2].T
     if not varies:  # any nodes will do for a constant, so it gets a normal's
         moments[summary[:, 1] == 0] = _normal_moments(2 * count)
-    shares = batch_errors(table[1:-1], weights)[1].swapaxes(0, 1)
-    return _Axis(summary, shares, powers[:, :-1], weighted)
+    return _Axis(summary, shares.swapaxes(0, 1), powers[:, :-1], weighted)
+
+
+def _mixed(axes: Sequence[_Axis], is_weighted: bool) -> Array:
+    """The means of products of their powers: (rows, the first axis's, all the others')."""
+    first, *rest = axes
+    own = first.summary[:, 2 : 2 + first.powers.shape[1], None]
+    if not rest:
+        return own
+    others = reduce(products, (each.powers for each in rest))[:, None, 1:]
+    found = np.empty((max(len(own), len(others)), own.shape[1], 1 + others.shape[2]))
+    # A matrix product would round each moment differently for each order.
+    found[:, :1, 1:] = np.vecdot(first.weighted[: None if is_weighted else 1, :1, None], others)
+    found[:, 1:, 1:] = np.vecdot(first.weighted[:, 1:, None], others)
+    found[..., 1:] /= 1 if is_weighted else others.shape[3]
+    found[..., :1] = own
+    return found
 
 
 class _Draws:

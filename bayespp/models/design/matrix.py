@@ -8,10 +8,13 @@ from itertools import accumulate, pairwise, product
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from bayespp.models.design.bases import Basis, CosineBasis, Dummies, MissingIndicator, Polynomial
 from bayespp.models.design.columns import Values
 from bayespp.support import Array, Record, namespace
+
+SPARSE_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,13 @@ class Design(Record):
         raw = np.ones((rows, self.width), order="F")
         for term, span in self.spans.items():
             raw[:, span.start : span.stop] = term.matrix(values)
-        return raw @ self.transform
+        return raw @ self._multiplier
+
+    @cached_property
+    def _multiplier(self) -> Array | sparse.csr_array:
+        """A wide `transform` is mostly zeros, since each term is scaled by itself."""
+        is_sparse = np.count_nonzero(self.transform) < SPARSE_SHARE * self.transform.size
+        return sparse.csr_array(self.transform) if is_sparse else self.transform
 
 
 def standardise(

@@ -87,7 +87,9 @@ def specify(
     if intercept not in (None, Prior("Flat")):
         # That prior is for columns at zero, not at their means.
         matrix[:, 1:] -= design.transform[0, 1:]
-        design.transform[0, 1:] = 0
+        design = replace(
+            design, transform=np.vstack([np.eye(1, design.width), design.transform[1:]])
+        )
 
     sets = (*_term_sets(builder, design, raw, signs, unit), *_group_sets(builder, design, unit))
     submodels = {ETA: Submodel(design, matrix, sets)}
