@@ -29,7 +29,7 @@ class Rules(NamedTuple):
     doubts: Array  # the fine rule's weights, less the coarse one's
     # The scores are uncorrelated: polynomials in the first axis, and then a line in each other.
     loadings: Array  # (rows, scores, nodes): from values to their slopes on the scores
-    shares: Array  # (rows, scores, batches), of the Monte Carlo error in each score's mean
+    shares: Array  # (rows, scores, scores): a root of the covariance of their Monte Carlo errors
 
 
 class Cloud(NamedTuple):
@@ -91,7 +91,7 @@ class Cloud(NamedTuple):
         fine_weights[:, size:] = 0
         others = (each.name for each in fields(kind) if each.name not in scales)
         components = kind(**given, **dict(zip(others, self.known.T[..., None], strict=True)))
-        regression = _regression(scores, shares, fine_weights, first)
+        regression = _regression(scores, _triangular(shares), fine_weights, first)
         return Rules(components, fine_weights, doubts, *regression)
 
 
@@ -176,6 +176,18 @@ class _Draws:
 def _shared_axis(draws: _Draws, scale: Scale, count: int, precision: type) -> _Axis:
     """Most parameters have the same draws in every row."""
     return _axis(draws.values, scale, count, precision, None)
+
+
+def _triangular(shares: Array) -> Array:
+    """A square matrix with the same products between its rows, which is quicker to carry around."""
+    found = np.zeros((*shares.shape[:2], shares.shape[1]))
+    for at in range(shares.shape[1]):
+        own = shares[:, at]
+        overlaps = np.vecdot(shares[:, at:], own[:, None])
+        size = np.sqrt(overlaps[:, :1]) + 1e-300
+        found[:, at:, at] = overlaps / size
+        shares[:, at + 1 :] -= (found[:, at + 1 :, at] / size)[..., None] * own[:, None]
+    return found
 
 
 def _regression(scores: Array, shares: Array, weights: Array, first: int) -> tuple[Array, Array]:

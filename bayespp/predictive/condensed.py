@@ -72,7 +72,7 @@ class Condensed(Mixture):
     def reseeded(self, values: Array) -> Array:
         """How other seeds might move the averages of (rows, any, nodes), as (rows, any, seeds)."""
         deviations = values - np.vecdot(values, self.weights[:, None])[..., None]
-        return deviations @ self.loadings.mT @ (self.shares @ _normals())
+        return deviations @ self.loadings.mT @ (self.shares @ _normals(self.shares.shape[2]))
 
     def panels(self) -> Panels:
         typical, _, widening = self._typical
@@ -129,7 +129,7 @@ class Condensed(Mixture):
 
 
 @cache
-def _normals() -> Array:
-    """(BATCHES, SEEDS), with no mean or correlation, and a variance of one."""
-    half = np.linalg.qr(np.random.default_rng(0).standard_normal((BATCHES, BATCHES)))[0]
-    return np.hstack([half, -half]) * np.sqrt(BATCHES)
+def _normals(count: int) -> Array:
+    """(count, SEEDS), with no mean or correlation, and a variance of one."""
+    half = np.linalg.qr(np.random.default_rng(0).standard_normal((SEEDS // 2, count)))[0].T
+    return np.hstack([half, -half]) * np.sqrt(SEEDS / 2)

@@ -9,7 +9,7 @@ LARGEST_SINGLE_SUM = 500
 TILE_ROWS = 32  # fewer slow a batch down, and more slow down a single row
 # OpenBLAS rounds the rows of a larger tile differently, by position. That shows only in single
 # precision, and such small tiles are worth their cost only if the product is narrow.
-EXACT_TILE_ROWS, NARROW = 8, 64
+EXACT_TILE_ROWS, NARROW = 8, 32
 
 
 def tiled_product(rows: Array, weights: Array, block_rows: int = TILE_ROWS) -> Array:

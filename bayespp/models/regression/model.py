@@ -27,7 +27,7 @@ from bayespp.support import Array, remembered, slices, threaded
 type Quantities = dict[str, tuple[tuple[str, ...], Any]]  # by name: dimensions and values
 
 VALUES_AT_ONCE = 2**18
-NUMERIC_WORKSPACE = 4  # taking a block's moments holds about this many values per row and draw
+NUMERIC_WORKSPACE = 2  # values per row and draw. In smaller blocks, Python's own work would show
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
