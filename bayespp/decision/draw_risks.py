@@ -39,6 +39,8 @@ class Forms(NamedTuple):
                 surface = Surface(mixture.take(rows).components, order)
                 columns = {name: values[rows] for name, values in self.columns.items()}
                 for at in np.flatnonzero(is_open.any(axis=0)).tolist():
+                    if not (self.shapes[at].can_be_cut or mixture.support.discrete):
+                        continue
                     found = surface.expectations(
                         *self.shapes[at].at(self.actions[rows, at], columns)
                     )

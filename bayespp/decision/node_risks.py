@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayespp.decision.scan import Hints
 from bayespp.errors import NoDrawsError
 from bayespp.predictive import (
     AGREEMENT,
@@ -36,8 +37,21 @@ class Shape(NamedTuple):
 
     loss: Formula
     switches: Sequence[Formula]  # it may break in the outcome where one of these changes sign
-    is_smooth: bool  # whether the risk has no breaks in the action
+    steps: Sequence[Formula] = ()  # the same for the action
     is_linear: bool = False  # in the outcome
+    is_opaque: bool = False  # a Python function, which may break anywhere
+    can_be_cut: bool = True  # False if it has breaks in the outcome that the switches may miss
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the risk has no breaks in the action."""
+        return not (self.steps or self.is_opaque)
+
+    def hints(self, columns: Columns, is_count: bool = False) -> Hints:
+        def bound(step: Formula) -> OfOutcomes:
+            return lambda actions: step(actions, np.zeros(()), columns)
+
+        return Hints([bound(each) for each in self.steps], is_count, self.is_opaque)
 
     def at(self, actions: Array, columns: Columns) -> tuple[OfOutcomes, list[OfOutcomes]]:
         """The loss and the switches, as functions of the outcome."""
@@ -69,6 +83,10 @@ class NodeRisks:
             return self
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, mixture=self.mixture.take(rows), columns=columns)
+
+    @property
+    def hints(self) -> Hints:
+        return self.shape.hints(self.columns, self.mixture.support.discrete)
 
     def outcomes(self, scores: Array) -> Array:
         """(rows, scores): this many spreads from the median."""
@@ -112,6 +130,8 @@ class NodeRisks:
         """The same rows, a few at a time."""
         if (nodes := self.mixture.draw_count) > MOST_NODES:
             raise NoDrawsError("Integrals are quicker on the draws.")
+        if not (self.shape.can_be_cut or self.mixture.support.discrete):
+            raise NoDrawsError("A narrow band could fall between the points of an integral.")
         for part in slices(len(self.mixture), min(ROWS_AT_ONCE, 16 * ROWS_AT_ONCE // nodes)):
             stop_if_abandoned()
             yield self.take(np.arange(part.start, part.stop))

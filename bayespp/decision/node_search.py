@@ -8,15 +8,15 @@ import numpy as np
 from bayespp.decision.action_error import FARTHEST, error_of_swap
 from bayespp.decision.actions import TIE, least
 from bayespp.decision.node_risks import FINEST, NodeRisks
+from bayespp.decision.scan import Bounds
 from bayespp.decision.search import Solution, minimise
 from bayespp.predictive import AGREEMENT, SLOPE_ALLOWANCE
 from bayespp.support import Array
 
-type Bounds = tuple[float, float] | None
-
 SCANS = {True: np.linspace(-3.3, 3.3, 11), False: np.linspace(-4, 4, 65)}  # by `is_smooth`
 FAR = 4.0 ** np.array([-1, 1, 8])  # beyond the scan, in its widths
 NEWTON_STEPS = 6
+ACROSS = 5  # actions in a bracket, whose risks show a hidden jump
 GAP = 1 / 400  # between the actions whose risks give a slope, over the width of their bracket
 STENCIL = np.array([-1, 0, 1])
 NEARBY = np.outer([-1, 1], np.geomspace(1e-5, 0.5, 15)).ravel()  # in spreads
@@ -76,6 +76,11 @@ def _bracket(risks: NodeRisks, bounds: Bounds) -> tuple[Array, Array, Array, Arr
     sides = padded[:, :-2], padded[:, 2:]
     could_win = 2 * values - np.maximum(*sides) <= values[rows, best[:, None]]
     is_alone = (could_win & (values <= np.minimum(*sides))).sum(axis=1) == 1
+    if risks.shape.steps and (breaks := risks.hints.breaks(grid, high - low, bounds).T).size:
+        # One that is near the dip, or nearly as low, needs the search by sections.
+        at_breaks = risks(np.where(np.isnan(breaks), low, breaks).T, is_rough=True).T
+        is_lower = (at_breaks < np.maximum(left, right)) & ~np.isnan(breaks)
+        is_alone &= ~(is_lower | (breaks >= low) & (breaks <= high)).any(axis=0)
     start = np.where(is_inner, vertex, grid[rows[:, 0], best])
     return start, low, high, is_alone & (is_inner | bool(bounds))
 
@@ -95,6 +100,13 @@ def _by_newton(risks: NodeRisks, bounds: Bounds) -> tuple[Array, Array]:
         )
         if not is_open.any():
             break
+    if risks.shape.is_opaque:  # the steps may have crossed a jump, into a higher dip
+        across = np.column_stack([action, np.linspace(low, high, ACROSS).T])
+        values = risks(across)
+        is_regular = is_regular & (
+            values[:, 0] <= values[:, 1:].min(axis=1) + 0.01 * np.ptp(values, axis=1)
+        )
+        is_regular &= (np.diff(values[:, 1:], 2) > 0).all(axis=1)
     checked = risks.checked(action[:, None] + gap[:, None] * STENCIL)
     slope, bend = _differences(checked.risks)
     slope_error, bend_error = (
@@ -132,10 +144,11 @@ def _by_sections(risks: NodeRisks, bounds: Bounds) -> Array:
         return scanned[-1][1]
 
     spread = np.ptp(risks.outcomes(np.array([-1, 1])), axis=1, keepdims=True) / 2
-    action = minimise(remembered, risks.outcomes(np.linspace(-5, 5, 33)), bounds)[:, None]
+    grid = risks.outcomes(np.linspace(-5, 5, 33))
+    action = minimise(remembered, grid, bounds, risks.hints)[:, None]
     if risks.mixture.support.discrete:  # the least risk is often at a kink, which is a count
         whole = action.round().clip(*bounds) if bounds else action.round()
-        action = np.where(risks(whole) < risks(action), whole, action)
+        action = np.where(risks(whole) <= risks(action), whole, action)
     actions, values = (np.column_stack(each) for each in zip(*scanned, strict=True))
     is_away = (abs(actions - action) > spread / 2) & ~np.isnan(values)
     rival = np.where(is_away, values, np.inf).argmin(axis=1, keepdims=True)

@@ -13,14 +13,15 @@ from bayespp.decision.action_error import (
     error_on_line,
 )
 from bayespp.decision.actions import NO_ACTION, least
+from bayespp.decision.scan import Bounds, Hints, Risk, Scan, scanned
 from bayespp.predictive import average
 from bayespp.support import Array
-
-type Risk = Callable[[Array], Array]  # an action per row to its risk
 
 GRID = 33
 WIDENINGS = 12
 GOLDEN_STEPS = 26
+MOST_DIPS = 4
+NO_HINTS = Hints()
 ROUGH_GRID, ROUGH_STEPS = 9, 12  # the risk is flat at its minimum, so needs fewer than the action
 
 
@@ -32,12 +33,13 @@ class Solution(NamedTuple):
     action_mcse: Array  # infinite where the draws miss the tails that decide the action
 
 
-def minimise(risk: Risk, outcomes: Array, bounds: tuple[float, float] | None = None) -> Array:
+def minimise(risk: Risk, outcomes: Array, bounds: Bounds = None, hints: Hints = NO_HINTS) -> Array:
     """Scan a grid over the outcomes, so that several dips cannot mislead, then refine the best.
 
     The result is NaN where the risk keeps falling however far the action goes.
     """
     grid = np.quantile(outcomes, np.linspace(0, 1, GRID), axis=1).T
+    bulk = grid[:, [0, -1]]
     if bounds is None:
         width = np.ptp(grid, axis=1, keepdims=True)
         far = np.where(width > 0, width, 1) * 4.0 ** np.arange(-2, WIDENINGS - 2)
@@ -46,61 +48,83 @@ def minimise(risk: Risk, outcomes: Array, bounds: tuple[float, float] | None = N
         even = np.linspace(*bounds, GRID)
         grid = np.hstack([np.clip(grid, *bounds), np.tile(even, (len(grid), 1))])
 
-    return _refined(risk, grid, np.median(outcomes, axis=1, keepdims=True), bounds is None)
+    scan = scanned(risk := _finite(risk), grid, bulk, bounds, hints)
+    middle = np.median(outcomes, axis=1, keepdims=True)
+    return _refined(risk, scan, middle, bounds is None, GOLDEN_STEPS, MOST_DIPS)
 
 
-def minimise_roughly(risk: Risk, outcomes: Array, bounds: tuple[float, float] | None) -> Array:
+def minimise_roughly(risk: Risk, outcomes: Array, bounds: Bounds) -> Array:
     """The same, where only the least risk matters. It seeks far only if the outcomes' ends win."""
     ordered = np.sort(outcomes, axis=1)
     grid = ordered[:, np.linspace(0, outcomes.shape[1] - 1, ROUGH_GRID).astype(int)]
     grid = np.clip(grid, *bounds) if bounds else grid
-    action = _refined(risk, grid, grid[:, [ROUGH_GRID // 2]], True, ROUGH_STEPS)
+    scan = Scan.of(risk := _finite(risk), grid)
+    action = _refined(risk, scan, grid[:, [ROUGH_GRID // 2]], True, ROUGH_STEPS, 1)
     if (lost := np.isnan(action)).any():
         return np.where(lost, minimise(risk, outcomes, bounds), action)
     return action
 
 
 def minimise_within(
-    risk: Risk, rows: int, bounds: tuple[float, float], steps: int = GOLDEN_STEPS
+    risk: Risk,
+    rows: int,
+    bounds: tuple[float, float],
+    steps: int = GOLDEN_STEPS,
+    hints: Hints = NO_HINTS,
 ) -> Array:
     """The same for an action that is not in the outcome's units."""
     grid = np.tile(np.linspace(*bounds, GRID // 2 + 1), (rows, 1))
-    return _refined(risk, grid, sum(bounds) / 2, False, steps)
+    scan = scanned(risk := _finite(risk), grid, grid[:, [0, -1]], bounds, hints)
+    return _refined(
+        risk, scan, sum(bounds) / 2, False, steps, 1 if hints == NO_HINTS else MOST_DIPS
+    )
+
+
+def _finite(risk: Risk) -> Risk:
+    return lambda action: np.nan_to_num(risk(action), nan=np.inf, posinf=np.inf, neginf=-np.inf)
 
 
 def _refined(
-    risk: Risk, grid: Array, middle: Array | float, is_open: bool, steps: int = GOLDEN_STEPS
+    risk: Risk, scan: Scan, middle: Array | float, is_open: bool, steps: int, dips: int
 ) -> Array:
-    def finite_risk(action: Array) -> Array:
-        return np.nan_to_num(risk(action), nan=np.inf, posinf=np.inf, neginf=-np.inf)
-
-    risks = np.column_stack([finite_risk(action) for action in grid.T])
-    lowest = risks.min(axis=1)
+    """The best action in the lowest few `dips` of a scan."""
+    (grid, risks), rows = scan, np.arange(len(scan.actions))
+    lowest, (below, above) = risks.min(axis=1), scan.sides()
     # Among equally good actions, the one nearest the middle is taken.
-    distance = abs(grid - middle)
-    position = np.where(risks == lowest[:, None], distance, np.inf).argmin(axis=1)
-    best = grid[np.arange(len(grid)), position]
-    low = np.where(grid < best[:, None], grid, grid.min(axis=1, keepdims=True)).max(axis=1)
-    high = np.where(grid > best[:, None], grid, grid.max(axis=1, keepdims=True)).min(axis=1)
-    refined = _golden_section(finite_risk, low, high, steps)
-    runaway = is_open & ((best == low) | (best == high))
-    action = np.where(finite_risk(refined) < lowest, refined, best)
-    return np.where(runaway | ~np.isfinite(lowest), np.nan, action)
+    first = np.where(risks == lowest[:, None], abs(grid - middle), np.inf).argmin(axis=1)
+    action, at = grid[rows, first], first
+    runaway = is_open & ((action == grid[:, 0]) | (action == grid[:, -1]))
+    is_lost, is_left = runaway | ~np.isfinite(lowest), scan.dips()
+    for _ in range(dips):
+        low, high = below.actions[rows, at], above.actions[rows, at]
+        refined, value = _golden_section(risk, low, high, grid[rows, at], risks[rows, at], steps)
+        is_better = value < lowest
+        action, lowest = np.where(is_better, refined, action), np.where(is_better, value, lowest)
+        is_left &= grid != grid[rows, at, None]
+        if not is_left.any():
+            break
+        at = np.where(is_left.any(axis=1), np.where(is_left, risks, np.inf).argmin(axis=1), first)
+    return np.where(is_lost, np.nan, action)
 
 
 def best_on_line(
-    losses: NodeLosses, outcomes: Array, weights: Array, bounds: tuple[float, float] | None = None
+    losses: NodeLosses,
+    outcomes: Array,
+    weights: Array,
+    bounds: Bounds = None,
+    hints: Hints = NO_HINTS,
 ) -> Solution:
-    action = minimise(curve := RiskCurve(losses, weights), outcomes, bounds)
+    action = minimise(curve := RiskCurve(losses, weights), outcomes, bounds, hints)
     risk = average(losses(action), weights)
     return Solution(action, risk, error_on_line(curve, action, outcomes, bounds))
 
 
 def best_within(
-    losses: NodeLosses, weights: Array, bounds: tuple[float, float]
+    losses: NodeLosses, weights: Array, bounds: tuple[float, float], hints: Hints
 ) -> tuple[Array, Array]:
     """For an action that is not in the outcome's units. Returns it and its Monte Carlo error."""
-    action = minimise_within(curve := RiskCurve(losses, weights), len(weights), bounds)
+    curve = RiskCurve(losses, weights)
+    action = minimise_within(curve, len(weights), bounds, hints=hints)
     return action, error_by_steps(curve, action, (bounds[1] - bounds[0]) / (GRID // 2), bounds)[0]
 
 
@@ -121,15 +145,16 @@ def best_in_set(
     return Solution(actions[best] + undecided, risks[rows, best] + undecided, error + undecided)
 
 
-def _golden_section(risk: Risk, low: Array, high: Array, steps: int) -> Array:
+def _golden_section(
+    risk: Risk, low: Array, high: Array, inner: Array, inner_risk: Array, steps: int
+) -> tuple[Array, Array]:
+    """It starts from the best action known, so that a jump beside that cannot lead it away."""
     share = (3 - np.sqrt(5)) / 2
-    inner = low + share * (high - low)
-    inner_risk = risk(inner)
-    # `low` is the end nearer to `inner`; the ends swap places as the bracket shrinks.
-    for _ in range(steps):
-        probe = inner + share * (high - inner)
+    for _ in range(steps + 1):
+        near, far = np.where(abs(high - inner) >= abs(low - inner), [low, high], [high, low])
+        probe = inner + share * (far - inner)
         probe_risk = risk(probe)
         better = probe_risk < inner_risk
-        low, high = np.where(better, inner, probe), np.where(better, high, low)
+        low, high = np.where(better, inner, probe), np.where(better, far, near)
         inner, inner_risk = np.where(better, probe, inner), np.minimum(probe_risk, inner_risk)
-    return inner
+    return inner, inner_risk

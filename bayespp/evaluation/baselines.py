@@ -11,7 +11,7 @@ from bayespp.decision.actions import NO_ACTION, one_hot, sample_actions
 from bayespp.decision.labels import as_labels
 from bayespp.decision.losses import Linear, Linex, Minkowski, NumericLoss, per_node, rows_of
 from bayespp.decision.rules import BatchRule, Population
-from bayespp.decision.search import minimise
+from bayespp.decision.search import NO_HINTS, minimise
 from bayespp.decision.strategies import FiniteStrategy
 from bayespp.evaluation.outcomes import Estimates, OfOutcomes, Outcomes
 from bayespp.fitting.validation.unseen import UnseenRows
@@ -197,7 +197,8 @@ def numeric_scores(
 
     own = of(action)
     losses = np.where(np.isnan(action), np.nan, own.values)
-    options = list(loss.numeric_actions()) or minimise(total, y[None], loss.action_bounds)
+    hints = NO_HINTS if columns else loss.shape.hints({})  # a column gives each row its own breaks
+    options = list(loss.numeric_actions()) or minimise(total, y[None], loss.action_bounds, hints)
     found = {
         CONSTANT: of(min(options, key=lambda each: total(np.array(each))[0])),
         "predictive mean": of(if_certain_of(means[:, None], slice(None))[:, 0]),

@@ -47,5 +47,6 @@ from bayespp.predictive.mixture import Mixture
 from bayespp.predictive.notes import Audit, Note, per_row
 from bayespp.predictive.numbers import NumericPredictive, Seed
 from bayespp.predictive.response import Response
+from bayespp.predictive.roots import roots_between, with_roots
 from bayespp.predictive.sample import PointMasses, Sample
 from bayespp.predictive.surface import Surface

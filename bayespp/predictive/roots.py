@@ -79,14 +79,14 @@ def least_count(excess: Callable[[Array, Array], tuple[Array, Array]], start: Ar
     return found
 
 
-def with_roots(function: Callable[[Array], Array], points: Array) -> Array:
-    """The points, in order along the first axis, and a root wherever the sign changes between.
+def roots_between(function: Callable[[Array], Array], points: Array) -> list[Array]:
+    """A root wherever the sign changes between points, which are in order along the first axis.
 
     Entries with fewer roots than others repeat their last point.
     """
     values = function(points)
     changes = (values[:-1] < 0) != (values[1:] < 0)
-    found, size = [points], points[0].size
+    found, size = [], points[0].size
     offsets = np.arange(size).reshape(1, *points.shape[1:])
     while (has_root := changes.any(axis=0, keepdims=True)).any():
         at = changes.argmax(axis=0) * size + offsets
@@ -102,7 +102,12 @@ def with_roots(function: Callable[[Array], Array], points: Array) -> Array:
             at_far = np.where(crossed, at_root, at_far * np.where(shrunk > 0, shrunk, 0.5))
             far, root, at_root = np.where(crossed, root, far), new, at_new
         found.append(np.where(has_root & np.isfinite(new), new, points[-1:]))
-    joined = np.concatenate(found)
+    return found
+
+
+def with_roots(function: Callable[[Array], Array], points: Array) -> Array:
+    """The points and those roots, in order."""
+    joined = np.concatenate([points, *roots_between(function, points)])
     for start in range(len(points), len(joined)):  # each root sinks to its place
         root, before = joined[start].copy(), joined[:start].copy()
         joined[:start], joined[start] = np.minimum(before, root), root

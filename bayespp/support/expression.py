@@ -5,9 +5,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import cached_property, reduce
-from itertools import combinations, islice
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,8 +16,6 @@ from bayespp.support.types import Array, namespace
 
 type Columns = Mapping[str, Array]
 type Compiled = Callable[[Columns], Any]
-
-MOST_SWITCHES = 12
 
 
 def _named(name: str) -> Callable[..., Any]:
@@ -71,7 +67,7 @@ class Expression:
                 tree = ast.parse(source.replace("\n", " ").strip(), mode="eval")
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._error("is not arithmetic. Put a name with spaces in `backticks`") from None
-        self._tree, self._formula = tree.body, self._compile(tree.body, depth=1)
+        self.tree, self._formula = tree.body, self._compile(tree.body, depth=1)
         if not self.columns and not np.isfinite(self({})):
             raise self._error("is not a finite number")
 
@@ -84,7 +80,7 @@ class Expression:
     @property
     def multipliers(self) -> list[str]:
         """The columns that multiply all the rest, as a and b do in `a * b / (c + 1)`."""
-        nodes, names = [self._tree], []
+        nodes, names = [self.tree], []
         while nodes:
             match nodes.pop():
                 case ast.BinOp(left, ast.Mult(), right):
@@ -98,7 +94,7 @@ class Expression:
     @property
     def is_rising(self) -> bool:
         """Whether, by its form, it rises with its one column, as `log(x / 10 + 1)` does."""
-        node = self._tree
+        node = self.tree
         while True:
             match node:
                 case ast.Name() | ast.Call(ast.Name("col")):
@@ -121,7 +117,7 @@ class Expression:
             words = (getattr(n, "id", getattr(n, "value", None)) for n in ast.walk(node))
             return name not in words
 
-        nodes = [self._tree]
+        nodes = [self.tree]
         while nodes:
             match node := nodes.pop():
                 case ast.BinOp(left, ast.Add() | ast.Sub(), right):
@@ -139,37 +135,6 @@ class Expression:
                 case _ if not is_free(node):
                     return False
         return True
-
-    @cached_property
-    def switches(self) -> list["Expression"]:
-        """It is smooth except where one of these changes sign. Inner ones come first."""
-        found: dict[frozenset[str], str] = {}
-        for node in reversed(list(ast.walk(self._tree))):
-            sides: list[ast.expr] = []
-            match node:
-                case ast.Compare(left, _, [right]):
-                    sides = [left, right]
-                case ast.Call(ast.Name("min" | "max"), arguments):
-                    sides = arguments
-                case ast.Call(ast.Name("abs"), [ast.BinOp(left, ast.Sub(), right)]):
-                    sides = [left, right]
-                case ast.BinOp(_, ast.Pow(), ast.Constant(int())):
-                    pass
-                case (
-                    ast.Call(ast.Name("abs" | "sqrt" | "log" | "log2" | "log10"), [inner])
-                    | ast.BinOp(_, ast.Div(), inner)
-                    | ast.BinOp(inner, ast.Pow())
-                ):
-                    sides = [inner, ast.Constant(0)]
-            # The check finds any break that is missed, so long or many switches may be left out.
-            with suppress(RecursionError):
-                for pair in islice(combinations(map(ast.unparse, sides), 2), MOST_SWITCHES):
-                    found.setdefault(frozenset(pair), "({}) - ({})".format(*pair))
-        switches = []
-        for text in islice(found.values(), MOST_SWITCHES):
-            with suppress(SpecError):
-                switches.append(Expression(text))
-        return [each for each in switches if each.columns]
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Expression, (self.text,)

@@ -113,7 +113,7 @@ class NumericLoss(Loss):
     @property
     def shape(self) -> Shape:
         """Unless more is known, it is taken to break only where the outcome meets the action."""
-        return Shape(self, [lambda action, outcome, _: outcome - action], is_smooth=True)
+        return Shape(self, [lambda action, outcome, _: outcome - action])
 
     def forms(self, actions: Array, columns: Columns, blank: Array) -> Forms | None:
         """The losses of actions (rows, any), if their breaks and poles can all be found."""
@@ -167,7 +167,8 @@ class NumericLoss(Loss):
 
         if len(actions := self.numeric_actions()):
             return best_in_set(losses, outcomes, weights, actions)
-        return best_on_line(losses, outcomes, weights, self.action_bounds)
+        hints = self.shape.hints(columns, mixture.support.discrete)
+        return best_on_line(losses, outcomes, weights, self.action_bounds, hints)
 
 
 def _finite(costs: Array) -> Array:

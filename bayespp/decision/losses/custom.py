@@ -19,7 +19,8 @@ from bayespp.decision.losses.base import (
     require_choice,
     stacked,
 )
-from bayespp.decision.node_risks import Shape
+from bayespp.decision.losses.switches import switches_of
+from bayespp.decision.node_risks import Formula, Shape
 from bayespp.errors import SpecError, listing
 from bayespp.predictive import Mixture, Tails
 from bayespp.support import Array, limits, number
@@ -27,6 +28,7 @@ from bayespp.support.expression import Columns, Expression
 from bayespp.tables import Label
 
 FAR = 1e6  # how many predictive spreads away a loss's growth is measured
+ENDLESS = 1e100  # an outcome beyond every action
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,7 +124,7 @@ class CustomLoss(NumericLoss, ClassLoss):
 
     @property
     def shape(self) -> Shape:
-        return self._shapes[0] or super().shape._replace(is_smooth=False)
+        return self._shapes[0] or super().shape._replace(is_opaque=True)
 
     def forms(self, actions: Array, columns: Columns, blank: Array) -> Forms | None:
         """Of actions (rows, any). None if a loss is a function, or differs in form between rows."""
@@ -200,10 +202,19 @@ class CustomLoss(NumericLoss, ClassLoss):
 
 
 def _shape(part: Expression) -> Shape:
-    switches = [partial(_formula, each) for each in part.switches if "outcome" in each.columns]
-    uses = (set(each.columns) & {"action", "outcome"} for each in part.switches)
-    is_smooth = {"action"} not in uses
-    return Shape(partial(_formula, part), switches, is_smooth, part.is_linear_in("outcome"))
+    of_outcome, of_action, is_complete = switches_of(part)
+    cuts = [partial(_formula, each) for each in of_outcome]
+    steps = [
+        _at_outcome(each, outcome)
+        for each in of_action
+        for outcome in ((-ENDLESS, ENDLESS) if "outcome" in each.columns else (0,))
+    ]
+    is_linear = part.is_linear_in("outcome")
+    return Shape(partial(_formula, part), cuts, steps, is_linear, can_be_cut=is_complete)
+
+
+def _at_outcome(part: Expression, outcome: float) -> Formula:
+    return lambda action, _, columns: _formula(part, action, np.array(outcome), columns)
 
 
 def _formula(part: Expression, action: Array, outcome: Array, columns: Columns) -> Array:

@@ -59,7 +59,8 @@ class CVaR(Rule):
                 excess, outcomes, weights, allowed, lambda tails: _safest(tails, risks(options))
             )
         else:
-            action, _, error = best_on_line(excess, outcomes, weights, loss.action_bounds)
+            hints = loss.shape.hints(columns, mixture.support.discrete)
+            action, _, error = best_on_line(excess, outcomes, weights, loss.action_bounds, hints)
             if mixture.support.discrete and isinstance(loss, Linear):
                 options = np.array([np.floor(action), np.ceil(action)])
                 best = _safest(risks(options, excess), risks(options))

@@ -211,6 +211,7 @@ class DoseStrategy(Treating):
 
     def solve(self, predictive: Any) -> tuple[Array, Array]:
         """Each row's action, and its Monte Carlo error."""
+        columns = self.loss.read(predictive.table)
 
         def search(rows: slice) -> tuple[Array, Array]:
             own, count = predictive.counterfactuals.take(rows), rows.stop - rows.start
@@ -222,7 +223,8 @@ class DoseStrategy(Treating):
 
             with np.errstate(all="ignore"):
                 weights = nodes(np.full(count, self.bounds[1]))[1]
-                return best_within(lambda actions: nodes(actions)[0], weights, self.bounds)
+                hints = self.loss.shape.hints(rows_of(columns, rows))
+                return best_within(lambda actions: nodes(actions)[0], weights, self.bounds, hints)
 
         pieces = slices(len(predictive), min(SEARCHED_ROWS, max(256, len(predictive) // 8)))
         actions, errors = map(np.concatenate, zip(*threaded(search, pieces), strict=True))

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayespp.decision.losses import NumericLoss, per_node
-from bayespp.decision.search import ROUGH_STEPS, Risk, minimise_roughly, minimise_within
+from bayespp.decision.scan import Risk
+from bayespp.decision.search import ROUGH_STEPS, minimise_roughly, minimise_within
 from bayespp.decision.strategies import (
     ClassStrategy,
     DoseStrategy,
