@@ -7,7 +7,7 @@ from scipy import stats
 
 import bayespp as bp
 from bayespp.decision.strategies import strategy_for
-from bayespp.models.families import NegativeBinomial, Normal
+from bayespp.models.families import NegativeBinomial, Normal, Weibull
 from bayespp.predictive import Mixture
 from bayespp.tables import Table
 
@@ -115,3 +115,27 @@ def test_a_narrow_band_has_its_probability(band):
     np.testing.assert_allclose(found.expected_loss, exact, rtol=0.02)
     found = decided(normal(), f"action * ({band})", actions=[1, 2])
     np.testing.assert_allclose(found.expected_loss, exact, rtol=0.25)  # a sample of outcomes
+
+
+def test_a_function_may_hide_a_narrow_band():
+    found = decided(normal(), lambda a, y: a * (0.01 + (abs(y - 22.4) < 0.02)), actions=[1, 2])
+    exact = EXACT.cdf(22.42) - EXACT.cdf(22.38)
+    np.testing.assert_allclose(found.expected_loss - 0.01, exact, rtol=0.6)  # a sample of outcomes
+
+
+def test_a_large_constant_changes_nothing_else():
+    found, best = (
+        decided(normal(shift=1e9), "3 * action - 5 * min(action, outcome)"),
+        EXACT.ppf(0.4),
+    )
+    np.testing.assert_allclose(found.expected_loss + 2e9, 5 * unsold(best) - 2 * best, atol=0.01)
+    loss = "4 * max(outcome - action, 0) + max(action - outcome, 0)"
+    for settings in ({}, {"actions": np.arange(20, 28, 0.01)}):
+        plain, raised = (decided(normal(), loss + more, **settings) for more in ("", " + 1e6"))
+        np.testing.assert_allclose(raised.action, plain.action, atol=1e-3)
+        np.testing.assert_allclose(raised.action_mcse, plain.action_mcse, rtol=0.05)
+
+
+def test_a_risk_that_is_infinite_but_at_one_action_gives_none():
+    mixture = Mixture(Weibull(cloud(np.log(MEANS), 0.05, 4000), np.full((1, 1), 1.6)))
+    assert decided(mixture, "(action / outcome - 1) ** 2").action.isna().all()

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayespp.decision.scan import Hints
+from bayespp.decision.actions import TIE
+from bayespp.decision.scan import ROUNDING, Hints
 from bayespp.errors import NoDrawsError
 from bayespp.predictive import (
     AGREEMENT,
@@ -29,6 +30,8 @@ ROWS_AT_ONCE, VALUES_AT_ONCE = 256, 2**15
 FINEST = 1e-6  # of a risk or a spread: an error this small is enough even with no Monte Carlo error
 MISSED, MISSED_OF_A_NODE = 2e-5, 0.02  # of the probability, by the points
 HOPELESS = 1e-3  # of a risk, between two rules over the outcome
+FINER = np.linspace(-2.1, 2.1, 193)[:, None, None]  # cuts across four spreads either way
+UNRESOLVED, NEGLIGIBLE = 0.1, 1e-9  # between those rules, of any action: a share, and a loss
 ROUGH = 3  # points to a panel, which give a risk to about a thousandth
 
 
@@ -63,9 +66,13 @@ class Shape(NamedTuple):
 
 
 class Checked(NamedTuple):
-    risks: Array  # (rows, actions)
+    actions: Array  # (rows, any)
+    risks: Array
+    sizes: Array  # of the losses, less any constant. Tolerances are shares of these
     checks: tuple[Array, Array]  # the same by other rules: over the draws, and over the outcome
-    by_node: Array  # (rows, actions, nodes), only as precise as a Monte Carlo error needs
+    by_node: (
+        Array  # (rows, actions, nodes), less the risks; as precise as a Monte Carlo error needs
+    )
 
 
 @dataclass(frozen=True)
@@ -97,9 +104,9 @@ class NodeRisks:
         def of(own: Array) -> list[Array]:
             loss, switches = self.shape.at(own, self.columns)
             if self.mixture.support.discrete:
-                return [_total(self._of_counts(loss), self._counts[0])]
+                return [_mean(self._of_counts(loss), self._counts[0])]
             cuts = self._panels.cuts(switches, len(own))
-            return [_total(loss, self._table.points(cuts, ROUGH if is_rough else self._count))]
+            return [_mean(loss, self._table.points(cuts, ROUGH if is_rough else self._count))]
 
         return self._in_parts(of, actions, ROUGH if is_rough else self._count)[0]
 
@@ -108,23 +115,32 @@ class NodeRisks:
 
         def of(own: Array) -> list[Array]:
             loss, switches = self.shape.at(own, self.columns)
-            # A loss that is still large where the panels end must not pass the check.
-            beyond = _total(lambda y: abs(loss(y)), self._ends)
             if mixture.support.discrete:
-                (points, table), loss = self._counts, self._of_counts(loss)
-                risks = other = _total(loss, points)
-                by_node = np.einsum("kpcr,pcr->kcr", table, loss(points.outcomes))
+                (points, table), inner = self._counts, self._of_counts(loss)
+                risks, sizes = _mean_and_size(inner, points)
+                by_node = np.einsum("kpcr,pcr->kcr", table, inner(points.outcomes) - risks)
+                other = risks
             else:
                 cuts = panels.cuts(switches, len(own))
                 points, second = (self._table.points(cuts, self._count, c) for c in (False, True))
-                risks, other = _total(loss, points), _total(loss, second)
+                (risks, sizes), other = _mean_and_size(loss, points), _mean(loss, second)
                 fewer = panels.points(cuts, self._count - 2)
-                by_node = integrals(loss, mixture.components, fewer, MISSED_OF_A_NODE)
+                by_node = integrals(
+                    lambda y: loss(y) - risks, mixture.components, fewer, MISSED_OF_A_NODE
+                )
+            # A loss that is still large where the panels end must not pass the check.
+            beyond = (abs(loss(self._ends.outcomes) - risks) * self._ends.weights).sum(axis=0)
             is_whole = abs(points.weights.sum(axis=0) - 1) < MISSED
-            return [risks, np.where(is_whole, other + beyond, np.nan), by_node]
+            # A risk that may be infinite must not pass as merely worse than the best.
+            untabled = np.einsum("kcr,rk->cr", by_node, mixture.weights)
+            is_known = (
+                abs(other - risks) + abs(untabled) + beyond <= UNRESOLVED * sizes + NEGLIGIBLE
+            )
+            return [risks, sizes, np.where(is_whole & is_known, other + beyond, np.nan), by_node]
 
-        risks, other, by_node = self._in_parts(of, actions, mixture.draw_count)
-        return Checked(risks, (risks - np.vecdot(by_node, mixture.doubts[:, None]), other), by_node)
+        risks, sizes, other, by_node = self._in_parts(of, actions, mixture.draw_count)
+        checks = risks - np.vecdot(by_node, mixture.doubts[:, None]), other
+        return Checked(actions, risks, sizes, checks, by_node)
 
     def parts(self) -> Iterator["NodeRisks"]:
         """The same rows, a few at a time."""
@@ -145,21 +161,31 @@ class NodeRisks:
         loss, switches = self.shape.at(self.outcomes(np.array([0.2])).T, self.columns)
         cuts = self._panels.cuts(switches, 1)
         first, second = (self._table.points(cuts, self._count, check) for check in (False, True))
-        size = _total(lambda y: abs(loss(y)), first)
-        return ~(abs(_total(loss, first) - _total(loss, second)) > HOPELESS * size)[0]
+        risk, size = _mean_and_size(loss, first)
+        return ~(abs(risk - _mean(loss, second)) > HOPELESS * size)[0]
 
     def agree(self, checked: Checked, place: Array) -> Array:
         """Whether the risk of each row's action at this place passes both checks."""
         at = np.arange(len(place)), place
         risk, error = checked.risks[at], self.mixture.average_and_error(checked.by_node[at])[1]
-        allowed = AGREEMENT * error + FINEST * abs(risk)
-        return np.all([abs(each[at] - risk) <= allowed for each in checked.checks], axis=0)
+        allowed = AGREEMENT * error + FINEST * checked.sizes[at]
+        others = [each[at] for each in checked.checks]
+        if self.shape.is_opaque and not self.mixture.support.discrete:
+            others.append(self._finely(checked.actions[at][:, None])[:, 0])
+        return (abs(np.array(others) - risk) <= allowed).all(axis=0)
 
     def expected(self, action: float) -> Array:
         """NaN where a check fails."""
         checked = self.checked(np.full((len(self.mixture), 1), action))
         is_sound = self.agree(checked, np.zeros(len(self.mixture), int))
         return np.where(is_sound, checked.risks[:, 0], np.nan)
+
+    def _finely(self, actions: Array) -> Array:
+        """A function may have a band so narrow that both rules step over it."""
+        loss, switches = self.shape.at(actions.T, self.columns)
+        cuts = self._panels.cuts(switches, actions.shape[1])
+        finer = np.sort(np.concatenate([cuts, FINER.clip(cuts[0], cuts[-1])]), axis=0)
+        return _mean(loss, self._table.points(finer, ROUGH)).T
 
     def _of_counts(self, loss: OfOutcomes) -> OfOutcomes:
         if (restated := self.restated) is None:
@@ -204,5 +230,13 @@ class NodeRisks:
         return [np.concatenate(each, axis=-2).T for each in found]
 
 
-def _total(loss: OfOutcomes, points: Points) -> Array:
-    return (loss(points.outcomes) * points.weights).sum(axis=0)
+def _mean(loss: OfOutcomes, points: Points) -> Array:
+    """The weights sum to one only roughly, which a large constant in the loss would magnify."""
+    return (loss(points.outcomes) * points.weights).sum(axis=0) / points.weights.sum(axis=0)
+
+
+def _mean_and_size(loss: OfOutcomes, points: Points) -> tuple[Array, Array]:
+    """The size is the mean deviation, or enough that a tie's share of it covers rounding."""
+    values = loss(points.outcomes)
+    mean = _mean(lambda _: values, points)
+    return mean, _mean(lambda _: abs(values - mean), points) + ROUNDING / TIE * abs(mean)

@@ -168,10 +168,10 @@ def _in_set(risks: NodeRisks, actions: Array) -> Array:
 def _among(risks: NodeRisks, tried: Array, spread: Array | None) -> Array:
     """The best of a list; or, given the outcomes' `spread`, the first, which a search found."""
     mixture, rows, checked = risks.mixture, np.arange(len(tried)), risks.checked(tried)
-    best = least(checked.risks) if spread is None else 0 * rows
+    best = least(checked.risks, checked.sizes) if spread is None else 0 * rows
     action, risk = tried[rows, best], checked.risks[rows, best]
     moves = np.square(tried - action[:, None])
-    extra = checked.risks - risk[:, None] + TIE * abs(risk[:, None]) * (moves > 0)
+    extra = checked.risks - risk[:, None] + TIE * checked.sizes[rows, best, None] * (moves > 0)
     by_node = checked.by_node - checked.by_node[rows, best][:, None]
     winners = (extra[..., None] + mixture.reseeded(by_node)).argmin(axis=1)
     error = np.sqrt(np.take_along_axis(moves, winners, axis=1).mean(axis=1))

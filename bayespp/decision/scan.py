@@ -14,7 +14,8 @@ type Bounds = tuple[float, float] | None
 BESIDE = 1e-8  # of a break: how far from it an action is plainly on one side, in the bulk's widths
 AROUND_A_COUNT = np.array([-1, -0.5, 0, 1e-3, 0.5, 1])
 MOST_COUNTS, FINE_GRID = 512, 129
-ROUNDING = 1e-13  # of a risk
+BULGE = 1e-6  # above a chord, as a share of its rise, that is not an error of integration
+ROUNDING = 1e-14  # of a risk
 
 
 class Hints(NamedTuple):
@@ -51,7 +52,9 @@ class Scan(NamedTuple):
     @classmethod
     def of(cls, risk: Risk, actions: Array) -> Self:
         actions = np.sort(actions, axis=1)
-        return cls(actions, np.column_stack([risk(action) for action in actions.T]))
+        is_new = np.r_[True, (actions[:, 1:] != actions[:, :-1]).any(axis=0)]
+        risks = np.column_stack([risk(action) for action in actions.T[is_new]])
+        return cls(actions, risks[:, is_new.cumsum() - 1])
 
     @property
     def best(self) -> Array:
@@ -88,7 +91,8 @@ class Scan(NamedTuple):
         below, above = self.sides()
         share = (self.actions - below.actions) / (above.actions - below.actions)
         chord = below.risks + share * (above.risks - below.risks)
-        return ~(self.risks - chord > ROUNDING * abs(self.risks)).any(axis=1)
+        allowed = ROUNDING * abs(self.risks) + BULGE * abs(above.risks - below.risks)
+        return ~(self.risks - chord > allowed).any(axis=1)
 
 
 def scanned(risk: Risk, grid: Array, bulk: Array, bounds: Bounds, hints: Hints) -> Scan:
