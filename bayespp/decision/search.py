@@ -19,7 +19,7 @@ from bayespp.support import Array
 
 GRID = 33
 WIDENINGS = 12
-GOLDEN_STEPS = 26
+GOLDEN, GOLDEN_STEPS = (3 - np.sqrt(5)) / 2, 26
 MOST_DIPS = 4
 NO_HINTS = Hints()
 ROUGH_GRID, ROUGH_STEPS = 9, 12  # the risk is flat at its minimum, so needs fewer than the action
@@ -50,7 +50,7 @@ def minimise(risk: Risk, outcomes: Array, bounds: Bounds = None, hints: Hints = 
 
     scan = scanned(risk := _finite(risk), grid, bulk, bounds, hints)
     middle = np.median(outcomes, axis=1, keepdims=True)
-    return _refined(risk, scan, middle, bounds is None, GOLDEN_STEPS, MOST_DIPS)
+    return _refined(risk, scan, middle, bounds is None, GOLDEN_STEPS, MOST_DIPS, hints.is_opaque)
 
 
 def minimise_roughly(risk: Risk, outcomes: Array, bounds: Bounds) -> Array:
@@ -59,7 +59,7 @@ def minimise_roughly(risk: Risk, outcomes: Array, bounds: Bounds) -> Array:
     grid = ordered[:, np.linspace(0, outcomes.shape[1] - 1, ROUGH_GRID).astype(int)]
     grid = np.clip(grid, *bounds) if bounds else grid
     scan = Scan.of(risk := _finite(risk), grid)
-    action = _refined(risk, scan, grid[:, [ROUGH_GRID // 2]], True, ROUGH_STEPS, 1)
+    action = _refined(risk, scan, grid[:, [ROUGH_GRID // 2]], True, ROUGH_STEPS)
     if (lost := np.isnan(action)).any():
         return np.where(lost, minimise(risk, outcomes, bounds), action)
     return action
@@ -75,9 +75,8 @@ def minimise_within(
     """The same for an action that is not in the outcome's units."""
     grid = np.tile(np.linspace(*bounds, GRID // 2 + 1), (rows, 1))
     scan = scanned(risk := _finite(risk), grid, grid[:, [0, -1]], bounds, hints)
-    return _refined(
-        risk, scan, sum(bounds) / 2, False, steps, 1 if hints == NO_HINTS else MOST_DIPS
-    )
+    dips = MOST_DIPS if hints.steps or hints.is_opaque else 1
+    return _refined(risk, scan, sum(bounds) / 2, False, steps, dips, hints.is_opaque)
 
 
 def _finite(risk: Risk) -> Risk:
@@ -85,7 +84,13 @@ def _finite(risk: Risk) -> Risk:
 
 
 def _refined(
-    risk: Risk, scan: Scan, middle: Array | float, is_open: bool, steps: int, dips: int
+    risk: Risk,
+    scan: Scan,
+    middle: Array | float,
+    is_open: bool,
+    steps: int,
+    dips: int = 1,
+    is_opaque: bool = False,
 ) -> Array:
     """The best action in the lowest few `dips` of a scan."""
     (grid, risks), rows = scan, np.arange(len(scan.actions))
@@ -97,7 +102,11 @@ def _refined(
     is_lost, is_left = runaway | ~np.isfinite(lowest), scan.dips()
     for _ in range(dips):
         low, high = below.actions[rows, at], above.actions[rows, at]
-        refined, value = _golden_section(risk, low, high, grid[rows, at], risks[rows, at], steps)
+        refined, value = _golden_section(risk, low, high, low + GOLDEN * (high - low), steps)
+        if is_opaque and (is_astray := value > risks[rows, at]).any():
+            # A hidden jump may have led it away. It cannot stray from the best action known.
+            again = _golden_section(risk, low, high, grid[rows, at], steps)
+            refined, value = np.where(is_astray, again, (refined, value))
         is_better = value < lowest
         action, lowest = np.where(is_better, refined, action), np.where(is_better, value, lowest)
         is_left &= grid != grid[rows, at, None]
@@ -146,13 +155,12 @@ def best_in_set(
 
 
 def _golden_section(
-    risk: Risk, low: Array, high: Array, inner: Array, inner_risk: Array, steps: int
+    risk: Risk, low: Array, high: Array, inner: Array, steps: int
 ) -> tuple[Array, Array]:
-    """It starts from the best action known, so that a jump beside that cannot lead it away."""
-    share = (3 - np.sqrt(5)) / 2
-    for _ in range(steps + 1):
+    inner_risk = risk(inner)
+    for _ in range(steps):
         near, far = np.where(abs(high - inner) >= abs(low - inner), [low, high], [high, low])
-        probe = inner + share * (far - inner)
+        probe = inner + GOLDEN * (far - inner)
         probe_risk = risk(probe)
         better = probe_risk < inner_risk
         low, high = np.where(better, inner, probe), np.where(better, far, near)
