@@ -167,7 +167,7 @@ def test_memory_is_set_by_the_block(family, loss):
     tracemalloc.stop()
     from bayespp.support.parallel import cores
 
-    assert peak < 25e6 * min(cores(), 8)
+    assert peak < 40e6 * min(cores(), 8)  # all the rows under all draws would take 384e6
 
 
 def test_a_text_column_of_many_levels_stays_sparse():

@@ -18,7 +18,7 @@ FIXED = {"Intercept": bp.Prior("Normal", sigma=10), "weights": bp.Prior("Normal"
 @pytest.mark.parametrize("family", ["logistic", "normal"])
 def test_leave_one_out_agrees_with_refits_despite_an_outlier(family):
     data, priors, loss = table(family, 24), FIXED, bp.ZeroOne()
-    data.loc[0, ["z", "y"]] = (7.0, "yes") if family == "logistic" else (5.0, 15.0)
+    data.loc[0, ["z", "y"]] = (9.0, "yes") if family == "logistic" else (5.0, 15.0)
     if family == "normal":
         priors, loss = FIXED | {"sigma": bp.Prior("HalfNormal", sigma=3)}, bp.Linear(3, 1)
 

@@ -59,7 +59,8 @@ def test_numeric_action_minimises_the_loss_integrated_over_the_density(name, fam
     widths = np.gradient(y)
     if FAMILIES[family].support.atoms:
         y, widths = np.append(y, 0), np.append(widths, 1)
-    mass = np.exp(fit.thinned(500).predict(row.iloc[[0] * len(y)]).logpdf(y).to_numpy()) * widths
+    some = fit if discrete else fit.thinned(500)  # other draws could tip a near tie between counts
+    mass = np.exp(some.predict(row.iloc[[0] * len(y)]).logpdf(y).to_numpy()) * widths
     y, mass = y[mass > 0], mass[mass > 0]
     risks = by_hand(decision.action + np.linspace(-3, 3, 601)[:, None], y) @ mass
     assert risks[300] == pytest.approx(risks.min(), rel=1e-3)

@@ -23,7 +23,7 @@ type Compute[K] = Callable[[Mixture, Array], Mapping[K, Array]]  # of a block an
 PASSES: Passes = (np.float32, ((2, 2), (3, 3), (5, 4))), (np.float64, ((6, 5), (9, 6), (14, 8)))
 # The same rules, with the higher moments put off.
 LAZY_PASSES: Passes = *((np.float32, pair) for pair in pairwise(PASSES[0][1])), *PASSES[1:]
-HELD_VALUES = 2**22  # rows times draws, that are kept between passes
+HELD_VALUES = 2**21  # rows times draws, that are kept between passes
 FEWEST_DRAWS = 1000  # with fewer, little time is saved
 TIGHT = 0.12  # the spread between the draws' means, over that of one draw's outcomes
 LONGEST_GAP = 32  # of settled rows that are predicted again, to keep a run of open ones whole
