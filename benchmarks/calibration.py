@@ -64,7 +64,10 @@ def regression_worlds(family, count, formula="y ~ x + z + colour", monotone=None
     values = 2 if family == "logistic" else CLASSES
     possible = (1 + np.arange(ROWS) % values) / (4 if family == "beta" else 1)
     template = bp.fit(formula, columns.assign(y=possible), seed=0, **options)
-    prior = pm.sample_prior_predictive(3 * count, template.pymc_model, random_seed=0)
+    quick = {"mode": "FAST_COMPILE"}  # Numba takes many minutes over a wide table's columns
+    prior = pm.sample_prior_predictive(
+        3 * count, template.pymc_model, random_seed=0, compile_kwargs=quick
+    )
     truths = template.model.parameters(prior["prior"].to_dataset())[0].to_pandas()
     truths = truths.loc[:, truths.std() > 1e-12]  # an offset's weight is fixed
     outcomes = prior["prior_predictive"]["outcome"].to_numpy()[0]
