@@ -232,7 +232,8 @@ class NodeRisks:
 
 def _mean(loss: OfOutcomes, points: Points) -> Array:
     """The weights sum to one only roughly, which a large constant in the loss would magnify."""
-    return (loss(points.outcomes) * points.weights).sum(axis=0) / points.weights.sum(axis=0)
+    total = np.einsum("p...,p...->...", loss(points.outcomes), points.weights)
+    return total / points.weights.sum(axis=0)
 
 
 def _mean_and_size(loss: OfOutcomes, points: Points) -> tuple[Array, Array]:
