@@ -177,18 +177,15 @@ grouped = " + (1 | group)"
 
 # By name: the small size, and the maker.
 FEATURES = {
-    **{
-        f"decide {name}": (3000 if loss is not STOCK else 100, deciding(partial(of_family, name)))
-        for name, (_, loss) in FAMILIES.items()
-    },
+    **{f"decide {name}": (2000, deciding(partial(of_family, name))) for name in FAMILIES},
     "decide 50 classes": (
         200,
         deciding(lambda: bp.Policy(fitted(f"C(kind) ~ {LINES}", 1000), bp.ZeroOne())),
     ),
     "decide automatic classes": (2000, deciding(partial(automatic, "status", LOANS))),
-    "decide automatic amounts": (100, deciding(partial(automatic, "amount", STOCK))),
-    "decide custom loss": (100, deciding(lambda: bp.Policy(of_family("normal").fit, custom))),
-    "decide named actions": (100, deciding(lambda: bp.Policy(of_family("normal").fit, named))),
+    "decide automatic amounts": (1000, deciding(partial(automatic, "amount", STOCK))),
+    "decide custom loss": (1000, deciding(lambda: bp.Policy(of_family("normal").fit, custom))),
+    "decide named actions": (500, deciding(lambda: bp.Policy(of_family("normal").fit, named))),
     "decide one row at a time": (50, one_by_one),
     "decide, by actions": (10, with_actions),
     "decide, by new groups": (
@@ -204,7 +201,7 @@ FEATURES = {
     "stated class priors": (3000, deciding(under(None, class_priors={"good": 0.9, "bad": 0.1}))),
     "estimated class priors": (1000, deciding(under(None, class_priors="estimate"))),
     "explain classes": (3000, deciding(logistic, "explain")),
-    "explain numbers": (100, deciding(partial(of_family, "normal"), "explain")),
+    "explain numbers": (500, deciding(partial(of_family, "normal"), "explain")),
     "explain automatic": (300, deciding(partial(automatic, "status", LOANS), "explain")),
     "value_of": (300, deciding(logistic, "value_of", "x1")),
     "value_of, automatic": (30, deciding(partial(automatic, "status", LOANS), "value_of", "x1")),
