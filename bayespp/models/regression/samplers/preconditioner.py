@@ -23,6 +23,7 @@ REACH = 5  # what was learned near zero is not carried beyond this
 FITTING_POINTS, POINTS_PER_FEATURE = 128, 16
 MOST_ROUNDS = 14
 SETTLED = 0.15  # the largest move of any coordinate's centre or log width
+STEEPEST = 1e100  # a gradient whose square is still finite
 EXACT = 1e-5  # a residual that is only rounding
 VALUES_AT_ONCE, FEWEST_AT_ONCE, MOST_AT_ONCE = 2**16, 32, 512  # so that a batch stays in cache
 
@@ -88,7 +89,7 @@ class Preconditioned:
 
     def refitted(self, z: Array, gradient: Array) -> tuple[Self, float]:
         """The map that these points and gradients suggest, and how far it moved."""
-        hypers, usable = self.transport.hypers, np.isfinite(gradient).all(axis=0)
+        hypers, usable = self.transport.hypers, (abs(gradient) < STEEPEST).all(axis=0)
         if usable.sum() < 4 * self.centres.shape[1] + 4:
             return self, 0.0
         z, gradient = z[:, usable], gradient[:, usable]
