@@ -21,6 +21,7 @@ from bayespp.predictive.mixture import Mixture, OfComponents, Point
 from bayespp.support import Array
 
 AGREEMENT = 0.15  # between two rules, in Monte Carlo errors. The finer is far closer than that
+SPREAD_AGREEMENT = 0.3  # between their variances, as a share
 SLOPE_ALLOWANCE = 2  # the factor by which their densities may differ more
 SLACK = 0.02  # of a search, in Monte Carlo errors
 SEEDS = 2 * BATCHES
@@ -52,7 +53,11 @@ class Condensed(Mixture):
 
     def estimate(self, of: OfComponents) -> tuple[Array, Array]:
         mean, error = self.average_and_error(values := of(self.components))
-        return np.where(self.is_sound(values, mean, error), mean, np.nan), error
+        # Where the values vary steeply, two means can agree by chance. Two variances then do not.
+        squares = np.square(values - mean[:, None])
+        allowed = SPREAD_AGREEMENT * self.average(squares) + (ROUNDING * mean) ** 2
+        is_sound = self.is_sound(values, mean, error) & (self.doubt(squares) <= allowed)
+        return np.where(is_sound, mean, np.nan), error
 
     def expectation(self, of: OfComponents) -> Array:
         return self.estimate(of)[0]
