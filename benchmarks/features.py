@@ -228,8 +228,8 @@ FEATURES = {
 
 def plain_seconds():
     """For one row. It is timed beside each line, since a machine's speed drifts."""
-    x, weights = np.ones((2000, 10)), np.random.default_rng(0).normal(size=(10, 4000))
-    return seconds(lambda: expit(x @ weights).mean(axis=1)) / len(x)
+    x, weights = np.ones((500, 10)), np.random.default_rng(0).normal(size=(10, 4000))
+    return min(seconds(lambda: expit(x @ weights).mean(axis=1)) for _ in range(3)) / len(x)
 
 
 def main(names):

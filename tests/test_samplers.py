@@ -12,6 +12,7 @@ from simulated import multilevel
 import bayespp as bp
 from bayespp.models.design import Target
 from bayespp.models.recipe import Recipe
+from bayespp.models.regression.samplers import likelihood
 from bayespp.models.regression.samplers.laplace import approximate
 from bayespp.models.regression.samplers.layout import Layout
 from bayespp.models.regression.samplers.preconditioner import Preconditioned
@@ -43,7 +44,8 @@ def precision_of(gaussian):
     ("formula", "family"),
     [(NESTED, "poisson"), (CROSSED, "normal"), (SLOPES, "normal"), (NESTED, "softmax")],
 )
-def test_the_elimination_solves_exactly_and_the_map_whitens(formula, family):
+def test_the_elimination_solves_exactly_and_the_map_whitens(formula, family, monkeypatch):
+    monkeypatch.setattr(likelihood, "MOST_DENSE_BESIDE_TWO", 0)
     posterior = layout_of(formula, family, schools=70).posterior
     laplace = approximate(posterior)
     gaussian, precision = laplace.gaussian, precision_of(laplace.gaussian)

@@ -16,6 +16,7 @@ from bayespp.support import Array, slices, stop_if_abandoned
 
 BLOCK_VALUES = 2**16
 CURVATURE_VALUES = 2**21
+MOST_DENSE_BESIDE_TWO = 200  # effects beside two larger terms: only two crossed tiers are exact
 MOST_DENSE_EFFECTS = 64  # few group effects are treated like weights, which samples them better
 
 
@@ -129,7 +130,8 @@ class Likelihood:
             terms += [positions.reshape(-1, each.outputs)[a:b] for a, b in pairwise(ends)]
         terms.sort(key=len)
         totals, tiers = accumulate(map(len, terms)), np.zeros(self.size, int)
-        large = [t for t, total in zip(terms, totals, strict=True) if total > MOST_DENSE_EFFECTS]
+        limits = [MOST_DENSE_BESIDE_TWO] * (len(terms) - 2) + [MOST_DENSE_EFFECTS] * 2
+        large = [t for t, total, most in zip(terms, totals, limits, strict=False) if total > most]
         for number, positions in enumerate((own for term in large for own in term.T), 1):
             tiers[positions] = number
         return tiers
