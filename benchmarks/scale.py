@@ -28,7 +28,7 @@ with tempfile.TemporaryDirectory() as scratch:
     policy, block = f"{scratch}/policy.nc", logistic_table(100_000, seed=1).round(4)
     bp.Policy(fit, loss).save(policy)
     for kind in ("parquet", "csv"):
-        for count in (5, 50):
+        for count in (10, 50):
             rows, out = f"{scratch}/rows.{kind}", f"{scratch}/out.{kind}"
             write_table([block] * count, rows)
             measure(
